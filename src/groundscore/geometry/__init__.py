@@ -1,0 +1,1 @@
+"""RLE kernels, rasterisers, boxes and matching."""

@@ -1,0 +1,64 @@
+"""Polygon rasterisers. They disagree about edge pixels, so a protocol names the one to use."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from groundscore.geometry import rle
+from groundscore.geometry.masks import Mask, check_size
+from groundscore.schemas import limits
+from groundscore.schemas.arrays import Floats
+from groundscore.schemas.errors import BadValue
+
+
+def _coco(parts: Sequence[Floats], height: int, width: int) -> Mask:
+    from pycocotools import mask as coco
+
+    drawn = coco.frPyObjects([part.ravel().tolist() for part in parts], height, width)
+    return rle.unite([Mask(height, width, part["counts"]) for part in drawn], height, width)
+
+
+def _pillow(parts: Sequence[Floats], height: int, width: int) -> Mask:
+    from PIL import Image, ImageDraw
+
+    rle.check_decodable(height, width)
+    canvas = Image.new("L", (width, height))
+    for part in parts:
+        ImageDraw.Draw(canvas).polygon(part.ravel().tolist(), fill=1, outline=1)
+    return rle.from_dense(np.asarray(canvas).view(bool))
+
+
+def _opencv(parts: Sequence[Floats], height: int, width: int) -> Mask:
+    import cv2
+
+    rle.check_decodable(height, width)
+    canvas = np.zeros((height, width), np.uint8)
+    for part in parts:
+        outline = [part.astype(np.int32)]
+        cv2.polylines(canvas, outline, True, (1,), 1)
+        cv2.fillPoly(canvas, outline, (1,))
+    return rle.from_dense(canvas.view(bool))
+
+
+RASTERISERS: dict[str, Callable[[Sequence[Floats], int, int], Mask]] = {
+    "coco": _coco,
+    "pillow": _pillow,
+    "opencv": _opencv,
+}
+
+
+def rasterise(parts: Sequence[Floats], height: int, width: int, rasteriser: str) -> Mask:
+    """The union of the parts (k, 2), in pixels. Parts of under three points are dropped."""
+    check_size(height, width)
+    if sum(map(len, parts)) > limits.POLYGON_VERTICES:
+        raise BadValue(f"a polygon is past the limit of {limits.POLYGON_VERTICES:,} vertices")
+    parts = [part for part in parts if len(part) >= 3]
+    if not parts:
+        return rle.from_edges(np.zeros(0, np.int64), height, width)
+    # The rasterisers trust their input, and pycocotools allocates by the length of the outline.
+    if not all((np.abs(part) <= limits.COORDINATE_FACTOR * np.array([width, height])).all() for part in parts):
+        raise BadValue(f"a polygon's vertex is NaN or over {limits.COORDINATE_FACTOR} times the image's size")
+    outline = sum(np.abs(np.diff(part, axis=0, append=part[:1])).max(axis=1).sum() for part in parts)
+    if outline > limits.POLYGON_OUTLINE_PIXELS:
+        raise BadValue(f"a polygon's outline is past the limit of {limits.POLYGON_OUTLINE_PIXELS:,} pixels")
+    return RASTERISERS[rasteriser](parts, height, width)

@@ -1,0 +1,104 @@
+"""One mask at a time: to and from runs and dense arrays, and resizing on the runs."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from groundscore.geometry.masks import Mask, Masks, check_size, kernels
+from groundscore.schemas import arrays, limits
+from groundscore.schemas.arrays import Bools, Ints
+from groundscore.schemas.errors import BadValue
+
+
+def to_edges(mask: Mask) -> Ints:
+    """The column-major pixel numbers at which foreground starts and stops."""
+    batch = Masks.of([mask])
+    edges = np.empty(len(mask.counts) + 2, np.int64)
+    count = kernels().decode(batch.slots, 0, edges)
+    if count < 0:
+        raise BadValue(describe_corrupt(mask.height, mask.width))
+    return edges[:count]
+
+
+def describe_corrupt(height: int, width: int) -> str:
+    return f"corrupt RLE: its counts do not spell runs that cover {width} x {height} pixels exactly"
+
+
+def from_edges(edges: Ints, height: int, width: int) -> Mask:
+    """Encode sorted edges. Two equal edges cancel, so equal masks get equal text."""
+    if (np.diff(edges) == 0).any():
+        values, repeats = np.unique(edges, return_counts=True)
+        edges = values[repeats % 2 == 1]
+    text = np.empty((len(edges) + 1) * kernels().MAX_CHARACTERS_PER_RUN, np.uint8)
+    end = kernels().encode(np.ascontiguousarray(edges, np.int64), len(edges), height * width, text, 0)
+    return Mask(height, width, text[:end].tobytes())
+
+
+def from_runs(runs: npt.NDArray[Any], height: int, width: int) -> Mask:
+    """Encode uncompressed COCO counts."""
+    check_size(height, width)
+    pixels = height * width
+    if runs.ndim != 1 or not ((runs >= 0) & (runs <= pixels) & (runs == np.floor(runs))).all() or runs.sum() != pixels:
+        raise BadValue(describe_corrupt(height, width))
+    return from_edges(np.cumsum(runs.astype(np.int64))[: len(runs) & ~1], height, width)
+
+
+def from_dense(foreground: Bools) -> Mask:
+    """Encode a boolean array (height, width)."""
+    height, width = foreground.shape
+    check_size(height, width)
+    padded = np.zeros(height * width + 2, bool)
+    padded[1:-1].reshape(width, height)[:] = foreground.T
+    return from_edges(np.flatnonzero(padded[1:] != padded[:-1]), height, width)
+
+
+def from_planes(dense: npt.NDArray[Any]) -> list[Mask]:
+    """Dense masks (height, width) or (n, height, width)."""
+    if dense.ndim == 4 and 1 in dense.shape[:2]:
+        dense = dense.reshape(-1, *dense.shape[2:])
+    if dense.ndim not in (2, 3) or dense.dtype.kind not in "biuf":
+        raise BadValue(f"a mask array has the shape (height, width) or (n, height, width), not {dense.shape}")
+    if dense.dtype.kind == "f" and not np.isin(dense, (0, 1, 255)).all():
+        raise BadValue("the mask array holds probabilities or logits. Threshold it to booleans first")
+    if dense.ndim == 3 and dense.shape[2] in (1, 3, 4) and dense.shape[0] > 4:
+        raise BadValue(f"a mask array of the shape {dense.shape} looks like a colour image. Give (height, width)")
+    return [from_dense(plane != 0) for plane in (dense if dense.ndim == 3 else [dense])]
+
+
+def to_dense(mask: Mask) -> Bools:
+    check_decodable(mask.height, mask.width)
+    runs = np.diff(to_edges(mask), prepend=0, append=mask.height * mask.width)
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(mask.width, mask.height).T
+
+
+def check_decodable(height: int, width: int) -> None:
+    if height * width > limits.DECODED_PIXELS:
+        raise BadValue(f"{width} x {height} is past the limit of {limits.DECODED_PIXELS:,} pixels for a decoded image")
+
+
+def resize(mask: Mask, height: int, width: int) -> Mask:
+    """Nearest neighbour, with source index floor(i x in / out)."""
+    if (height, width) == mask[:2]:
+        return mask
+    edges = to_edges(mask)
+    source_top = np.arange(width) * mask.width // width * mask.height
+    top = np.arange(width) * height
+    first = np.searchsorted(edges, source_top, "right")
+    last = np.searchsorted(edges, source_top + mask.height, "left")
+    if (last - first).sum() > limits.DECODED_PIXELS // 4:
+        raise BadValue(f"the mask has too many runs to resize to {width} x {height}")
+    column = arrays.owners(last - first)
+    rows = edges[first[column] + arrays.positions(last - first)] - source_top[column]
+    inner = top[column] - (-rows * height // mask.height)
+    return from_edges(np.sort(np.concatenate([top[first % 2 == 1], inner, top[last % 2 == 1] + height])), height, width)
+
+
+def unite(masks: list[Mask], height: int, width: int) -> Mask:
+    if len(masks) == 1:
+        return masks[0]
+    return Masks.of(masks).unite(np.array([len(masks)]), np.array([height]), np.array([width])).to_list()[0]
+
+
+def to_coco(mask: Mask) -> dict[str, Any]:
+    return {"size": [mask.height, mask.width], "counts": mask.counts.decode("ascii")}

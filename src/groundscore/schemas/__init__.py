@@ -1,0 +1,1 @@
+"""Settings, Arrow table schemas and errors."""

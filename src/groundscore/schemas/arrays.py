@@ -1,0 +1,104 @@
+"""Moves between Arrow columns and NumPy, without a Python object per row."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Ints: TypeAlias = npt.NDArray[np.int64]
+Floats: TypeAlias = npt.NDArray[np.float64]
+Bools: TypeAlias = npt.NDArray[np.bool_]
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    if column.null_count == len(column):
+        return pa.nulls(len(column), column.type)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def present(column: pa.Array) -> Bools:
+    if column.null_count in (0, len(column)):
+        return np.full(len(column), column.null_count == 0)
+    return np.array(column.is_valid())
+
+
+def bools(column: pa.Array) -> Bools:
+    """Null counts as false."""
+    return np.array(column.fill_null(False), dtype=bool)
+
+
+def ints(column: pa.Array, null: int = 0) -> Ints:
+    return np.array(column.fill_null(null), dtype=np.int64)
+
+
+def floats(column: pa.Array) -> Floats:
+    """Null becomes NaN."""
+    return np.array(column.to_numpy(zero_copy_only=False), dtype=np.float64)
+
+
+def among(column: pa.Array, values: Sequence[str]) -> Bools:
+    return bools(pc.is_in(column, pa.array(values, column.type)))
+
+
+def where(condition: Bools, values: npt.NDArray[Any]) -> pa.Array:
+    """`values` as a column that is null outside `condition`."""
+    return pa.array(values, mask=~condition)
+
+
+def lengths(lists: pa.Array) -> Ints:
+    """The length of each list; 0 for null."""
+    return np.zeros(len(lists), np.int64) if lists.null_count == len(lists) else ints(pc.list_value_length(lists))
+
+
+def offsets(counts: Ints) -> Ints:
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(counts)])
+
+
+def owners(counts: Ints) -> Ints:
+    """For each item of lists with these lengths, the number of its list."""
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+def positions(counts: Ints) -> Ints:
+    """For each item of lists with these lengths, its place within its list."""
+    return np.arange(counts.sum()) - np.repeat(offsets(counts)[:-1], counts)
+
+
+def coordinates(lists: pa.Array) -> Floats:
+    """All boxes (n, 4) or points (n, 2) of a column, in row order."""
+    return floats(lists.flatten().flatten()).reshape(-1, lists.type.value_type.list_size)
+
+
+def nest(items: pa.Array | Floats, counts: Ints, valid: Bools) -> pa.Array:
+    """The column whose row i lists the next `counts[i]` items, or is null outside `valid`."""
+    if isinstance(items, np.ndarray):
+        flat = pa.array(items.ravel())
+        items = flat if items.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, items.shape[1])
+    return pa.LargeListArray.from_arrays(offsets(counts), items, mask=None if valid.all() else pa.array(~valid))
+
+
+def keep(column: pa.Array, condition: Bools) -> pa.Array:
+    """The column with null outside `condition`."""
+    if column.null_count == len(column) or condition.all():
+        return column
+    return column.take(where(condition, np.arange(len(column))))
+
+
+def replace(column: pa.Array, rows: Ints | Sequence[int], values: pa.Array | Sequence[object]) -> pa.Array:
+    """The column with `values` at `rows`."""
+    if len(rows) == 0:
+        return column
+    order = np.arange(len(column))
+    order[rows] = len(column) + np.arange(len(rows))
+    values = values.cast(column.type) if isinstance(values, pa.Array) else pa.array(values, column.type)
+    return pa.concat_arrays([column, values]).take(order)
+
+
+def with_columns(batch: pa.RecordBatch, **columns: pa.Array) -> pa.RecordBatch:
+    arrays = [columns[f.name].cast(f.type) if f.name in columns else batch[f.name] for f in batch.schema]
+    return pa.RecordBatch.from_arrays(arrays, schema=batch.schema)

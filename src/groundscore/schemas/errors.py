@@ -1,0 +1,59 @@
+"""The errors that users see, and helpers that word them."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable, Sequence
+
+
+class GroundscoreError(Exception):
+    """Work failed for a reason that the message states in full, so no traceback is needed."""
+
+
+class InputError(GroundscoreError):
+    """A file, a setting or an argument is wrong. The message names the place, the cause and the remedy."""
+
+
+class InputUnavailable(InputError):
+    """An image that one sample needs cannot be read. That is no failure of the model, so the sample stays pending."""
+
+
+class BadValue(ValueError):
+    """One value is unusable. Whoever knows its row turns this into an `InputError` or an `invalid` status."""
+
+
+class GroundscoreWarning(UserWarning):
+    """The result stands, but something about the input deserves a look."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str], *, where: str = "") -> InputError:
+    """The error for a name that is not among `known`. It suggests the nearest and lists the rest."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    hint = f' Did you mean "{nearest[0]}"?' if nearest else ""
+    listing = f" Choose from: {first_few(choices, 40)}." if choices else " There are none to choose from."
+    return InputError(f'{where + ": " if where else ""}unknown {kind} "{name}".{hint}{listing}')
+
+
+def first_few(items: Sequence[str], most: int = 5, *, total: int | None = None) -> str:
+    """The first items, comma-separated, and how many are left out of `total`."""
+    shown = items[:most]
+    rest = (len(items) if total is None else total) - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def excerpt(value: object, most: int = 60) -> str:
+    """A value as a message may quote it: on one line, and short."""
+    text = repr(value[: most + 1] if isinstance(value, str | bytes | list) else value)
+    return text if len(text) <= most else text[:most] + "..."
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def require_extra(extra: str, *modules: str, feature: str) -> None:
+    """Refuse, with the command that mends it, when an optional dependency is absent."""
+    if any(importlib.util.find_spec(module) is None for module in modules):
+        raise InputError(
+            f'{feature} needs the "{extra}" extra. In a clone of groundscore, run: pip install ".[{extra}]"'
+        )

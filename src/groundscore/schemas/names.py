@@ -1,0 +1,36 @@
+"""The fixed vocabularies: tasks, statuses, and the column names that tags must avoid."""
+
+import re
+
+TASKS = ("segmentation", "grounding", "detection", "counting", "qa")
+GEOMETRIC_TASKS = ("segmentation", "grounding", "detection")
+
+OK = "ok"
+MISSES = ("missing", "invalid", "unparsed", "truncated", "refused", "error")
+INCOMPLETE = ("pending", "unjudged")
+UNSCORED = (*INCOMPLETE, "skipped")
+STATUSES = (OK, *MISSES, *UNSCORED)
+
+SQL_TABLES = (
+    "samples", "models", "calls", "predictions", "scores", "metrics", "runs", "metric_history",
+    "truth_masks", "predicted_masks",
+)  # fmt: skip
+
+# Users' SQL refers to the renamed tags, so a name can never be added here or removed.
+SQL_COLUMNS = (
+    "benchmark", "model", "sample_id", "sample_number", "task", "prompt", "image", "width", "height", "cluster",
+    "label", "has_target", "target_share", "target_count", "true_count", "true_answers", "choices", "tags",
+    "status", "detail", "intersection_px", "union_px", "scored_px", "iou", "boundary_iou", "box_iou", "point_hit",
+    "answered_empty", "count_error", "correct", "verdict", "matched_box_ious", "matched_mask_iou",
+    "predicted_boxes", "true_boxes", "density_abs_error", "density_squared_error", "density_px", "box_detections",
+    "mask_detections", "true_labels",
+)  # fmt: skip
+
+
+def tag_name(column: str) -> str:
+    return f"tag_{column}" if column in SQL_COLUMNS else column
+
+
+def view_name(benchmark: str) -> str:
+    """The name of a benchmark's SQL view."""
+    return re.sub(r"\W", "_", benchmark)

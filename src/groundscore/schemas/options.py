@@ -1,0 +1,59 @@
+"""How to read a truth and how to read predictions. `score` and the project file both come down to these."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from groundscore.schemas.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class TruthOptions:
+    format: str | None = None
+    protocol: str | None = None
+    set: Mapping[str, Any] = field(default_factory=dict)
+    split: str | None = None
+    images: str | None = None
+    metrics: Sequence[str] = ()
+    by: Sequence[str] = ()
+    truth_map: Mapping[str, str] = field(default_factory=dict)
+    truth_boxes: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingOptions:
+    map: Mapping[str, str] = field(default_factory=dict)
+    boxes: str | None = None
+    dialect: str | None = None
+    resize: str | None = None
+    threshold: float | None = None
+    max_pixels: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.resize not in (None, "nearest"):
+            raise InputError(f'unknown way to resize masks: "{self.resize}". Use "nearest".')
+
+
+def as_names(value: str | Sequence[str] | None) -> list[str]:
+    """Names from a list, from comma-separated text, or from a list of such text."""
+    items = [value] if isinstance(value, str) else value or []
+    return [name.strip() for item in items for name in str(item).split(",") if name.strip()]
+
+
+def as_pairs(value: Mapping[str, Any] | str | Sequence[str] | None) -> dict[str, Any]:
+    """A mapping from itself, or from NAME=VALUE text."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    pairs = {}
+    for item in [value] if isinstance(value, str) else value or []:
+        name, equals, given = str(item).partition("=")
+        if not equals or not name.strip():
+            raise InputError(f'"{item}" should have the form NAME=VALUE.')
+        pairs[name.strip()] = given.strip()
+    return pairs
+
+
+def split_options(**given: Any) -> tuple[TruthOptions, ReadingOptions]:
+    """Sort the options of `score` into those on the truth and those on the predictions."""
+    on_truth = {name: given.pop(name) for name in TruthOptions.__dataclass_fields__}
+    return TruthOptions(**on_truth), ReadingOptions(**given)

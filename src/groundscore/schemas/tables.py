@@ -1,0 +1,150 @@
+"""The Arrow schemas of the store's Parquet files. `docs/store.md` explains each column."""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+TEXT = pa.large_string()
+RLE = pa.large_binary()
+KEY = pa.binary(16)
+TEXTS = pa.large_list(TEXT)
+NUMBERS = pa.large_list(pa.float64())
+MASKS = pa.large_list(RLE)
+BOXES = pa.large_list(pa.list_(pa.float64(), 4))
+POINTS = pa.large_list(pa.list_(pa.float64(), 2))
+EXEMPLARS = pa.large_list(pa.struct({"image": TEXT, "width": pa.int32(), "height": pa.int32(), "mask": RLE}))
+# Bit i of `matched` and `ignored` stands for the IoU threshold 0.50 + 0.05 i.
+DETECTIONS = pa.large_list(
+    pa.struct({"label": TEXT, "score": pa.float64(), "matched": pa.int16(), "ignored": pa.int16()})
+)
+
+SAMPLES = pa.schema(
+    {
+        "sample_id": TEXT,
+        "task": TEXT,
+        "cluster": TEXT,
+        "prompt": TEXT,
+        "choices": TEXTS,
+        "label": TEXT,
+        "image": TEXT,
+        "image_ref": TEXT,
+        "stored_frame": pa.bool_(),
+        "width": pa.int32(),
+        "height": pa.int32(),
+        "images": TEXTS,
+        "input_points": POINTS,
+        "input_boxes": BOXES,
+        "exemplars": EXEMPLARS,
+        "mask": RLE,
+        "instances": MASKS,
+        "ignore": RLE,
+        "boxes": BOXES,
+        "points": POINTS,
+        "labels": TEXTS,
+        "crowd": pa.large_list(pa.bool_()),
+        "absent_labels": TEXTS,
+        "partial_labels": TEXTS,
+        "count": pa.float64(),
+        "answers": TEXTS,
+        "density": TEXT,
+        "density_digest": TEXT,
+        "mask_px": pa.int64(),
+        "mask_box": pa.list_(pa.int32(), 4),
+        "true_count": pa.float64(),
+        "has_target": pa.bool_(),
+        "target_share": pa.float64(),
+        "target_count": pa.int32(),
+        "truth_key": KEY,
+        "input_key": KEY,
+    }
+)
+
+PREDICTIONS = pa.schema(
+    {
+        "sample_id": TEXT,
+        "status": TEXT,
+        "detail": TEXT,
+        "width": pa.int32(),
+        "height": pa.int32(),
+        "masks": MASKS,
+        "mask_source": TEXT,
+        "boxes": BOXES,
+        "points": POINTS,
+        "labels": TEXTS,
+        "scores": NUMBERS,
+        "count": pa.float64(),
+        "answer": TEXT,
+        "density": TEXT,
+        "density_digest": TEXT,
+        "reply": TEXT,
+        "imported_intersection": pa.int64(),
+        "imported_union": pa.int64(),
+        "verdict": pa.bool_(),
+        "calls": pa.large_list(pa.struct({"journal": TEXT, "key": TEXT, "step": TEXT})),
+    }
+)
+
+STATISTICS = pa.schema(
+    {
+        "intersection_px": pa.int64(),
+        "union_px": pa.int64(),
+        "scored_px": pa.int64(),
+        "iou": pa.float64(),
+        "boundary_iou": pa.float64(),
+        "matched_mask_iou": pa.float64(),
+        "box_iou": pa.float64(),
+        "matched_box_ious": NUMBERS,
+        "predicted_boxes": pa.int32(),
+        "true_boxes": pa.int32(),
+        "point_hit": pa.bool_(),
+        "answered_empty": pa.bool_(),
+        "count_error": pa.float64(),
+        "correct": pa.bool_(),
+        "density_abs_error": pa.float64(),
+        "density_squared_error": pa.float64(),
+        "density_px": pa.int64(),
+        "box_detections": DETECTIONS,
+        "mask_detections": DETECTIONS,
+        "true_labels": TEXTS,
+    }
+)
+
+SCORES = pa.schema(
+    [
+        ("sample_id", TEXT),
+        ("status", TEXT),
+        ("answers_with", pa.int16()),
+        *STATISTICS,
+        ("prediction_key", KEY),
+        ("truth_key", KEY),
+        ("input_key", KEY),
+    ]
+)
+
+REPLIES = pa.schema(
+    {
+        "key": TEXT,
+        "attempt": pa.int32(),
+        "at": pa.float64(),
+        "prompt": TEXT,
+        "reply": TEXT,
+        "finish_reason": TEXT,
+        "error": TEXT,
+        "retries_left": pa.int32(),
+        "sent_width": pa.int32(),
+        "sent_height": pa.int32(),
+        "input_tokens": pa.int64(),
+        "output_tokens": pa.int64(),
+        "seconds": pa.float64(),
+        "cost": pa.float64(),
+    }
+)
+
+
+def assemble(schema: pa.Schema, length: int, columns: Mapping[str, pa.Array]) -> pa.RecordBatch:
+    """A batch in `schema`. Columns that are not given are null."""
+    arrays = [
+        columns[field.name].cast(field.type) if field.name in columns else pa.nulls(length, field.type)
+        for field in schema
+    ]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)

@@ -1,0 +1,1 @@
+"""Parquet files, commits, leases and the journal through fsspec, and DuckDB."""

@@ -1,0 +1,134 @@
+"""Write-once files under one root, on a local disk or through fsspec."""
+
+import os
+import uuid
+from contextlib import suppress
+from typing import NamedTuple
+
+from groundscore.store import paths
+
+
+class Entry(NamedTuple):
+    path: str
+    size: int
+    modified: float
+
+
+class LocalBlobs:
+    """A reader sees the whole file or none, whenever the writer dies."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+
+    def get(self, path: str) -> bytes:
+        with open(f"{self.root}/{path}", "rb") as file:
+            return file.read()
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(f"{self.root}/{path}")
+
+    def put(self, path: str, data: bytes | memoryview, *, exclusive: bool = False) -> None:
+        """With `exclusive`, raises `FileExistsError` rather than replace a file."""
+        target = f"{self.root}/{path}"
+        scratch = self.scratch_path()
+        try:
+            with open(scratch, "wb") as file:
+                file.write(data)
+            self._move(scratch, target, exclusive=exclusive)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(scratch)
+
+    def scratch_path(self) -> str:
+        """A new local path from which `put_file` is cheap."""
+        os.makedirs(f"{self.root}/scratch", exist_ok=True)
+        return f"{self.root}/scratch/{uuid.uuid4().hex}.tmp"
+
+    def put_file(self, path: str, scratch: str) -> None:
+        self._move(scratch, f"{self.root}/{path}", exclusive=False)
+
+    def _move(self, scratch: str, target: str, *, exclusive: bool) -> None:
+        _sync(scratch)
+        os.makedirs(paths.parent(target), exist_ok=True)
+        (os.link if exclusive else os.replace)(scratch, target)
+        if os.name == "posix":
+            _sync(paths.parent(target))
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return sorted(os.listdir(f"{self.root}/{folder}"))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def entries(self) -> list[Entry]:
+        found = []
+        for at, _, names in os.walk(self.root):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    info = os.stat(f"{at}/{name}")
+                    found.append(Entry(paths.relative(f"{at}/{name}", self.root), info.st_size, info.st_mtime))
+        return found
+
+    def delete(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(f"{self.root}/{path}")
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class RemoteBlobs:
+    """Each file is uploaded in one call, since a failed streamed write can leave a cut-off object."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self._system, self._base = paths.filesystem(root)
+
+    def get(self, path: str) -> bytes:
+        return bytes(self._system.cat_file(f"{self._base}/{path}"))
+
+    def exists(self, path: str) -> bool:
+        return bool(self._system.exists(f"{self._base}/{path}"))
+
+    def put(self, path: str, data: bytes | memoryview, *, exclusive: bool = False) -> None:
+        self._system.pipe_file(f"{self._base}/{path}", bytes(data), mode="create" if exclusive else "overwrite")
+
+    def scratch_path(self) -> str:
+        import tempfile
+
+        return os.path.join(tempfile.gettempdir(), f"groundscore-{uuid.uuid4().hex}.tmp")
+
+    def put_file(self, path: str, scratch: str) -> None:
+        self._system.put_file(scratch, f"{self._base}/{path}")
+
+    def get_file(self, path: str, scratch: str) -> None:
+        self._system.get_file(f"{self._base}/{path}", scratch)
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return sorted(paths.name(path) for path in self._system.ls(f"{self._base}/{folder}", detail=False))
+        except FileNotFoundError:
+            return []
+
+    def entries(self) -> list[Entry]:
+        found = []
+        for path, info in self._system.find(self._base, detail=True).items():
+            modified = info.get("LastModified") or self._system.modified(path)
+            found.append(Entry(paths.relative(path, self._base), info["size"], modified.timestamp()))
+        return found
+
+    def delete(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            self._system.rm_file(f"{self._base}/{path}")
+
+
+Blobs = LocalBlobs | RemoteBlobs
+
+
+def open_blobs(root: str) -> Blobs:
+    return RemoteBlobs(root) if paths.is_url(root) else LocalBlobs(root)

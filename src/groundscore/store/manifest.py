@@ -1,0 +1,109 @@
+"""What a commit file holds: the current files of each benchmark and of each (benchmark, model)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from groundscore.schemas.hashing import digest
+
+
+class DataFile(msgspec.Struct, frozen=True):
+    path: str
+    digest: str
+    size: int
+
+
+class Facts(msgspec.Struct, frozen=True):
+    """What is known of a benchmark beside its rows."""
+
+    format: str
+    protocol: str
+    overrides: dict[str, Any] = {}  # Rules of the protocol that the user replaced.
+    options: dict[str, Any] = {}  # The layout's options that the signature shows.
+    classes_per_fold: dict[str, int] = {}
+    truth: str = ""  # The digest of all samples' truth.
+    metrics: list[str] = []
+    by: list[str] = []
+
+
+class BenchmarkRecord(msgspec.Struct, frozen=True):
+    facts: Facts
+    settings: str  # The digest of its project entry.
+    content: str  # The digest of its samples' ids, truth and inputs.
+    tag_content: str  # The digest of their order, tags and clusters.
+    rules: str  # The digest of the protocol's rules and of the statistics that its metrics need.
+    families: list[str]  # The families of statistics that are stored.
+    size: int
+    samples: list[DataFile]
+    tags: DataFile
+    seen: DataFile
+
+    @property
+    def version(self) -> str:
+        """Changes whenever a published table would."""
+        return digest(self.content, self.tag_content, msgspec.to_builtins(self.facts))
+
+
+class Part(msgspec.Struct, frozen=True):
+    """Predictions and their scores, row for row. A sample's row in a later part replaces earlier ones."""
+
+    predictions: DataFile
+    masks: DataFile  # Apart from the other columns, so that tables need not read them.
+    scores: DataFile
+    rows: int
+
+
+class UnitRecord(msgspec.Struct, frozen=True):
+    """The results of one model on one benchmark."""
+
+    kind: str
+    tags: dict[str, str]
+    from_inbox: bool
+    settings: str  # The digest of the model's settings for this benchmark.
+    content: str  # The benchmark's `content` when it was scored.
+    rules: str  # Likewise.
+    parts: list[Part]
+    seen: DataFile
+    unfinished: str | None = None  # Why the next run has work to do even if nothing changes.
+    journal: str | None = None
+    journal_rows: int = 0
+    marks: dict[str, str] = {}  # Additions to the signature, such as the judge.
+    about: dict[str, Any] = {}  # What tables say of the model: its strategy, or a published model's figures.
+
+    @property
+    def version(self) -> str:
+        scores = [part.scores.digest + part.predictions.digest for part in self.parts]
+        return digest(self.kind, self.tags, self.rules, self.marks, self.about, scores)
+
+
+class Manifest(msgspec.Struct):
+    number: int = 0
+    benchmarks: dict[str, BenchmarkRecord] = {}
+    units: dict[str, dict[str, UnitRecord]] = {}  # benchmark -> model -> record
+    runs: list[DataFile] = []
+    history: list[DataFile] = []
+
+    def unit(self, benchmark: str, model: str) -> UnitRecord | None:
+        return self.units.get(benchmark, {}).get(model)
+
+    def all_units(self) -> Iterator[tuple[str, str, UnitRecord]]:
+        for benchmark, models in self.units.items():
+            for model, record in models.items():
+                yield benchmark, model, record
+
+    def files(self) -> Iterator[DataFile]:
+        for record in self.benchmarks.values():
+            yield from (*record.samples, record.tags, record.seen)
+        for _, _, unit in self.all_units():
+            yield unit.seen
+            for part in unit.parts:
+                yield from (part.predictions, part.masks, part.scores)
+        yield from (*self.runs, *self.history)
+
+    @property
+    def version(self) -> str:
+        """Changes whenever `results.duckdb` should."""
+        benchmarks = {name: record.version for name, record in self.benchmarks.items()}
+        units = sorted((benchmark, model, record.version) for benchmark, model, record in self.all_units())
+        return digest(benchmarks, units, [file.digest for file in (*self.runs, *self.history)])

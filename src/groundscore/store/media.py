@@ -1,0 +1,56 @@
+"""Images and density maps: files stay where they are, and embedded ones are stored once by content."""
+
+from groundscore.schemas.errors import InputError
+from groundscore.schemas.hashing import digest_bytes
+from groundscore.store.commits import Store
+from groundscore.store.inputs import Files, open_file
+
+STORED = "stored:"
+
+
+def stored_ref(data: bytes) -> str:
+    return STORED + digest_bytes(data)
+
+
+def stored_path(ref: str) -> str:
+    return f"media/{ref.removeprefix(STORED)}"
+
+
+class Media:
+    """Resolves a *ref*: `stored:<digest>`, or a file's path from the project's folder."""
+
+    def __init__(self, files: Files, store: Store | None = None) -> None:
+        self.files = files
+        self._store = store
+        self._held: dict[str, bytes] = {}
+
+    def hold(self, data: bytes) -> str:
+        """Keep bytes in memory until `save`, and return their ref."""
+        ref = stored_ref(data)
+        self._held[ref] = data
+        return ref
+
+    def save(self) -> None:
+        assert self._store is not None
+        for ref in list(self._held):
+            if not self._store.blobs.exists(stored_path(ref)):
+                self._store.create()
+                self._store.blobs.put(stored_path(ref), self._held[ref])
+            del self._held[ref]
+
+    def digest(self, ref: str) -> str:
+        return ref.removeprefix(STORED) if ref.startswith(STORED) else self.files.digest(self.files.absolute(ref))
+
+    def read(self, ref: str) -> bytes:
+        if ref in self._held:
+            return self._held[ref]
+        if not ref.startswith(STORED):
+            with open_file(self.files.absolute(ref)) as file:
+                return file.read()
+        try:
+            data = self._store.blobs.get(stored_path(ref)) if self._store else b""
+        except FileNotFoundError:
+            data = b""
+        if stored_ref(data) != ref:
+            raise InputError(f"the store's {stored_path(ref)} is damaged. Rebuild it with: groundscore run --repair")
+        return data
