@@ -1,0 +1,45 @@
+"""Evaluate models on language-guided segmentation, grounding, counting and visual reasoning.
+
+The names in `__all__` are the public API. Every module below this one is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from groundscore.api import connect, plan, run, score, table
+from groundscore.schemas.errors import GroundscoreError, GroundscoreWarning, InputError
+
+if TYPE_CHECKING:
+    from groundscore.models.registry import Predictor
+    from groundscore.models.requests import Request
+    from groundscore.sources.base import Origin, Source
+
+__version__ = "0.1.0"
+__all__ = [
+    "GroundscoreError",
+    "GroundscoreWarning",
+    "InputError",
+    "Origin",
+    "Predictor",
+    "Request",
+    "Source",
+    "connect",
+    "plan",
+    "run",
+    "score",
+    "table",
+]
+
+# These pull in Arrow, so they are imported on first use.
+_LAZY = {
+    "Origin": "sources.base",
+    "Source": "sources.base",
+    "Predictor": "models.registry",
+    "Request": "models.requests",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'groundscore' has no attribute {name!r}")
+    return getattr(import_module(f"groundscore.{_LAZY[name]}"), name)

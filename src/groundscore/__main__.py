@@ -1,0 +1,3 @@
+from groundscore.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Intervals, comparisons, weak subgroups and synergy."""

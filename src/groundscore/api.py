@@ -1,0 +1,190 @@
+"""The Python API. Each function imports what it needs, so that importing groundscore stays quick."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from groundscore.schemas.errors import GroundscoreError, GroundscoreWarning, InputError
+from groundscore.schemas.options import as_names, as_pairs, split_options
+
+if TYPE_CHECKING:
+    import duckdb
+    import polars as pl
+
+    from groundscore.pipeline.boards import Boards
+    from groundscore.pipeline.outcome import RunOutcome
+    from groundscore.pipeline.progress import Progress
+    from groundscore.pipeline.survey import Survey
+
+Location = str | os.PathLike[str]
+Names = str | Sequence[str] | None
+
+
+def _warn(messages: Iterable[str], stacklevel: int = 3) -> None:
+    for message in dict.fromkeys(messages):
+        warnings.warn(message, GroundscoreWarning, stacklevel=stacklevel)
+
+
+def _globs(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _frame(boards: "Boards", *, strict: bool = False) -> "pl.DataFrame":
+    import polars as pl
+
+    _warn(boards.warnings, stacklevel=4)
+    if strict and (count := boards.rows_not_ok()):
+        raise GroundscoreError(f"{count:,} rows are not ok, and `strict` is set.")
+    figures = [figure for board in boards.boards for figure in board.figures]
+    tags = dict.fromkeys((tag for figure in figures for tag in figure.group), pl.String)
+    schema = {
+        "benchmark": pl.String,
+        "model": pl.String,
+        "subgroup": pl.String,
+        "group": pl.Struct(tags),
+        "metric": pl.String,
+        "value": pl.Float64,
+        "n": pl.Int64,
+        "n_ok": pl.Int64,
+        "complete": pl.Boolean,
+        "low": pl.Float64,
+        "high": pl.Float64,
+        "signature": pl.String,
+    }
+    return pl.DataFrame({name: [getattr(figure, name) for figure in figures] for name in schema}, schema)  # type: ignore[arg-type]
+
+
+def score(
+    truth: Any,
+    predictions: Any,
+    *,
+    format: str | None = None,
+    protocol: str | None = None,
+    set: Mapping[str, Any] | None = None,
+    split: str | None = None,
+    images: Location | None = None,
+    metrics: Names = None,
+    by: Names = None,
+    map: Mapping[str, str] | None = None,
+    truth_map: Mapping[str, str] | None = None,
+    boxes: str | None = None,
+    truth_boxes: str | None = None,
+    resize: str | None = None,
+    threshold: float | None = None,
+    strict: bool = False,
+) -> "pl.DataFrame":
+    """Score predictions at once, with no project or store. The options are those of `groundscore score`.
+
+    `truth` is a path, a data frame or a list of dicts. `predictions` is one of those, a list of them, or a
+    dict of them by model name. Returns one row per model, subgroup and metric; `subgroup` is "" overall.
+    Raises `InputError` on bad input, and reports misses as `GroundscoreWarning`.
+    """
+    from groundscore.pipeline.boards import score_files
+
+    options = split_options(
+        format=format,
+        protocol=protocol,
+        set=as_pairs(set),
+        split=split,
+        images=images and os.fspath(images),
+        metrics=as_names(metrics),
+        by=as_names(by),
+        map=as_pairs(map),
+        truth_map=as_pairs(truth_map),
+        boxes=boxes,
+        truth_boxes=truth_boxes,
+        resize=resize,
+        threshold=threshold,
+    )
+    return _frame(score_files(truth, predictions, *options), strict=strict)
+
+
+def table(
+    config: Location = "groundscore.toml",
+    *,
+    benchmark: Names = None,
+    model: Names = None,
+    metrics: Names = None,
+    by: Names = None,
+    where: str | None = None,
+) -> "pl.DataFrame":
+    """A project's stored results, in the rows that `score` returns. `where` is SQL that filters the samples."""
+    from groundscore.pipeline.boards import stored_tables
+    from groundscore.pipeline.project import Project
+
+    return _frame(
+        stored_tables(Project(config), _globs(benchmark), _globs(model), as_names(metrics), as_names(by), where)
+    )
+
+
+def _survey(config: Location, model: Names, benchmark: Names, limit: int | None, redo: Names) -> "Survey":
+    from groundscore.pipeline.project import Project
+    from groundscore.pipeline.survey import Scope, take_survey
+
+    scope = Scope(models=_globs(model), benchmarks=_globs(benchmark), limit=limit, redo=as_names(redo))
+    return take_survey(Project(config), scope)
+
+
+def _execute(survey: "Survey", watcher: "Progress", *, direct: bool) -> "RunOutcome":
+    from groundscore.pipeline.runs import run_direct
+
+    # Starting Prefect takes seconds, so it waits until there is work.
+    if direct or not survey.has_work:
+        return run_direct(survey, watcher)
+    from groundscore.flows.evaluate import run_with_prefect
+
+    return run_with_prefect(survey, watcher)
+
+
+def _counts(outcome: "RunOutcome") -> dict[str, int]:
+    _warn(outcome.warnings, stacklevel=4)
+    if outcome.failures:
+        kind = InputError if outcome.exit_status == 2 else GroundscoreError
+        raise kind("\n".join(str(failure) for failure in outcome.failures)) from outcome.failures[0].__cause__
+    return outcome.counts()
+
+
+def run(
+    config: Location = "groundscore.toml",
+    *,
+    model: Names = None,
+    benchmark: Names = None,
+    direct: bool = False,
+    limit: int | None = None,
+    redo: Names = None,
+) -> dict[str, int]:
+    """Bring a project's store up to date. Returns the counts `ingested`, `predicted` and `scored`.
+
+    If some work fails, the rest is saved first and then `GroundscoreError` is raised.
+    """
+    from groundscore.pipeline.progress import Progress
+
+    return _counts(_execute(_survey(config, model, benchmark, limit, redo), Progress(), direct=direct))
+
+
+def plan(
+    config: Location = "groundscore.toml",
+    *,
+    model: Names = None,
+    benchmark: Names = None,
+    limit: int | None = None,
+    redo: Names = None,
+) -> dict[str, int]:
+    """The counts that `run` would return. Nothing is written and no model is called."""
+    from groundscore.pipeline.plan import Planner
+
+    return _counts(Planner(_survey(config, model, benchmark, limit, redo)).outcome)
+
+
+def connect(store: Location = "store") -> "duckdb.DuckDBPyConnection":
+    """A read-only DuckDB connection to a store, given by its own path or URL, or by its project's file."""
+    from groundscore.pipeline import queries
+    from groundscore.pipeline.project import FILE_NAME, Project
+    from groundscore.store import database, paths
+    from groundscore.store.commits import Store
+
+    url = paths.resolve(store).removesuffix(f"/{database.FILE}")
+    if url.endswith(".toml") or os.path.exists(f"{url}/{FILE_NAME}"):
+        url = Project(url).store_url
+    return queries.connect(Store(url))

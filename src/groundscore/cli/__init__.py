@@ -1,0 +1,22 @@
+"""The command line. Commands parse arguments, call the pipeline and print; they import it only when run."""
+
+import os
+import sys
+
+from groundscore.schemas.errors import GroundscoreError, InputError
+
+
+def main() -> None:
+    from groundscore.cli import console
+    from groundscore.cli.app import app
+
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    try:
+        app(prog_name="groundscore")
+    except (GroundscoreError, OSError, MemoryError) as error:
+        if os.environ.get("GROUNDSCORE_DEBUG"):
+            raise
+        console.error(str(error) or "out of memory")
+        sys.exit(2 if isinstance(error, InputError) else 1)

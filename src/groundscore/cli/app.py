@@ -1,0 +1,48 @@
+"""The list of commands."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+import groundscore
+from groundscore.cli import projects, results, runs
+
+app = typer.Typer(
+    help="Evaluate models on language-guided segmentation, grounding, counting and visual reasoning.",
+    epilog="Example: groundscore score truth.jsonl predictions.jsonl",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"groundscore {groundscore.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
+
+
+_COMMANDS: list[tuple[Callable[..., None], str]] = [
+    (projects.demo, "demo my-demo"),
+    (results.score, "score test.parquet a.jsonl b.jsonl --by domain"),
+    (projects.init, "init my-project"),
+    (runs.plan, "plan --model 'qwen*'"),
+    (runs.run, "run --model mine --limit 100"),
+    (results.table, "table lensbench --by domain --where \"explicitness = 'implicit'\""),
+    (results.sql, 'sql "SELECT model, avg(iou) FROM lensbench GROUP BY ALL"'),
+    (projects.export, "export lensbench --shard 1/4 > requests.jsonl"),
+    (projects.list_, "list metrics"),
+    (runs.forget, "forget old-model"),
+]
+for _command, _example in _COMMANDS:
+    app.command(_example.split()[0], epilog=f"Example: groundscore {_example}")(_command)

@@ -1,0 +1,98 @@
+"""Messages and progress, on standard error."""
+
+import os
+import re
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING
+
+from groundscore.pipeline.progress import Progress
+
+if TYPE_CHECKING:
+    from rich.progress import Progress as Bars
+
+    from groundscore.pipeline.outcome import RunOutcome
+
+_LOG_EVERY_S = 30.0
+
+
+def say(message: str, label: str = "", colour: str = "0") -> None:
+    # Messages quote users' and models' text, which must not drive the terminal.
+    message = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", message)
+    if label and sys.stderr.isatty() and "NO_COLOR" not in os.environ:
+        label = f"\x1b[{colour}m{label}\x1b[0m"
+    print(f"{label} {message}" if label else message, file=sys.stderr, flush=True)
+
+
+def error(message: str) -> None:
+    say(message, "error:", "1;31")
+
+
+def warn(messages: Iterable[str]) -> None:
+    for message in dict.fromkeys(messages):
+        say(message, "warning:", "1;33")
+
+
+def report_problems(outcome: "RunOutcome") -> None:
+    warn(outcome.warnings)
+    for failure in outcome.failures:
+        if os.environ.get("GROUNDSCORE_DEBUG"):
+            traceback.print_exception(failure)
+        error(str(failure))
+
+
+class _Lines(Progress):
+    """For a log file: a line when a step ends, and now and then while it lasts."""
+
+    def note(self, message: str) -> None:
+        say(message)
+
+    @contextmanager
+    def step(self, label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+        began = last = time.monotonic()
+        done = 0
+
+        def advance(count: int) -> None:
+            nonlocal done, last
+            done += count
+            if total and time.monotonic() - last > _LOG_EVERY_S:
+                last = time.monotonic()
+                say(f"{label}: {done:,} of {total:,}")
+
+        yield advance
+        say(f"{label}: {time.monotonic() - began:.1f} s")
+
+
+class _Bars(Progress):
+    def __init__(self, bars: "Bars") -> None:
+        self._bars = bars
+
+    def note(self, message: str) -> None:
+        say(message)
+
+    @contextmanager
+    def step(self, label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+        task = self._bars.add_task(label, total=total)
+        try:
+            yield lambda count: self._bars.advance(task, count)
+        finally:
+            self._bars.remove_task(task)
+
+
+@contextmanager
+def watching() -> Iterator[Progress]:
+    """Whatever a predictor prints goes to standard error too, so that standard output holds only results."""
+    if not sys.stderr.isatty():
+        with redirect_stdout(sys.stderr):
+            yield _Lines()
+        return
+    from rich import progress
+    from rich.console import Console
+
+    label = progress.TextColumn("{task.description}", markup=False)
+    columns = (label, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn())
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bars, redirect_stdout(sys.stderr):
+        yield _Bars(bars)

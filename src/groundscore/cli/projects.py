@@ -1,0 +1,102 @@
+"""Commands that start or look into a project: `demo`, `init`, `export` and `list`."""
+
+import json
+import os
+import sys
+from contextlib import ExitStack
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from groundscore import api
+from groundscore.cli import console, options, runs
+from groundscore.schemas.errors import InputError, plural, unknown
+
+
+def demo(
+    folder: Annotated[str, Argument(metavar="[DIR]", help="Where to write the example project.")] = "groundscore-demo",
+    direct: Annotated[bool, Option("--direct", help="Run without Prefect, which starts sooner.")] = False,
+) -> None:
+    """Write an example project on synthetic data, and run it."""
+    from groundscore.demo.tour import tour
+
+    def run(config: str) -> str:
+        with console.watching() as watcher:
+            outcome = api._execute(api._survey(config, None, None, None, None), watcher, direct=direct)
+        console.report_problems(outcome)
+        if outcome.failures:
+            raise typer.Exit(outcome.exit_status)
+        return runs.summary(outcome)
+
+    with ExitStack() as stack:
+        if not direct:
+            from groundscore.flows.server import prefect_api
+
+            # One server for both runs.
+            with console.watching() as watcher:
+                stack.enter_context(prefect_api(watcher))
+        for text in tour(folder, run):
+            print(text, end="\n\n", flush=True)
+
+
+def init(folder: Annotated[str, Argument(metavar="[DIR]", help="Default: here.")] = ".") -> None:
+    """Write a commented groundscore.toml."""
+    from importlib.resources import files
+
+    path = os.path.normpath(os.path.join(folder, options.PROJECT))
+    if os.path.exists(path):
+        raise InputError(f"{path} exists already. Edit it, or name another folder.")
+    os.makedirs(folder, exist_ok=True)
+    with open(path, "xb") as file:
+        file.write(files("groundscore.cli").joinpath("template.toml").read_bytes())
+    print(f"Wrote {path}. Name your benchmark in it, then: groundscore run")
+
+
+def export(
+    name: Annotated[str, Argument(metavar="BENCHMARK")],
+    config: options.Config = options.PROJECT,
+    shard: Annotated[str | None, Option(metavar="i/n", help="Part i of n, counted from 1.")] = None,
+    images_to: Annotated[
+        str | None, Option(metavar="DIR", help="Where to write embedded images. Default: export/images in the project.")
+    ] = None,
+) -> None:
+    """Print a benchmark's requests as JSON Lines, without their truth."""
+    from groundscore.pipeline.export import current_benchmark, export_requests, shard_rows
+    from groundscore.pipeline.project import Project
+    from groundscore.store import paths
+
+    project = Project(config)
+    if name not in project.benchmarks:
+        raise unknown("benchmark", name, project.benchmarks)
+    benchmark, media = current_benchmark(project, name)
+    rows = shard_rows(benchmark, shard)
+    for row in export_requests(benchmark, rows, media, paths.resolve(images_to or f"{project.root}/export/images")):
+        sys.stdout.write(json.dumps(row) + "\n")
+    console.say(f"Exported {plural(len(rows), 'request')}. Answer with rows of `id` and mask, boxes, count or answer.")
+
+
+def list_(
+    what: Annotated[
+        Literal["benchmarks", "models", "formats", "protocols", "metrics", "kinds"] | None,
+        Argument(help="Default: all of these."),
+    ] = None,
+    config: options.Config = options.PROJECT,
+    model: options.Models = None,
+    benchmark: options.Benchmarks = None,
+    output: options.Output = "text",
+) -> None:
+    """Show what is available, and what the project holds."""
+    from groundscore.pipeline import catalogue
+    from groundscore.pipeline.project import Project
+    from groundscore.reports.render import render_rows
+
+    rows: list[tuple[Any, ...]] = []
+    if what in ("benchmarks", "models") or (what is None and (config != options.PROJECT or os.path.exists(config))):
+        rows += catalogue.of_project(Project(config), benchmark or [], model or [])
+    rows = [row for row in (*rows, *catalogue.available()) if what in (None, f"{row[0]}s")]
+    if output != "text":
+        print(render_rows(("type", "name", "about"), rows, output))
+        return
+    kinds = dict.fromkeys(row[0] for row in rows)
+    print("\n\n".join(render_rows((kind, ""), [row[1:] for row in rows if row[0] == kind], output) for kind in kinds))

@@ -1,0 +1,104 @@
+"""Commands that print results: `score`, `table` and `sql`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from groundscore.cli import console, options
+from groundscore.schemas.options import as_names, as_pairs, split_options
+
+if TYPE_CHECKING:
+    from groundscore.pipeline.boards import Boards
+
+_BOX_HELP = "xyxy (default), xywh, cxcywh or yxyx, in pixels or with a scale: xywh/1, yxyx/1000."
+
+
+def _print(boards: "Boards", output: str, *, strict: bool) -> None:
+    from groundscore.reports.render import render_boards
+
+    console.warn(boards.warnings)
+    print(render_boards(boards.boards, output))
+    if strict and (count := boards.rows_not_ok()):
+        console.error(f"{count:,} rows are not ok, and --strict is set.")
+        raise typer.Exit(1)
+
+
+def score(
+    truth: Annotated[str, Argument(help="The benchmark: a file, folder, glob or URL.")],
+    predictions: Annotated[list[str], Argument(help="One file, folder of masks or glob per model.")],
+    format: Annotated[str | None, Option(metavar="NAME", help="The truth's layout. Default: recognised.")] = None,
+    protocol: Annotated[str | None, Option(metavar="NAME", help="Default: the format's own.")] = None,
+    set: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Override a rule, or give an option.")] = None,
+    split: Annotated[str | None, Option(metavar="NAME", help="Where the benchmark has several.")] = None,
+    images: Annotated[str | None, Option(metavar="DIR", help="Where the images are, if not beside the truth.")] = None,
+    metrics: options.Metrics = None,
+    by: options.By = None,
+    map: Annotated[list[str] | None, Option(metavar="NAME=COLUMN", help="Read our field from that column.")] = None,
+    truth_map: Annotated[list[str] | None, Option(metavar="NAME=COLUMN", help="Likewise, in the truth.")] = None,
+    boxes: Annotated[str | None, Option(metavar="FORMAT", help=_BOX_HELP)] = None,
+    truth_boxes: Annotated[str | None, Option(metavar="FORMAT", help="Likewise, in the truth.")] = None,
+    resize: Annotated[str | None, Option(metavar="nearest", help="Accept predicted masks of another size.")] = None,
+    threshold: Annotated[float | None, Option(metavar="N", help="In mask images, foreground is above N.")] = None,
+    strict: options.Strict = False,
+    output: options.Output = "text",
+) -> None:
+    """Score prediction files at once, with no project."""
+    from groundscore.pipeline.boards import score_files
+
+    chosen = split_options(
+        format=format,
+        protocol=protocol,
+        set=as_pairs(set),
+        split=split,
+        images=images,
+        metrics=as_names(metrics),
+        by=as_names(by),
+        map=as_pairs(map),
+        truth_map=as_pairs(truth_map),
+        boxes=boxes,
+        truth_boxes=truth_boxes,
+        resize=resize,
+        threshold=threshold,
+    )
+    _print(score_files(truth, predictions, *chosen), output, strict=strict)
+
+
+def table(
+    name: Annotated[str | None, Argument(metavar="[BENCHMARK]", help="Default: all.")] = None,
+    config: options.Config = options.PROJECT,
+    model: options.Models = None,
+    benchmark: options.Benchmarks = None,
+    metrics: options.Metrics = None,
+    by: options.By = None,
+    where: options.Where = None,
+    strict: options.Strict = False,
+    output: options.Output = "text",
+) -> None:
+    """Show the stored results: models by subgroups."""
+    from groundscore.pipeline.boards import stored_tables
+    from groundscore.pipeline.project import Project
+
+    benchmarks = [*([name] if name else []), *(benchmark or [])]
+    _print(
+        stored_tables(Project(config), benchmarks, model or [], as_names(metrics), as_names(by), where),
+        output,
+        strict=strict,
+    )
+
+
+def sql(
+    query: Annotated[str, Argument(help="One query that only reads.")],
+    config: options.Config = options.PROJECT,
+    output: options.Output = "text",
+) -> None:
+    """Query the results with DuckDB's SQL."""
+    from groundscore.pipeline import queries
+    from groundscore.pipeline.project import Project
+    from groundscore.reports.render import render_rows
+    from groundscore.store.commits import Store
+
+    store = Store(Project(config).store_url)
+    header, rows = queries.select(store, query)
+    console.warn(queries.lag_warnings(store))
+    print(render_rows(header, rows, output))

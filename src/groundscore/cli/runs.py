@@ -1,0 +1,110 @@
+"""Commands that change the store, or say how they would: `plan`, `run` and `forget`."""
+
+import json
+from dataclasses import astuple
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from groundscore import api
+from groundscore.cli import console, options
+from groundscore.schemas.errors import plural
+
+if TYPE_CHECKING:
+    from groundscore.pipeline.outcome import RunOutcome
+
+
+def summary(outcome: "RunOutcome") -> str:
+    if not outcome.saved and not outcome.calls:
+        return "Nothing was done." if outcome.failures else "Everything is up to date."
+    cost = f", at a cost of {outcome.cost:.4g}" if outcome.cost else ""
+    return f"Ingested {outcome.ingested:,}, predicted {outcome.predicted:,}, scored {outcome.scored:,}{cost}."
+
+
+def plan(
+    config: options.Config = options.PROJECT,
+    model: options.Models = None,
+    benchmark: options.Benchmarks = None,
+    limit: options.Limit = None,
+    redo: options.Redo = None,
+    output: options.Output = "text",
+) -> None:
+    """Say what `run` would do, and why. Nothing is written."""
+    from groundscore.pipeline.plan import Planner
+    from groundscore.reports.render import render_rows
+
+    planner = Planner(api._survey(config, model, benchmark, limit, redo))
+    outcome = planner.outcome
+    console.report_problems(outcome)
+    if output == "json":
+        print(json.dumps(outcome.counts()))
+    elif planner.steps or output != "text":
+        header = ("benchmark", "model", "why", "ingest", "predict", "calls", "score")
+        print(render_rows(header, [astuple(step) for step in planner.steps], output))
+    if output == "text" and planner.steps:
+        print(
+            f"\nA run would ingest {outcome.ingested:,}, predict {outcome.predicted:,} with at most "
+            f"{plural(outcome.calls, 'model call')}, and score {outcome.scored:,}."
+        )
+    elif output == "text" and not outcome.failures:
+        print("Everything is up to date.")
+    raise typer.Exit(outcome.exit_status)
+
+
+def run(
+    config: options.Config = options.PROJECT,
+    model: options.Models = None,
+    benchmark: options.Benchmarks = None,
+    direct: Annotated[bool, Option("--direct", help="Run the same stages without Prefect.")] = False,
+    limit: options.Limit = None,
+    redo: options.Redo = None,
+    strict: options.Strict = False,
+    output: options.Output = "text",
+) -> None:
+    """Bring the store up to date, doing only what changed."""
+    survey = api._survey(config, model, benchmark, limit, redo)
+    with console.watching() as watcher:
+        outcome = api._execute(survey, watcher, direct=direct)
+    console.report_problems(outcome)
+    if output == "json":
+        print(json.dumps(outcome.counts()))
+    elif outcome.saved or output != "text":
+        from groundscore.pipeline.summary import headline_tables
+
+        print(headline_tables(survey.project, output), end="\n\n" if output == "text" else "\n")
+    if output == "text":
+        print(summary(outcome))
+    if strict and not outcome.failures:
+        head = survey.store.head()
+        records = (head.unit(unit.benchmark, unit.model) for unit in survey.units)
+        if count := sum(record.about.get("not_ok", 0) for record in records if record):
+            console.error(f"{count:,} rows are not ok, and --strict is set.")
+            raise typer.Exit(1)
+    raise typer.Exit(outcome.exit_status)
+
+
+def forget(
+    names: Annotated[list[str] | None, Argument(metavar="MODEL...", help="Names or globs.")] = None,
+    config: options.Config = options.PROJECT,
+    model: options.Models = None,
+    benchmark: options.Benchmarks = None,
+) -> None:
+    """Drop a model's results from the tables. Its replies are kept."""
+    from groundscore.pipeline import runs
+    from groundscore.pipeline.project import Project
+    from groundscore.pipeline.survey import has_file
+    from groundscore.schemas.errors import InputError
+    from groundscore.store.inputs import Files
+
+    if not names and not model:
+        raise InputError("name the model to forget, as in: groundscore forget old-model")
+    project = Project(config)
+    dropped = runs.forget(project, [*(names or []), *(model or [])], benchmark or [])
+    for name, forgotten in dropped:
+        print(f"Forgot {forgotten} on {name}.")
+    console.warn(
+        f"{unit.model} is still in the {'inbox' if unit.from_inbox else 'project'}, so the next run brings it back."
+        for unit in project.units()
+        if (unit.benchmark, unit.model) in dropped and (unit.kind != "files" or has_file(Files(project.root), unit))
+    )

@@ -1,0 +1,1 @@
+"""The demo: synthetic benchmarks, and a tour of a project over them."""

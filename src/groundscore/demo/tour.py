@@ -1,0 +1,62 @@
+"""The demo's steps, as the text that each one prints."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from importlib.resources import files
+from pathlib import Path
+
+from groundscore.demo import layouts
+from groundscore.pipeline import queries
+from groundscore.pipeline.boards import stored_tables
+from groundscore.pipeline.project import FILE_NAME, Project
+from groundscore.reports.render import render_boards, render_rows
+from groundscore.schemas.errors import InputError
+from groundscore.store.commits import Store
+
+_PROJECT_FILES = (FILE_NAME, "shape_models.py")
+_NEW_MODEL = """
+[models.colour-knowledge-loose]
+from = "colour-knowledge"
+args = { tolerance = 0.28 }
+"""
+_QUERY = """SELECT model, round(ciou(intersection_px, union_px), 3) AS ciou, round(prec(iou, 0.5), 3) AS prec
+FROM lensbench WHERE explicitness = 'implicit' AND domain != 'aerial' GROUP BY ALL ORDER BY ciou DESC"""
+
+
+def write_project(folder: Path) -> Path:
+    """A folder that holds anything but an unedited demo is refused, so nothing of the user's is overwritten."""
+    wanted = {name: files("groundscore.demo").joinpath("project", name).read_text("utf-8") for name in _PROJECT_FILES}
+    found = {name: (folder / name).read_text("utf-8", "replace") for name in wanted if (folder / name).is_file()}
+    is_demo = {name: text.removesuffix(_NEW_MODEL) for name, text in found.items()} == wanted
+    if folder.is_file() or (folder.exists() and any(folder.iterdir()) and not is_demo):
+        raise InputError(f"{folder} holds other files, or an edited demo. Name a new folder: groundscore demo DIR")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in wanted.items():
+        (folder / name).write_text(text, "utf-8")
+    layouts.write_lensbench(folder / "synthetic" / "lensbench")
+    return folder / FILE_NAME
+
+
+def tour(folder: str, run: Callable[[str], str]) -> Iterator[str]:
+    """`run` runs a project file and returns its summary."""
+    config = write_project(Path(folder))
+    yield f"Wrote an example project to {folder}. All of its data is synthetic.\n\n$ groundscore run"
+    yield run(str(config))
+
+    project = Project(config)
+    yield "$ groundscore table lensbench"
+    yield render_boards(stored_tables(project, ["lensbench"], [], [], [], None).boards, "text")
+    yield f'$ groundscore sql "{_QUERY}"'
+    yield render_rows(*queries.select(Store(project.store_url), _QUERY), "text")
+
+    with config.open("a", encoding="utf-8") as file:
+        file.write(_NEW_MODEL)
+    yield f"Adding a model to {FILE_NAME}. Only that one is run:\n{_NEW_MODEL}\n$ groundscore run"
+    yield run(str(config))
+    yield render_boards(stored_tables(Project(config), ["lensbench"], [], [], ["explicitness"], None).boards, "text")
+    yield (
+        f"Try next:\n  cd {shlex.quote(folder)}\n"
+        "  groundscore table lensbench --by explicitness+cardinality\n"
+        "  groundscore sql 'DESCRIBE lensbench'\n"
+        "  groundscore plan        # after editing shape_models.py"
+    )

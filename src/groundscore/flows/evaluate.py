@@ -1,0 +1,158 @@
+"""The flows: ingest, predict and score, and `evaluate`, which chains them.
+
+Their parameters are only the project file's path and the run's scope, since Prefect records parameters.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from prefect import flow, get_run_logger
+from prefect.artifacts import create_markdown_artifact
+from prefect.states import Completed, Failed
+
+from groundscore.flows.server import prefect_api
+from groundscore.pipeline import runs
+from groundscore.pipeline.coordinator import Coordinator
+from groundscore.pipeline.outcome import RunOutcome
+from groundscore.pipeline.progress import Progress
+from groundscore.pipeline.project import FILE_NAME, Project
+from groundscore.pipeline.summary import headline_tables
+from groundscore.pipeline.survey import Scope, Survey, take_survey
+from groundscore.schemas.errors import GroundscoreError
+from groundscore.tasks.stages import TaskExecutor
+
+
+@dataclass
+class _Session:
+    """What a caller in this process hands to the flows beside their parameters, and gets back."""
+
+    survey: Survey
+    watcher: Progress
+    coordinator: Coordinator | None = None
+    outcome: RunOutcome | None = None
+
+
+_session: ContextVar[_Session | None] = ContextVar("groundscore_session", default=None)
+
+
+class _LoggedProgress(Progress):
+    def note(self, message: str) -> None:
+        get_run_logger().info("%s", message)
+
+
+def _state(outcome: RunOutcome, since: int = 0) -> Any:
+    if failures := outcome.failures[since:]:
+        return Failed(message="\n".join(map(str, failures)), data=GroundscoreError(str(failures[0])))
+    return Completed(
+        message=", ".join(f"{count:,} {name}" for name, count in outcome.counts().items()), data=outcome.counts()
+    )
+
+
+def _run(config: str, scope: Scope, stages: Callable[[Coordinator], None]) -> Any:
+    session = _session.get() or _Session(take_survey(Project(config), scope), _LoggedProgress())
+
+    def coordinate(coordinator: Coordinator) -> None:
+        session.coordinator, coordinator.outcome.executor = coordinator, TaskExecutor.name
+        stages(coordinator)
+
+    token = _session.set(session)
+    try:
+        outcome = session.outcome = runs.run_stages(session.survey, session.watcher, coordinate)
+    finally:
+        _session.reset(token)
+    for warning in outcome.warnings:
+        get_run_logger().warning("%s", warning)
+    if table := headline_tables(session.survey.project, "markdown"):
+        create_markdown_artifact(table, key="groundscore-results", description="Headline metrics")
+    return _state(outcome)
+
+
+def _stage(name: str, config: str, scope: Scope) -> Any:
+    """As part of `evaluate`, or else as a whole run of this one stage."""
+    session = _session.get()
+    if session is None or session.coordinator is None:
+        return _run(config, scope, lambda coordinator: getattr(coordinator, name)(TaskExecutor()))
+    before = len(session.coordinator.outcome.failures)
+    getattr(session.coordinator, name)(TaskExecutor())
+    return _state(session.coordinator.outcome, before)
+
+
+@flow(name="groundscore-ingest", persist_result=False)
+def ingest(config: str = FILE_NAME, benchmarks: list[str] | None = None) -> Any:
+    """Read the benchmarks whose files or settings changed."""
+    return _stage("ingest", config, Scope(benchmarks=benchmarks or ()))
+
+
+@flow(name="groundscore-predict", persist_result=False)
+def predict(config: str = FILE_NAME, models: list[str] | None = None, benchmarks: list[str] | None = None) -> Any:
+    """Make the model calls that the journal lacks, on benchmarks that are ingested."""
+    return _stage("predict", config, Scope(models=models or (), benchmarks=benchmarks or ()))
+
+
+@flow(name="groundscore-score", persist_result=False)
+def score(config: str = FILE_NAME, models: list[str] | None = None, benchmarks: list[str] | None = None) -> Any:
+    """Score the predictions that changed, on benchmarks that are ingested."""
+    return _stage("score", config, Scope(models=models or (), benchmarks=benchmarks or ()))
+
+
+@flow(name="groundscore", persist_result=False)
+def evaluate(
+    config: str = FILE_NAME,
+    models: list[str] | None = None,
+    benchmarks: list[str] | None = None,
+    limit: int | None = None,
+    redo: list[str] | None = None,
+) -> Any:
+    """Bring a project's store up to date, and leave its table as an artifact."""
+
+    def chain(coordinator: Coordinator) -> None:
+        def run(stage: Any, *arguments: Any) -> None:
+            # A subflow's failed units are in the outcome already. Anything else that it raised ends the run.
+            problem = stage(config, *arguments, return_state=True).result(raise_on_failure=False)
+            if isinstance(problem, BaseException) and str(problem) not in map(str, coordinator.outcome.failures):
+                raise problem
+
+        if coordinator.survey.stale_benchmarks:
+            run(ingest, benchmarks)
+        if coordinator.units_to_ask():
+            run(predict, models, benchmarks)
+        if coordinator.stale_units():
+            run(score, models, benchmarks)
+
+    return _run(config, Scope(models=models or (), benchmarks=benchmarks or (), limit=limit, redo=redo or ()), chain)
+
+
+@contextmanager
+def _console_logs_off() -> Iterator[None]:
+    """Prefect's logs still reach its API. The console has our own progress and messages instead."""
+    loggers = [logging.getLogger(name) for name in ("", "prefect")]
+    consoles = {
+        h: h.level for logger in loggers for h in logger.handlers if type(h).__name__ == "PrefectConsoleHandler"
+    }
+    for handler in consoles:
+        handler.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for handler, level in consoles.items():
+            handler.setLevel(level)
+
+
+def run_with_prefect(survey: Survey, watcher: Progress) -> RunOutcome:
+    """Run `evaluate` on a survey that the caller has already taken."""
+    session = _Session(survey, watcher)
+    scope = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(survey.scope).items()}
+    token = _session.set(session)
+    try:
+        with _console_logs_off(), prefect_api(watcher):
+            state = evaluate(survey.project.file, **scope, return_state=True)
+            if session.outcome is None:
+                state.result()
+    finally:
+        _session.reset(token)
+    assert session.outcome is not None
+    return session.outcome

@@ -1,0 +1,1 @@
+"""Predictors, reply dialects, answering strategies, the segmenter and the judge."""

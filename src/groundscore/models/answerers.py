@@ -1,0 +1,25 @@
+"""From a model's settings to the backend that it calls and the script that answers a request."""
+
+from typing import Any, Protocol
+
+from groundscore.models.calls import Backend, Script
+from groundscore.models.requests import Request
+from groundscore.schemas.settings import ModelSettings
+from groundscore.store.media import Media
+
+
+class Answerer(Protocol):
+    @property
+    def backend(self) -> Backend: ...
+
+    @property
+    def calls_per_sample(self) -> int:
+        """At most."""
+
+    def script(self, request: Request) -> Script[dict[str, Any]]: ...
+
+
+def answerer_for(settings: ModelSettings, media: Media) -> Answerer:
+    from groundscore.models.callables import CallableModel
+
+    return CallableModel(settings, media)

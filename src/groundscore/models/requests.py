@@ -1,0 +1,134 @@
+"""What a model is shown of a sample: everything but the truth."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from groundscore.geometry import rle
+from groundscore.geometry.masks import Mask
+from groundscore.schemas.arrays import Bools, Ints
+from groundscore.schemas.errors import BadValue, InputError, InputUnavailable
+from groundscore.schemas.hashing import digest
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.store.media import Media
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_COLUMNS = (
+    "sample_id", "task", "prompt", "choices", "label", "width", "height", "image_ref", "stored_frame", "images",
+    "input_points", "input_boxes", "exemplars",
+)  # fmt: skip
+_ROWS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True)
+class Photo:
+    """An image by reference. Its pixels are read only when they are asked for."""
+
+    ref: str
+    media: Media
+    size_wh: tuple[int, int] | None = None
+    stored_frame: bool = False
+
+    def identity(self) -> list[Any]:
+        """Its content and all that decides its frame, but not its place."""
+        try:
+            content = None if self.ref.startswith(("http://", "https://")) else self.media.digest(self.ref)
+        except InputError:
+            content = "absent"
+        return [content or self.ref, self.size_wh, self.stored_frame]
+
+    def load(self) -> "Image":
+        from groundscore.geometry import images
+
+        try:
+            image = images.load(self.media.read(self.ref), self.size_wh, stored_frame=self.stored_frame)
+        except BadValue as error:
+            raise InputUnavailable(f"{self.ref}: {error}. Replace the file.") from error
+        except InputError as error:
+            raise InputUnavailable(f"{error} If the images are elsewhere, set `images` for the benchmark.") from error
+        if self.size_wh and image.size != self.size_wh:
+            raise InputUnavailable(
+                f"{self.ref} is {image.width} x {image.height}, but its truth is for {self.size_wh[0]} x "
+                f"{self.size_wh[1]}. Use the benchmark's own images."
+            )
+        return image
+
+
+@dataclass(frozen=True)
+class Exemplar:
+    """A support image, and the mask of the thing to find."""
+
+    _photo: Photo
+    _mask: Mask
+
+    @cached_property
+    def image(self) -> "Image":
+        return self._photo.load()
+
+    @cached_property
+    def mask(self) -> Bools:
+        """A boolean array (height, width)."""
+        return rle.to_dense(self._mask)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """One question for a model. Coordinates are pixels of `image`, and boxes are xyxy."""
+
+    id: str
+    task: str
+    prompt: str | None
+    choices: list[str] | None
+    label: str | None
+    width: int | None
+    height: int | None
+    input_points: list[list[float]] | None
+    input_boxes: list[list[float]] | None
+    exemplars: list[Exemplar]
+    _photo: Photo | None = field(repr=False)
+    _further: list[Photo] = field(repr=False)
+
+    @cached_property
+    def image(self) -> "Image | None":
+        """RGB, in the frame that the truth is in."""
+        return self._photo.load() if self._photo else None
+
+    @cached_property
+    def images(self) -> list["Image"]:
+        """The further images, without `image`."""
+        return [photo.load() for photo in self._further]
+
+    def _content_digest(self) -> str:
+        return digest(
+            [self.id, self.task, self.prompt, self.choices, self.label, self.width, self.height],
+            [self.input_points, self.input_boxes],
+            self._photo and self._photo.identity(),
+            [photo.identity() for photo in self._further],
+            [[exemplar._photo.identity(), exemplar._mask.counts] for exemplar in self.exemplars],
+        )
+
+
+def requests(benchmark: Benchmark, rows: Ints, media: Media) -> Iterator[Request]:
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        columns = (benchmark.take(name, rows[start : start + _ROWS_AT_ONCE]).to_pylist() for name in _COLUMNS)
+        for values in zip(*columns, strict=True):
+            yield _request(dict(zip(_COLUMNS, values, strict=True)), media)
+
+
+def _request(row: dict[str, Any], media: Media) -> Request:
+    ref, stored_frame, further = row.pop("image_ref"), bool(row.pop("stored_frame")), row.pop("images")
+    exemplars = [
+        Exemplar(Photo(e["image"], media, (e["width"], e["height"])), Mask(e["height"], e["width"], e["mask"]))
+        for e in row.pop("exemplars") or []
+    ]
+    size_wh = (row["width"], row["height"]) if row["width"] else None
+    return Request(
+        id=row.pop("sample_id"),
+        exemplars=exemplars,
+        _photo=Photo(ref, media, size_wh, stored_frame) if ref else None,
+        _further=[Photo(other, media) for other in further or []],
+        **row,
+    )

@@ -1,0 +1,1 @@
+"""The plan, the keys and the stages, as plain functions."""

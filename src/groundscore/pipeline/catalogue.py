@@ -1,0 +1,46 @@
+"""`list`: rows of type, name and a few words about each thing that is available."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+
+from groundscore.models.registry import PREDICTORS
+from groundscore.pipeline.project import Project, selected
+from groundscore.schemas.errors import plural
+from groundscore.schemas.settings import KINDS
+from groundscore.scoring.metrics import METRICS
+from groundscore.scoring.protocols import PROTOCOLS
+from groundscore.sources.base import SOURCES
+from groundscore.store.commits import Store
+
+Row = tuple[str, str, str]
+
+
+def _summary(thing: type) -> str:
+    return (thing.__doc__ or inspect.getdoc(inspect.getmodule(thing)) or "").strip().partition("\n")[0]
+
+
+def available() -> Iterator[Row]:
+    yield from (("format", name, _summary(SOURCES.get(name))) for name in SOURCES.names())
+    for name in PROTOCOLS.names():
+        yield "protocol", name, ", ".join(PROTOCOLS.get(name).headline) or "The metrics that suit each task."
+    yield from (("metric", name, METRICS.get(name).about) for name in METRICS.names())
+    yield from (("kind", name, about) for name, about in KINDS.items())
+    yield from (("kind", name, _summary(PREDICTORS.get(name))) for name in PREDICTORS.names() if name not in KINDS)
+
+
+def of_project(project: Project, benchmarks: Sequence[str], models: Sequence[str]) -> Iterator[Row]:
+    head = Store(project.store_url).head()
+    for name in project.benchmarks:
+        record = head.benchmarks.get(name)
+        if selected(name, benchmarks):
+            yield (
+                "benchmark",
+                name,
+                f"{record.facts.format}, {plural(record.size, 'sample')}" if record else "not run yet",
+            )
+    kinds = {model: record.kind for _, model, record in head.all_units()}
+    kinds |= {unit.model: "inbox" if unit.from_inbox else unit.kind for unit in project.units()}
+    for model, kind in kinds.items():
+        scored = [name for name, other, _ in head.all_units() if other == model]
+        if selected(model, models):
+            yield "model", model, f"{kind}, {'scored on ' + ', '.join(scored) if scored else 'not run yet'}"

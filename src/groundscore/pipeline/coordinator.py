@@ -1,0 +1,214 @@
+"""The coordinator: it plans each stage, hands jobs to an executor, and is the only one to commit."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+
+import msgspec
+
+from groundscore.models import resident
+from groundscore.models.calls import Spending
+from groundscore.pipeline import predict_stage, progress, stored
+from groundscore.pipeline.answers import in_slices
+from groundscore.pipeline.executors import Executor
+from groundscore.pipeline.ingest_stage import IngestJob, ingest_benchmark
+from groundscore.pipeline.outcome import RunOutcome
+from groundscore.pipeline.predict_stage import Asking, PredictJob, predict_shard
+from groundscore.pipeline.project import Unit
+from groundscore.pipeline.score_stage import ScoreJob, score_unit
+from groundscore.pipeline.survey import Survey
+from groundscore.schemas.arrays import Bools, Ints
+from groundscore.schemas.errors import GroundscoreError, InputError, plural
+from groundscore.store.inputs import Seen
+from groundscore.store.journal import Journal
+from groundscore.store.leases import Lease, holding
+from groundscore.store.manifest import BenchmarkRecord, Manifest, UnitRecord
+
+_SHARD_SAMPLES = 2_000
+_SHARDS_PER_LANE = 4
+
+
+class Coordinator:
+    """A failure stays within its benchmark or unit: the others go on, and each is committed as it finishes."""
+
+    def __init__(self, survey: Survey, outcome: RunOutcome, watcher: progress.Progress) -> None:
+        self.survey, self.outcome, self.watcher = survey, outcome, watcher
+        self._project, self._store, self._scope = survey.project, survey.store, survey.scope
+        self._failed_benchmarks: set[str] = set()
+        self._failed_units: list[Unit] = []
+
+    def ingest(self, executor: Executor) -> None:
+        def jobs() -> Iterator[IngestJob]:
+            for name in self.survey.stale_benchmarks:
+                # Another run may have done it since the survey.
+                self.survey.head = self._store.head()
+                if self.survey.why_benchmark(name):
+                    yield IngestJob(self._project, name, self.survey.head.benchmarks.get(name))
+
+        with self.watcher.step("ingest", len(self.survey.stale_benchmarks)) as advance:
+            for job, result in executor.map(ingest_benchmark, jobs(), executor.workers):
+                advance(1)
+                if isinstance(result, Exception):
+                    self._failed_benchmarks.add(job.name)
+                    self.outcome.fail(job.name, result)
+                    continue
+                self._store.commit(partial(_put_benchmark, job.name, result.record))
+                self.outcome.saved = True
+                self.outcome.ingested += result.changed
+                self.outcome.warnings += result.warnings
+
+    def stale_units(self) -> list[Unit]:
+        head = self._store.head()
+        usable = (
+            unit
+            for unit in self.survey.units
+            if unit.benchmark in head.benchmarks.keys() - self._failed_benchmarks and unit not in self._failed_units
+        )
+        # By benchmark, since a worker keeps one in memory.
+        return sorted((unit for unit in usable if self.survey.why_unit(unit, head)), key=lambda unit: unit.benchmark)
+
+    def units_to_ask(self) -> list[Unit]:
+        """By model, since a worker keeps one loaded."""
+        order = list(dict.fromkeys(unit.model for unit in self.survey.units))
+        return sorted((unit for unit in self.stale_units() if unit.calls_a_model), key=lambda u: order.index(u.model))
+
+    def predict(self, executor: Executor) -> None:
+        for unit in self.units_to_ask():
+            try:
+                self._predict_unit(unit, executor)
+            except (GroundscoreError, OSError) as error:
+                self._failed_units.append(unit)
+                self.outcome.fail(unit.label, error)
+        resident.unload()
+
+    def _predict_unit(self, unit: Unit, executor: Executor) -> None:
+        head = self._store.head()
+        record = head.benchmarks[unit.benchmark]
+        asking = Asking(self._project, self._store, unit, stored.load_benchmark(self._store, unit.benchmark, record))
+        known = msgspec.structs.replace(asking.media.files.seen, files=dict(asking.media.files.seen.files))
+        # By identity rather than by name, since variants of a model share their calls.
+        with holding(
+            self._store, "calls", unit.benchmark, asking.identity, on_wait=lambda: self._waiting(unit)
+        ) as lease:
+            redone = asking.redone(self._scope, record.rules, head.unit(unit.benchmark, unit.model))
+            rows = asking.needs(self._scope, self.outcome.started, redone).rows
+            if len(rows):
+                self._ask(asking, record, executor, lease, known, rows, redone)
+                Journal(self._store, asking.identity).compact()
+
+    def _ask(
+        self,
+        asking: Asking,
+        record: BenchmarkRecord,
+        executor: Executor,
+        lease: Lease,
+        known: Seen,
+        rows: Ints,
+        redone: Bools,
+    ) -> None:
+        unit, backend, total = asking.unit, asking.answerer.backend, Spending()
+        lanes = min(executor.workers, backend.concurrency) if backend.is_metered else executor.workers
+        size = min(_SHARD_SAMPLES, math.ceil(len(rows) / (_SHARDS_PER_LANE * lanes if lanes > 1 else 1)))
+        stopped: list[Exception] = []
+
+        def jobs() -> Iterator[PredictJob]:
+            for shard in in_slices(rows, size):
+                if not stopped and lease.is_lost():
+                    stopped.append(GroundscoreError("another run took over while this one was stalled."))
+                if stopped or total.ran_out:
+                    return
+                allowance = Spending()
+                since = self.outcome.started
+                yield PredictJob(self._project, unit, record, shard, redone[shard], since, known, lanes, allowance)
+
+        label = f"predict {unit.label}"
+        with self.watcher.step(label, len(rows)) as advance, progress.listening(label, advance):
+            for job, result in executor.map(predict_shard, jobs(), lanes):
+                if isinstance(result, Exception):
+                    stopped.append(result)
+                    continue
+                stopped += [result.stopped_by] if result.stopped_by else []
+                advance(0 if result.reported else len(job.rows))
+                self._count(result.spending, total)
+                self.outcome.predicted += result.spending.samples
+        self._report(unit.label, total)
+        if stopped:
+            self.outcome.fail(unit.label, stopped[0])
+            # A model that never answered would only add a row of blanks to the tables.
+            if not total.samples and not self._store.head().unit(unit.benchmark, unit.model):
+                self._failed_units.append(unit)
+
+    def _count(self, spent: Spending, total: Spending) -> None:
+        self.outcome.calls += spent.calls
+        self.outcome.cost += spent.cost
+        total.samples += spent.samples
+        total.errors += spent.errors
+        total.unavailable += spent.unavailable
+        total.ran_out |= spent.ran_out
+
+    def _report(self, label: str, spent: Spending) -> None:
+        if spent.errors:
+            self.outcome.fail(label, GroundscoreError(f"{plural(len(spent.errors), 'call')} failed: {spent.errors[0]}"))
+        if spent.unavailable:
+            stays = f"{plural(len(spent.unavailable), 'sample')} left pending"
+            self.outcome.fail(label, InputError(f"{stays}: {spent.unavailable[0]}"))
+
+    def _waiting(self, unit: Unit) -> None:
+        self.watcher.note(f"waiting for another run that is working on {unit.label}")
+
+    def score(self, executor: Executor) -> None:
+        held: dict[str, ExitStack] = {}
+        waiting = self.stale_units()
+
+        def jobs(wait: bool) -> Iterator[ScoreJob]:
+            """A unit that another run holds is put off, and waited for only while this run holds none."""
+            for unit in list(waiting):
+                with ExitStack() as stack:
+                    name = ("score", unit.benchmark, unit.model)
+                    if wait:
+                        stack.enter_context(holding(self._store, *name, on_wait=partial(self._waiting, unit)))
+                    elif (lease := Lease(self._store, *name)).try_acquire():
+                        stack.callback(lease.release)
+                    else:
+                        continue
+                    waiting.remove(unit)
+                    head = self._store.head()
+                    if unit.benchmark not in head.benchmarks or not self.survey.why_unit(unit, head):
+                        continue
+                    record = head.benchmarks[unit.benchmark]
+                    job = ScoreJob(self._project, unit, record, head.unit(unit.benchmark, unit.model), self._scope)
+                    advance = stack.enter_context(self.watcher.step(job.label, record.size))
+                    stack.enter_context(progress.listening(job.label, advance))
+                    held[job.label] = stack.pop_all()
+                yield job
+
+        try:
+            for wait in (False, True):
+                for job, result in executor.map(score_unit, jobs(wait), 1 if wait else executor.workers):
+                    with held.pop(job.label):
+                        if isinstance(result, Exception):
+                            self.outcome.fail(job.unit.label, result)
+                            continue
+                        self._store.commit(partial(_put_unit, job.unit, result.record))
+                    self.outcome.saved = True
+                    self.outcome.scored += result.scored
+                    self.outcome.warnings += result.warnings
+        finally:
+            for stack in held.values():
+                stack.close()
+
+
+def release_caches() -> None:
+    stored.release()
+    predict_stage.release()
+    resident.unload()
+
+
+def _put_benchmark(name: str, record: BenchmarkRecord, manifest: Manifest) -> None:
+    manifest.benchmarks[name] = record
+
+
+def _put_unit(unit: Unit, record: UnitRecord, manifest: Manifest) -> None:
+    if unit.benchmark in manifest.benchmarks:
+        manifest.units.setdefault(unit.benchmark, {})[unit.model] = record

@@ -1,0 +1,104 @@
+"""`score`: the ingest, parse, score and aggregate stages on files, with no project, store or keys."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from groundscore.pipeline.answers import Misses, with_missing
+from groundscore.schemas import tables
+from groundscore.schemas.arrays import Ints
+from groundscore.schemas.errors import InputError
+from groundscore.schemas.options import ReadingOptions, TruthOptions
+from groundscore.schemas.parallel import in_order
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.families import always_computed
+from groundscore.scoring.results import Result, chosen_metrics, settle
+from groundscore.scoring.statistics import score_batch
+from groundscore.sources import readers
+from groundscore.sources.ingest import ingest
+from groundscore.sources.prediction_files import Parsed, read_predictions
+from groundscore.store import paths, patterns
+from groundscore.store.inputs import Files
+from groundscore.store.media import Media
+
+
+def _short_name(location: str) -> str:
+    name = paths.name(location) if os.path.isdir(location) else paths.stem(location)
+    if patterns.is_glob(name) and not os.path.exists(location):
+        name = re.split(r"[*?\[]", name)[0].rstrip("-_. ")
+    return name or _short_name(paths.parent(location))
+
+
+def name_models(predictions: readers.Data) -> dict[str, readers.Data]:
+    """Each model is named after its file or folder, and after the folders above where names would repeat."""
+    if isinstance(predictions, Mapping):
+        return {str(name): paths.resolve(d) if readers.is_location(d) else d for name, d in predictions.items()}
+    is_several = isinstance(predictions, list | tuple) and predictions and not isinstance(predictions[0], Mapping)
+    given = list(predictions) if is_several else [predictions]
+    locations = list(dict.fromkeys(paths.resolve(data) for data in given if readers.is_location(data)))
+    names = {location: _short_name(location) for location in locations}
+    while repeated := {name for name, count in Counter(names.values()).items() if count > 1}:
+        for location, name in list(names.items()):
+            if name in repeated:
+                twins = [
+                    other for other in locations if other != location and _short_name(other) == _short_name(location)
+                ]
+                beside = any(paths.parent(other) == paths.parent(location) for other in twins)
+                parts = location.split("/")[-name.count("/") - (1 if beside and "." not in name else 2) :]
+                names[location] = "/".join([*parts[:-1], parts[-1] if beside else _short_name(location)])
+    frames = [data for data in given if not readers.is_location(data)]
+    numbered = {"predictions" if len(given) == 1 else f"model{at + 1}": data for at, data in enumerate(frames)}
+    return {name: location for location, name in names.items()} | numbered
+
+
+def read_truth(
+    truth: readers.Data, options: TruthOptions, media: Media, warnings: list[str], *, clusters: bool
+) -> Benchmark:
+    """`clusters` says that it matters which samples share an image, which embedded ones show only by their bytes."""
+    benchmark = ingest("truth", truth, options, media, warnings, on_embedded=(lambda *_: None) if clusters else None)
+    name = benchmark.facts.format
+    if name == "samples":
+        name = _short_name(paths.resolve(truth)) if readers.is_location(truth) else "truth"
+    return Benchmark(name, benchmark.facts, benchmark.samples, benchmark.tags)
+
+
+def new_media() -> Media:
+    return Media(Files())
+
+
+def score_models(
+    benchmark: Benchmark,
+    models: Mapping[str, readers.Data],
+    options: ReadingOptions,
+    media: Media,
+    warnings: list[str],
+) -> Iterator[Result]:
+    """One model at a time, so that memory does not grow with their number."""
+    if not models:
+        raise InputError("there are no predictions to score. Name at least one file.")
+    metrics = chosen_metrics(benchmark)
+    families = {metric.needs for metric in metrics} | always_computed()
+
+    def score(parsed: Parsed) -> tuple[Parsed, pa.RecordBatch]:
+        return parsed, score_batch(benchmark, parsed.rows, parsed.predictions, families, media)
+
+    for model, data in models.items():
+        misses, rows, batches = Misses(), [], []
+        stream = with_missing(benchmark, read_predictions(benchmark, data, options, media, warnings))
+        for parsed, scores in in_order(score, stream):
+            misses.add(parsed)
+            rows.append(parsed.rows)
+            batches.append(scores)
+        result = settle(benchmark, model, in_sample_order(batches, rows), misses.marks, misses.about)
+        warnings += misses.warnings(model)
+        yield result
+
+
+def in_sample_order(batches: Sequence[pa.RecordBatch], rows: Sequence[Ints]) -> pl.DataFrame:
+    scores = pa.Table.from_batches(batches, tables.SCORES).drop_columns(["prediction_key", "truth_key", "input_key"])
+    return pl.DataFrame(scores)[np.argsort(np.concatenate(rows))]

@@ -1,0 +1,73 @@
+"""`export`: a benchmark's requests without their truth, for models that run elsewhere."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from groundscore.geometry import rle
+from groundscore.models.requests import Photo, requests
+from groundscore.pipeline.executors import Executor
+from groundscore.pipeline.progress import Progress
+from groundscore.pipeline.project import Project
+from groundscore.pipeline.runs import run_stages
+from groundscore.pipeline.stored import load_benchmark
+from groundscore.pipeline.survey import Scope, take_survey
+from groundscore.schemas import arrays
+from groundscore.schemas.arrays import Ints
+from groundscore.schemas.errors import InputError
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.store import paths
+from groundscore.store.inputs import Files
+from groundscore.store.media import STORED, Media
+
+_SUFFIXES = {b"\x89P": ".png", b"\xff\xd8": ".jpg", b"RI": ".webp", b"GI": ".gif", b"BM": ".bmp"}
+
+
+def current_benchmark(project: Project, name: str) -> tuple[Benchmark, Media]:
+    """The benchmark as its files are now. It is ingested first if the store's copy is stale."""
+    survey = take_survey(project, Scope(benchmarks=[name]))
+    if name in survey.stale_benchmarks:
+        outcome = run_stages(survey, Progress(), lambda coordinator: coordinator.ingest(Executor()))
+        if failures := outcome.failures[len(survey.failures) :]:
+            raise failures[0]
+    store = survey.store
+    return load_benchmark(store, name, store.head().benchmarks[name]), Media(Files(project.root), store)
+
+
+def shard_rows(benchmark: Benchmark, shard: str | None) -> Ints:
+    """Shard i of n, counted from 1. The samples of one image stay together."""
+    if shard is None:
+        return np.arange(len(benchmark))
+    parts = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard.strip())
+    if parts is None or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise InputError(f'--shard "{shard}" should be i/n with i from 1 to n, as in 1/4.')
+    clusters = arrays.ints(benchmark.column("cluster").dictionary_encode().indices)
+    return np.flatnonzero(clusters % int(parts[2]) == int(parts[1]) - 1)
+
+
+def export_requests(benchmark: Benchmark, rows: Ints, media: Media, image_folder: str) -> Iterator[dict[str, Any]]:
+    """Images are named by absolute path. Embedded ones are written to `image_folder` first."""
+    written: dict[str, str] = {}
+
+    def place(photo: Photo) -> str:
+        if not photo.ref.startswith(STORED):
+            return media.files.absolute(photo.ref)
+        if photo.ref not in written:
+            data = media.read(photo.ref)
+            written[photo.ref] = paths.resolve(photo.ref[len(STORED) :] + _SUFFIXES.get(data[:2], ""), image_folder)
+            os.makedirs(image_folder, exist_ok=True)
+            with open(written[photo.ref], "wb") as file:
+                file.write(data)
+        return written[photo.ref]
+
+    plain = ("id", "task", "prompt", "choices", "label", "width", "height", "input_points", "input_boxes")
+    for request in requests(benchmark, rows, media):
+        row = {name: getattr(request, name) for name in plain} | {
+            "image": request._photo and place(request._photo),
+            "images": [place(photo) for photo in request._further],
+            "exemplars": [{"image": place(e._photo), "mask": rle.to_coco(e._mask)} for e in request.exemplars],
+        }
+        yield {name: value for name, value in row.items() if value not in (None, [])}

@@ -1,0 +1,157 @@
+"""One benchmark from its raw files into the store."""
+
+from dataclasses import asdict, dataclass, field
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from groundscore.pipeline import keys, stored
+from groundscore.pipeline.project import Project
+from groundscore.schemas import arrays
+from groundscore.schemas.hashing import digest, digest_bytes
+from groundscore.schemas.parallel import in_order
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.families import STATISTICS_VERSION, always_computed
+from groundscore.scoring.results import chosen_metrics
+from groundscore.sources.ingest import ingest
+from groundscore.store.commits import DamagedFile, Store
+from groundscore.store.inputs import Files
+from groundscore.store.keys import row_keys, set_digest
+from groundscore.store.manifest import BenchmarkRecord
+from groundscore.store.media import Media, stored_path
+
+_BYTES_PER_FILE = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class IngestJob:
+    project: Project
+    name: str
+    previous: BenchmarkRecord | None
+
+    @property
+    def label(self) -> str:
+        return f"ingest {self.name}"
+
+
+@dataclass
+class Ingested:
+    changed: int
+    record: BenchmarkRecord
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Reading:
+    """A benchmark that was read and validated, before anything is written."""
+
+    benchmark: Benchmark
+    media: Media
+    embedded: set[str]
+    warnings: list[str]
+
+
+def read_benchmark(project: Project, name: str) -> Reading:
+    settings, embedded, warnings = project.benchmarks[name], set[str](), list[str]()
+    media = Media(Files(project.root))
+    benchmark = ingest(
+        name,
+        settings.path,
+        settings.options(),
+        media,
+        warnings,
+        on_embedded=lambda ref, _: embedded.add(ref),
+        for_models=True,
+    )
+    return Reading(benchmark, media, embedded, warnings)
+
+
+def stored_families(benchmark: Benchmark) -> list[str]:
+    return sorted({metric.needs for metric in chosen_metrics(benchmark)} | always_computed())
+
+
+def rules_digest(benchmark: Benchmark) -> str:
+    rules = {name: value for name, value in asdict(benchmark.protocol).items() if name not in ("headline", "subgroups")}
+    return digest(rules, benchmark.facts.format, stored_families(benchmark), STATISTICS_VERSION)
+
+
+def content_digest(benchmark: Benchmark) -> str:
+    both = pa.record_batch({name: benchmark.column(name) for name in ("truth_key", "input_key")})
+    return set_digest(row_keys(both, both.schema.names))
+
+
+def _described(benchmark: Benchmark) -> pl.DataFrame:
+    """All of a sample that its keys leave out, as text."""
+    own = pl.DataFrame(
+        {f"\0{name}": benchmark.column(name) for name in ("cluster", "image", "target_count", "density")}
+    )
+    return benchmark.tags.hstack(own).cast(pl.String)
+
+
+def _tag_digest(benchmark: Benchmark) -> str:
+    return digest_bytes(_described(benchmark).write_csv().encode())
+
+
+def count_changed(store: Store, benchmark: Benchmark, previous: BenchmarkRecord | None) -> int:
+    """Samples that are new, or differ in their truth, inputs or tags."""
+    try:
+        old = stored.load_benchmark(store, benchmark.name, previous, masks=False) if previous else None
+    except DamagedFile:
+        old = None
+    if old is None:
+        return len(benchmark)
+    sides = [
+        _described(side).hstack(pl.DataFrame({f"\0{name}": side.column(name) for name in ("truth_key", "input_key")}))
+        for side in (benchmark, old)
+    ]
+    both = pl.concat(sides, how="diagonal")
+    return len(both[: len(benchmark)].join(both[len(benchmark) :], on=both.columns, how="anti", nulls_equal=True))
+
+
+def _store_embedded(project: Project, store: Store, reading: Reading) -> None:
+    """A second pass, so that a benchmark with a bad last row leaves nothing behind."""
+    wanted = reading.embedded - {f"stored:{name}" for name in store.blobs.names("media")} if reading.embedded else set()
+
+    def keep(ref: str, data: bytes) -> None:
+        try:
+            wanted.remove(ref)
+        except KeyError:
+            return
+        store.blobs.put(stored_path(ref), data)
+
+    if wanted:
+        store.create()
+        settings = project.benchmarks[reading.benchmark.name]
+        ingest(reading.benchmark.name, settings.path, settings.options(), reading.media, [], on_embedded=keep)
+
+
+def ingest_benchmark(job: IngestJob) -> Ingested:
+    store, reading = Store(job.project.store_url), read_benchmark(job.project, job.name)
+    benchmark, previous = reading.benchmark, job.previous
+    changed = count_changed(store, benchmark, previous)
+    _store_embedded(job.project, store, reading)
+    content, tag_content = content_digest(benchmark), _tag_digest(benchmark)
+    if previous and not changed and (previous.content, previous.tag_content) == (content, tag_content):
+        samples, tags = previous.samples, previous.tags
+    else:
+        files = -(-benchmark.samples.nbytes // _BYTES_PER_FILE)
+        cuts = arrays.offsets(np.full(files, -(-len(benchmark) // files)))
+        slices = (benchmark.samples[start:stop] for start, stop in pairwise(cuts))
+        samples = list(in_order(lambda rows: store.write_table("samples", rows), slices))
+        tags = store.write_table("tags", benchmark.tags.to_arrow())
+    record = BenchmarkRecord(
+        facts=benchmark.facts,
+        settings=keys.benchmark_settings(job.project, job.name),
+        content=content,
+        tag_content=tag_content,
+        rules=rules_digest(benchmark),
+        families=stored_families(benchmark),
+        size=len(benchmark),
+        samples=samples,
+        tags=tags,
+        seen=store.write_seen(reading.media.files.seen),
+    )
+    stored.remember(store, record, benchmark)
+    return Ingested(changed, record, reading.warnings)

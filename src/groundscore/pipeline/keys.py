@@ -1,0 +1,27 @@
+"""Digests of settings. They cover what changes a result, and leave out names, URLs and the project's folder."""
+
+from groundscore.pipeline.project import Project, Unit
+from groundscore.schemas.hashing import digest
+from groundscore.schemas.settings import OPERATIONAL_KEYS
+from groundscore.scoring.families import STATISTICS_VERSION
+from groundscore.store.inputs import Files
+
+# Raise one when the same input would be read differently. Files are then read again, and no model is called.
+INGEST_VERSION = 1
+PARSER_VERSION = 1
+
+
+def _portable(project: Project, location: str | None) -> str | None:
+    files = Files(project.root)
+    return location and files.portable(files.absolute(location))
+
+
+def benchmark_settings(project: Project, name: str) -> str:
+    settings = project.benchmarks[name]
+    places = {"path": _portable(project, settings.path), "images": _portable(project, settings.images)}
+    return digest(settings.model_dump(exclude_defaults=True) | places, INGEST_VERSION, STATISTICS_VERSION)
+
+
+def unit_settings(project: Project, unit: Unit) -> str:
+    settings = unit.settings.model_dump(exclude_defaults=True, exclude=OPERATIONAL_KEYS)
+    return digest(settings | {"path": _portable(project, unit.settings.path)}, unit.from_inbox, PARSER_VERSION)

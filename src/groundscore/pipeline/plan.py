@@ -1,0 +1,81 @@
+"""`plan`: what `run` would do and why. It goes through the same code, and writes and calls nothing."""
+
+from dataclasses import dataclass
+
+from groundscore.pipeline import ingest_stage, stored
+from groundscore.pipeline.outcome import RunOutcome
+from groundscore.pipeline.predict_stage import Asking
+from groundscore.pipeline.project import Unit
+from groundscore.pipeline.score_stage import Changes
+from groundscore.pipeline.survey import Survey
+from groundscore.schemas.errors import GroundscoreError
+from groundscore.scoring.benchmark import Benchmark
+
+
+@dataclass
+class Step:
+    benchmark: str
+    model: str | None
+    why: str
+    ingest: int = 0
+    predict: int = 0
+    calls: int = 0
+    score: int = 0
+
+
+class Planner:
+    def __init__(self, survey: Survey) -> None:
+        self._survey, self._store = survey, survey.store
+        self._planned_calls: set[str] = set()
+        self.outcome = RunOutcome(warnings=list(survey.warnings), failures=list(survey.failures))
+        self.steps = [Step(name, None, "it left the project: drop it") for name in survey.dropped_benchmarks]
+        self.steps += [Step(name, model, "it left the project: drop it") for name, model in survey.dropped_units]
+        for name in survey.project.benchmarks:
+            try:
+                self._plan_benchmark(name)
+            except GroundscoreError as error:
+                self.outcome.fail(name, error)
+        self.outcome.ingested = sum(step.ingest for step in self.steps)
+        self.outcome.predicted = sum(step.predict for step in self.steps)
+        self.outcome.scored = sum(step.score for step in self.steps)
+        self.outcome.calls = sum(step.calls for step in self.steps)
+
+    def _plan_benchmark(self, name: str) -> None:
+        survey = self._survey
+        record, units = survey.head.benchmarks.get(name), [unit for unit in survey.units if unit.benchmark == name]
+        reasons = {unit.model: survey.stale_units.get((name, unit.model)) for unit in units}
+        if name in survey.stale_benchmarks:
+            reading = ingest_stage.read_benchmark(survey.project, name)
+            benchmark, rules = reading.benchmark, ingest_stage.rules_digest(reading.benchmark)
+            self.outcome.warnings += reading.warnings
+            changed = ingest_stage.count_changed(self._store, benchmark, record)
+            self.steps.append(Step(name, None, survey.stale_benchmarks[name], ingest=changed))
+            if record is None or (record.content, record.rules) != (ingest_stage.content_digest(benchmark), rules):
+                reasons = {model: why or "the benchmark changed" for model, why in reasons.items()}
+        elif record is not None and any(reasons.values()):
+            benchmark, rules = stored.load_benchmark(self._store, name, record), record.rules
+        else:
+            return
+        for unit in units:
+            try:
+                if why := reasons[unit.model]:
+                    self.steps.append(self._plan_unit(unit, benchmark, rules, why))
+            except GroundscoreError as error:
+                self.outcome.fail(unit.label, error)
+
+    def _plan_unit(self, unit: Unit, benchmark: Benchmark, rules: str, why: str) -> Step:
+        survey, step = self._survey, Step(unit.benchmark, unit.model, why)
+        previous = survey.head.unit(unit.benchmark, unit.model)
+        kept = stored.StoredUnit(self._store, benchmark, rules, previous)
+        changes = Changes(survey.project, self._store, unit, benchmark, kept, survey.scope)
+        for _ in changes:
+            pass
+        if unit.calls_a_model:
+            asking = Asking(survey.project, self._store, unit, benchmark)
+            redone = asking.redone(survey.scope, rules, previous)
+            needs = asking.needs(survey.scope, self.outcome.started, redone, self._planned_calls)
+            step.predict, step.calls = len(needs.rows), needs.calls
+            changes.scored[needs.unanswered] = True
+        step.score = int(changes.scored.sum())
+        self.outcome.warnings += changes.warnings
+        return step

@@ -1,0 +1,229 @@
+"""A project file, read and resolved into benchmarks and (benchmark, model) units."""
+
+import os
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from groundscore.models.registry import PREDICTORS
+from groundscore.schemas.errors import InputError, unknown
+from groundscore.schemas.names import SQL_TABLES, view_name
+from groundscore.schemas.settings import (
+    KEYS_OF_KIND,
+    REQUIRED_OF_KIND,
+    BenchmarkSettings,
+    Defaults,
+    ModelSettings,
+    ProjectSettings,
+    keys_of,
+)
+from groundscore.store import paths, patterns
+from groundscore.store.inputs import Files, open_file
+
+FILE_NAME = "groundscore.toml"
+_MERGED_BY_KEY = ("tags", "args", "map", "set", "extra_body", "prompts", "processor")
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One model on one benchmark, with its three levels of settings merged."""
+
+    benchmark: str
+    model: str
+    settings: ModelSettings
+    from_inbox: bool = False
+
+    @property
+    def kind(self) -> str:
+        return self.settings.kind or "files"
+
+    @property
+    def calls_a_model(self) -> bool:
+        return self.kind not in ("files", "published")
+
+    @property
+    def label(self) -> str:
+        return f"{self.model} on {self.benchmark}"
+
+
+def selected(name: str, globs: Sequence[str]) -> bool:
+    return not globs or any(name == glob or fnmatchcase(name, glob) for glob in globs)
+
+
+class Project:
+    def __init__(self, file: str | os.PathLike[str] = FILE_NAME) -> None:
+        self.file = paths.resolve(file)
+        if os.path.isdir(self.file):
+            self.file = f"{self.file}/{FILE_NAME}"
+        self.root = paths.parent(self.file)
+        self.shown = paths.shown(self.file)
+        self.settings = _read(self.file)
+        self.store_url = paths.resolve(self.settings.store, self.root)
+        self._entry_of: dict[str, str] = {}
+        self.benchmarks = self._expand_splits()
+        self._models = {name: self._lineage(name) for name in self.settings.models}
+        self._check_models()
+
+    def _expand_splits(self) -> dict[str, BenchmarkSettings]:
+        expanded: dict[str, BenchmarkSettings] = {}
+        views = dict.fromkeys(SQL_TABLES, "one of groundscore's tables")
+        for entry, settings in self.settings.benchmarks.items():
+            splits = settings.split if isinstance(settings.split, list) else None
+            for name, split in [(f"{entry}_{s}", s) for s in splits] if splits else [(entry, settings.split or None)]:
+                view = view_name(name).lower()
+                if view in views or not view:
+                    raise InputError(
+                        f'{self.shown}: the benchmark "{name}" would get the SQL name "{view}", which is that of '
+                        f"{views.get(view, 'nothing')}. Rename it."
+                    )
+                views[view] = f'the benchmark "{name}"'
+                expanded[name] = settings.model_copy(update={"split": split})
+                self._entry_of[name] = entry
+        return expanded
+
+    def _lineage(self, name: str) -> list[ModelSettings]:
+        """A model's entry after those that it inherits from."""
+        names = [name]
+        while (parent := self.settings.models[names[0]].parent) is not None:
+            if parent not in self.settings.models:
+                raise unknown("model", parent, self.settings.models, where=f"{self.shown}: models.{names[0]}.from")
+            if parent in names:
+                raise InputError(
+                    f"{self.shown}: the models {', '.join(names)} inherit from each other. Break the circle."
+                )
+            names.insert(0, parent)
+        return [self.settings.models[name] for name in names]
+
+    def _check_models(self) -> None:
+        inbox = self.settings.inbox
+        if inbox is not None and "model" not in patterns.captures(inbox):
+            raise InputError(
+                f"{self.shown}: the inbox needs {{model}}, as in predictions/{{model}}/{{benchmark}}.jsonl."
+            )
+        entries: dict[str, Defaults] = {f"models.{name}": entry for name, entry in self.settings.models.items()}
+        for where, entry in (entries | {"defaults": self.settings.defaults}).items():
+            for glob in (*entry.benchmarks, *entry.on):
+                if not any(self._names_benchmark(glob, name) for name in self.benchmarks):
+                    raise unknown("benchmark", glob, self.benchmarks, where=f"{self.shown}: {where}")
+        for name, lineage in self._models.items():
+            where, entry, kind = f"{self.shown}: models.{name}", lineage[-1], _kind(lineage)
+            if kind is None and (inbox is None or not entry.model_fields_set <= keys_of("files") - {"path"}):
+                raise InputError(f"{where} needs a `kind`: {', '.join(KEYS_OF_KIND)}.")
+            if kind is not None and kind not in KEYS_OF_KIND and kind not in PREDICTORS:
+                raise unknown("kind", kind, [*KEYS_OF_KIND, *PREDICTORS.names()], where=where)
+            for layer in (entry, *entry.on.values()):
+                if stray := sorted(layer.model_fields_set - keys_of(kind or "files")):
+                    raise InputError(f"{where}: `{stray[0]}` does not apply to a model of kind {kind}. Remove it.")
+
+    def _names_benchmark(self, glob: str, benchmark: str) -> bool:
+        return glob == self._entry_of[benchmark] or selected(benchmark, [glob])
+
+    def _merged(self, lineage: list[ModelSettings], benchmark: str, **fixed: Any) -> ModelSettings | None:
+        """The settings for one benchmark; None if the model does not run on it."""
+        kind, merged = _kind(lineage) or "files", dict[str, Any]()
+        for entry in (self.settings.defaults, *lineage):
+            overrides = [keys for glob, keys in entry.on.items() if self._names_benchmark(glob, benchmark)]
+            for layer in (entry, *overrides):
+                for key in layer.model_fields_set & keys_of(kind):
+                    value = getattr(layer, key)
+                    merged[key] = {**merged.get(key, {}), **value} if key in _MERGED_BY_KEY else value
+        if merged.get("benchmarks") and not any(self._names_benchmark(g, benchmark) for g in merged["benchmarks"]):
+            return None
+        tags = fixed.pop("tags", {}) | merged.get("tags", {})
+        return ModelSettings().model_copy(update=merged | {"kind": kind, "tags": tags} | fixed)
+
+    def units(self) -> list[Unit]:
+        """The project's entries, then the inbox's models as they are now."""
+        units = []
+        for name, lineage in self._models.items():
+            for benchmark in self.benchmarks if _kind(lineage) else ():
+                if (settings := self._merged(lineage, benchmark)) is not None:
+                    required = REQUIRED_OF_KIND.get(settings.kind or "")
+                    if required and getattr(settings, required) is None:
+                        raise InputError(
+                            f"{self.shown}: models.{name} is of kind {settings.kind} and needs `{required}`."
+                        )
+                    path = settings.path and settings.path.replace("{benchmark}", benchmark).replace("{model}", name)
+                    units.append(Unit(benchmark, name, settings.model_copy(update={"path": path})))
+        return units + list(self._inbox_units())
+
+    def inbox_unit(self, benchmark: str, model: str, captured: dict[str, str]) -> Unit | None:
+        assert self.settings.inbox is not None
+        path = self.settings.inbox.format_map(captured | {"benchmark": benchmark})
+        lineage = self._models.get(model) or self._models.get(captured["model"]) or []
+        if _kind(lineage) is not None:
+            raise InputError(
+                f'{self.shown}: "{captured["model"]}" names both an entry with a `kind` and a model in the inbox '
+                f"({path}). Rename one."
+            )
+        tags = {name: value for name, value in captured.items() if name not in ("model", "benchmark")}
+        settings = self._merged(lineage, benchmark, path=path, tags=tags)
+        return None if settings is None else Unit(benchmark, model, settings, from_inbox=True)
+
+    def _inbox_units(self) -> Iterator[Unit]:
+        if self.settings.inbox is None:
+            return
+        files, pattern = Files(), paths.resolve(self.settings.inbox, self.root)
+        further = [name for name in patterns.captures(self.settings.inbox) if name not in ("model", "benchmark")]
+        for benchmark in self.benchmarks:
+            matches = patterns.find(files, pattern, {"benchmark": benchmark})
+            models = {"/".join(found[name] for name in ("model", *further)): found for _, found in matches}
+            yield from filter(None, (self.inbox_unit(benchmark, model, found) for model, found in models.items()))
+
+    def stray_inbox_files(self) -> list[str]:
+        """Files that fit the inbox's pattern but name no benchmark."""
+        if self.settings.inbox is None:
+            return []
+        files, pattern = Files(), paths.resolve(self.settings.inbox, self.root)
+        known = {path for name in self.benchmarks for path, _ in patterns.find(files, pattern, {"benchmark": name})}
+        return [paths.shown(path) for path, _ in patterns.find(files, pattern) if path not in known]
+
+
+def _kind(lineage: list[ModelSettings]) -> str | None:
+    return next((entry.kind for entry in reversed(lineage) if entry.kind), None)
+
+
+def _read(file: str) -> ProjectSettings:
+    shown = paths.shown(file)
+    if not paths.is_url(file) and not os.path.exists(file):
+        raise InputError(f"{shown} does not exist. Start a project with `groundscore init`, or name one with -c FILE.")
+    with open_file(file) as opened:
+        data = opened.read()
+    try:
+        source = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        source = data.decode("cp1252", errors="replace")
+    try:
+        return ProjectSettings.model_validate(tomllib.loads(source))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = " Write Windows paths with / or in single quotes." if "\\" in source else ""
+        raise InputError(f"{shown} is not valid TOML: {error}.{hint}") from error
+    except ValidationError as error:
+        raise _explained(error, shown) from None
+
+
+def _explained(error: ValidationError, shown: str) -> InputError:
+    # A misspelt key also leaves a required one missing, and it is the better clue.
+    first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    *section, key = map(str, first["loc"])
+    where = f"{shown}: [{'.'.join(section)}]" if section else shown
+    if first["type"] == "extra_forbidden":
+        return unknown("key", key, _keys_at(section), where=where)
+    if first["type"] == "missing":
+        return InputError(f"{where} needs `{key}`.")
+    # The value is left out, since it could be a key pasted into the wrong place.
+    return InputError(f"{shown}: {'.'.join([*section, key])}: {first['msg'].removeprefix('Value error, ')}.")
+
+
+def _keys_at(section: list[str]) -> list[str]:
+    kind: Any = ProjectSettings
+    for name in section:
+        is_section = isinstance(kind, type) and issubclass(kind, BaseModel)
+        kind = kind.model_fields[name].annotation if is_section else get_args(kind)[1]
+        if type(None) in get_args(kind):
+            kind = get_args(kind)[0]
+    return [field.alias or name for name, field in kind.model_fields.items()]

@@ -1,0 +1,196 @@
+"""Scoring one (benchmark, model) unit: only the rows whose prediction, truth or rules changed."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from groundscore.models.calls import Outcome
+from groundscore.pipeline import answers, keys, progress, selection
+from groundscore.pipeline.predict_stage import Asking
+from groundscore.pipeline.project import Project, Unit
+from groundscore.pipeline.stored import StoredUnit, load_benchmark
+from groundscore.pipeline.survey import Scope, has_file
+from groundscore.schemas import arrays, tables
+from groundscore.schemas.arrays import Bools
+from groundscore.schemas.names import INCOMPLETE
+from groundscore.schemas.parallel import in_order
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.statistics import score_batch
+from groundscore.sources.prediction_files import Parsed, read_predictions
+from groundscore.store.commits import Store
+from groundscore.store.inputs import Files
+from groundscore.store.journal import Journal
+from groundscore.store.keys import same
+from groundscore.store.manifest import BenchmarkRecord, Part, UnitRecord
+from groundscore.store.media import Media
+
+_BYTES_PER_PART = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class ScoreJob:
+    project: Project
+    unit: Unit
+    benchmark: BenchmarkRecord
+    previous: UnitRecord | None
+    scope: Scope
+
+    @property
+    def label(self) -> str:
+        return f"score {self.unit.label}"
+
+
+@dataclass
+class Scored:
+    record: UnitRecord
+    scored: int
+    warnings: list[str] = field(default_factory=list)
+
+
+class Changes:
+    """The predictions of a unit that differ from what is stored."""
+
+    def __init__(
+        self, project: Project, store: Store, unit: Unit, benchmark: Benchmark, stored: StoredUnit, scope: Scope
+    ) -> None:
+        self._project, self._store, self._unit, self._benchmark, self._stored = project, store, unit, benchmark, stored
+        self.media = Media(Files(project.root), store)
+        self.asked = selection.of_its_tasks(benchmark, unit.settings)
+        self.wanted = selection.within_limit(benchmark, scope.limit)
+        self.warnings: list[str] = []
+        self.misses = answers.Misses()
+        self.changed = np.zeros(len(benchmark), bool)
+        self.scored = np.zeros(len(benchmark), bool)
+        self.retryable = 0
+        self.journal: str | None = None
+        self.journal_rows = 0
+
+    def _predictions(self) -> Iterator[Parsed]:
+        unit, benchmark, options = self._unit, self._benchmark, self._unit.settings.reading()
+        if unit.kind != "files":
+            return self._replayed()
+        if has_file(self.media.files, unit):
+            path = self.media.files.absolute(unit.settings.path or "")
+            return read_predictions(benchmark, path, options, self.media, self.warnings)
+        return self._kept()
+
+    def _replayed(self) -> Iterator[Parsed]:
+        asking = Asking(self._project, self._store, self._unit, self._benchmark, self.media)
+        # Counted first: a reply that arrives later then makes this unit stale.
+        self.journal, self.journal_rows = asking.identity, Journal(self._store, asking.identity).rows()
+        rows = np.flatnonzero(self.asked)
+
+        def outcomes() -> Iterator[Outcome[dict[str, Any]]]:
+            for outcome in asking.outcomes(rows):
+                self.retryable += bool(outcome.failed and outcome.failed.retries_left)
+                yield outcome
+
+        options = self._unit.settings.reading()
+        return answers.from_outcomes(
+            self._benchmark, rows, outcomes(), asking.identity, options, self.media, self.warnings, self._unit.model
+        )
+
+    def _kept(self) -> Iterator[Parsed]:
+        """The stored predictions of a file that is gone. One made for another image size no longer counts."""
+        benchmark = self._benchmark
+        for rows, predictions in self._stored.full_predictions():
+            height, width = arrays.ints(predictions["height"]), arrays.ints(predictions["width"])
+            fits = (height == benchmark.heights[rows]) & (width == benchmark.widths[rows])
+            parsed = Parsed(rows, predictions, self._stored.prediction_keys.take(rows))
+            yield parsed.take(np.flatnonzero(fits | (height == 0) | (benchmark.heights[rows] == 0)))
+
+    def _is_stale(self, parsed: Parsed) -> Bools:
+        return ~(self._stored.current[parsed.rows] & same(self._stored.prediction_keys.take(parsed.rows), parsed.keys))
+
+    def _in_scope(self, parsed: Parsed) -> Iterator[Parsed]:
+        """Other tasks are skipped. Outside `--limit` a stored score stands, and a new one waits."""
+        skipped = ~self.asked[parsed.rows]
+        waiting = ~skipped & ~self.wanted[parsed.rows] & self._is_stale(parsed)
+        yield parsed.take(np.flatnonzero(~skipped & ~waiting))
+        yield from answers.unanswered(self._benchmark, parsed.rows[skipped], "skipped")
+        yield from answers.unanswered(self._benchmark, parsed.rows[waiting], "pending")
+
+    def __iter__(self) -> Iterator[Parsed]:
+        everything = answers.with_missing(self._benchmark, self._predictions())
+        for parsed in chain.from_iterable(map(self._in_scope, everything)):
+            self.misses.add(parsed)
+            progress.advance(f"score {self._unit.label}", len(parsed.rows))
+            if len(stale := np.flatnonzero(self._is_stale(parsed))):
+                parsed = parsed.take(stale)
+                self.changed[parsed.rows] = True
+                self.scored[parsed.rows] = ~arrays.among(parsed.predictions["status"], ["pending", "skipped"])
+                yield parsed
+
+    def unfinished(self) -> str | None:
+        counts = {status: self.misses.statuses[status] for status in INCOMPLETE} | {"to try again": self.retryable}
+        return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or None
+
+
+def _in_parts(batches: Iterable[tuple[pa.RecordBatch, pa.RecordBatch]]) -> Iterator[tuple[pa.Table, pa.Table]]:
+    held: list[tuple[pa.RecordBatch, pa.RecordBatch]] = []
+    size = 0
+    for batch in chain(batches, [None]):
+        if batch is not None:
+            held.append(batch)
+            size += batch[0].nbytes
+        if held and (batch is None or size >= _BYTES_PER_PART):
+            predictions, scores = zip(*held, strict=True)
+            yield pa.Table.from_batches(predictions), pa.Table.from_batches(scores)
+            held, size = [], 0
+
+
+def write_parts(store: Store, batches: Iterable[tuple[pa.RecordBatch, pa.RecordBatch]]) -> list[Part]:
+    """Write (predictions, scores) batches."""
+
+    def write(both: tuple[pa.Table, pa.Table]) -> Part:
+        predictions, scores = both
+        return Part(
+            predictions=store.write_table("predictions", predictions.drop_columns("masks")),
+            masks=store.write_table("masks", predictions.select(["sample_id", "width", "height", "masks"])),
+            scores=store.write_table("scores", scores),
+            rows=len(scores),
+        )
+
+    return list(in_order(write, _in_parts(batches), workers=2))
+
+
+def score_unit(job: ScoreJob) -> Scored:
+    store, unit = Store(job.project.store_url), job.unit
+    benchmark = load_benchmark(store, unit.benchmark, job.benchmark)
+    stored = StoredUnit(store, benchmark, job.benchmark.rules, job.previous)
+    changes = Changes(job.project, store, unit, benchmark, stored, job.scope)
+
+    def score(parsed: Parsed) -> tuple[pa.RecordBatch, pa.RecordBatch]:
+        scores = score_batch(benchmark, parsed.rows, parsed.predictions, job.benchmark.families, changes.media)
+        # A file's answer stands whatever the prompt now says; a model's was given to one prompt.
+        inputs = pa.nulls(len(scores), tables.KEY) if unit.kind == "files" else benchmark.take("input_key", parsed.rows)
+        truths = benchmark.take("truth_key", parsed.rows)
+        return parsed.predictions, arrays.with_columns(
+            scores, prediction_key=parsed.keys, truth_key=truths, input_key=inputs
+        )
+
+    written = write_parts(store, in_order(score, changes))
+    kept = [part for part, _, rows in stored.live_parts() if not changes.changed[rows].all()]
+    record = UnitRecord(
+        kind=unit.kind,
+        tags={
+            name: str(value).lower() if isinstance(value, bool) else str(value)
+            for name, value in unit.settings.tags.items()
+        },
+        from_inbox=unit.from_inbox,
+        settings=keys.unit_settings(job.project, unit),
+        content=job.benchmark.content,
+        rules=job.benchmark.rules,
+        parts=kept + written,
+        seen=store.write_seen(changes.media.files.seen),
+        unfinished=changes.unfinished(),
+        journal=changes.journal,
+        journal_rows=changes.journal_rows,
+        marks=changes.misses.marks,
+        about=changes.misses.about,
+    )
+    return Scored(record, int(changes.scored.sum()), changes.warnings + changes.misses.warnings(unit.label))

@@ -1,0 +1,24 @@
+"""Which samples a model is asked: those of its tasks, and with `--limit` a seeded sample of clusters."""
+
+import numpy as np
+import polars as pl
+import xxhash
+
+from groundscore.schemas import arrays
+from groundscore.schemas.arrays import Bools
+from groundscore.schemas.settings import ModelSettings
+from groundscore.scoring.benchmark import Benchmark
+
+
+def of_its_tasks(benchmark: Benchmark, settings: ModelSettings) -> Bools:
+    return arrays.among(benchmark.column("task"), settings.tasks) if settings.tasks else np.ones(len(benchmark), bool)
+
+
+def within_limit(benchmark: Benchmark, limit: int | None) -> Bools:
+    """Whole clusters, at least one, with at most `limit` samples. A larger limit includes a smaller one's."""
+    if limit is None or limit >= len(benchmark):
+        return np.ones(len(benchmark), bool)
+    sizes = benchmark.frame.group_by("cluster").len()
+    ranks = pl.Series([xxhash.xxh3_64_intdigest(name.encode()) for name in sizes["cluster"]], dtype=pl.UInt64)
+    drawn = sizes.sort(ranks, "cluster").filter((pl.col("len").cum_sum() <= limit) | (pl.int_range(pl.len()) == 0))
+    return benchmark.frame["cluster"].is_in(drawn["cluster"].implode()).to_numpy()

@@ -1,0 +1,1 @@
+"""Per-sample statistics, answer matching, protocols and metrics."""

@@ -1,0 +1,158 @@
+"""The aggregate stage: from per-sample statistics to a metric's value in each subgroup."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from groundscore.schemas.arrays import Ints
+from groundscore.schemas.names import INCOMPLETE, OK
+from groundscore.scoring.average_precision import average_precision
+from groundscore.scoring.metrics import AveragePrecision, Metric, Sums
+from groundscore.scoring.results import Result
+
+GROUP = "__group"
+
+
+@dataclass(kw_only=True)
+class Figure:
+    """One metric of one model on one subgroup."""
+
+    benchmark: str
+    model: str
+    group: dict[str, str | None]
+    metric: str
+    value: float | None
+    n: int | None
+    n_ok: int | None
+    complete: bool = True
+    low: float | None = None
+    high: float | None = None
+    signature: str
+    n_skipped: int = 0
+
+    @property
+    def subgroup(self) -> str:
+        return subgroup_name(self.group)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "n_skipped"}
+
+
+def subgroup_name(group: dict[str, str | None]) -> str:
+    return ",".join(f"{tag}={value or ''}" for tag, value in group.items())
+
+
+def _as_text(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return str(value).lower().removesuffix(".0")
+
+
+def _distinct(frame: pl.DataFrame, names: Sequence[str]) -> tuple[pl.DataFrame, Ints]:
+    """The distinct values of these columns, sorted, and each row's place among them."""
+    if list(names) == [GROUP]:
+        return pl.DataFrame({GROUP: np.arange(frame[GROUP].to_numpy().max() + 1)}), frame[GROUP].to_numpy()
+    distinct = frame.select(names).unique().sort(names, nulls_last=True)
+    places = distinct.with_columns(__place=np.arange(len(distinct)))
+    return distinct, frame.select(names).join(places, names, nulls_equal=True, maintain_order="left")[
+        "__place"
+    ].to_numpy()
+
+
+def number_groups(frame: pl.DataFrame, by: Sequence[str]) -> tuple[pl.DataFrame, list[dict[str, str | None]]]:
+    """The frame with each row's group number in `GROUP`, and the groups in sorted order."""
+    if not by:
+        return frame.with_columns(pl.lit(0, pl.Int64).alias(GROUP)), [{}]
+    groups, numbers = _distinct(frame, by)
+    named = [dict(zip(by, map(_as_text, row), strict=True)) for row in groups.iter_rows()]
+    return frame.with_columns(pl.Series(GROUP, numbers)), named
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """How a metric that adds up gets from rows to sums per cell, and from those to one value per group."""
+
+    formula: Sums
+    levels: tuple[str, ...]  # Averaged over in turn, the last first.
+    # Classes of each fold that no episode drew. They count 0 in the mean over classes.
+    undrawn: dict[str, int]
+
+    @classmethod
+    def of(cls, result: Result, formula: Sums, by: Sequence[str]) -> "Reduction":
+        benchmark, folds = result.benchmark, result.benchmark.protocol.mean_over
+        levels = tuple(level for level in (folds, formula.within) if level and level in result.frame.columns)
+        undrawn = {}
+        whole_folds = set(by) <= {folds} and len(result.frame) == len(benchmark)
+        if len(levels) == 2 and whole_folds and not result.frame["status"].is_in(INCOMPLETE).any():
+            drawn = benchmark.frame.group_by(pl.col(levels[0]).cast(pl.String)).agg(pl.col(levels[1]).n_unique())
+            classes = benchmark.facts.classes_per_fold
+            undrawn = {fold: classes[fold] - count for fold, count in drawn.iter_rows() if fold in classes}
+        return cls(formula, levels, undrawn)
+
+    @property
+    def term_names(self) -> list[str]:
+        return [f"__term{number}" for number in range(len(self.formula.terms))]
+
+    def sums(self, frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+        """The sum of each term for each value of `keys` and of the levels."""
+        names = list(dict.fromkeys([*keys, *self.levels]))
+        cells, cell = _distinct(frame, names)
+        terms = frame.select(**dict(zip(self.term_names, self.formula.terms, strict=True)))
+        sums = {}
+        # In row order and in 64 bits. polars' own sum varies in its last digits with the timing of its threads.
+        for term in terms:
+            values = term.cast(pl.Float64 if term.dtype.is_float() else pl.Int64).fill_null(0).to_numpy()
+            sums[term.name] = np.zeros(len(cells), values.dtype)
+            np.add.at(sums[term.name], cell, values)
+        return cells.with_columns(**sums)
+
+    def values(self, sums: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+        """One row of `keys` and `value` for each of their values."""
+        values = sums.select(*keys, *self.levels, value=self.formula.combine(*map(pl.col, self.term_names)))
+        for depth in reversed(range(len(self.levels))):
+            mean = pl.col("value").mean()
+            if self.undrawn and depth == 1:
+                absent = pl.col(self.levels[0]).first().cast(pl.String).replace_strict(self.undrawn, default=0)
+                mean = mean * pl.col("value").count() / (pl.col("value").count() + absent)
+            values = values.group_by(*keys, *self.levels[:depth], maintain_order=True).agg(value=mean)
+        return values
+
+
+def _values(result: Result, frame: pl.DataFrame, metric: Metric, by: Sequence[str]) -> dict[int, float | None]:
+    formula = metric.formula(result.benchmark.protocol)
+    if isinstance(formula, AveragePrecision):
+        groups = frame.select(GROUP, formula.detections, "true_labels").partition_by(GROUP, as_dict=True)
+        return {number: average_precision(rows, formula) for (number,), rows in groups.items()}
+    reduction = Reduction.of(result, formula, by)
+    return dict(reduction.values(reduction.sums(frame, [GROUP]), [GROUP]).iter_rows())
+
+
+def aggregate(result: Result, metrics: Sequence[Metric], groupings: Sequence[Sequence[str]]) -> list[Figure]:
+    """A figure for each grouping's groups and each metric, in that order."""
+    figures, signature, status = [], result.signature, pl.col("status")
+    for by in groupings:
+        frame, groups = number_groups(result.frame, by)
+        values = {metric.name: _values(result, frame, metric, by) for metric in metrics}
+        counts = frame.group_by(GROUP).agg(
+            n=pl.len(), ok=(status == OK).sum(), open=status.is_in(INCOMPLETE).any(), skip=(status == "skipped").sum()
+        )
+        for number, size, n_ok, incomplete, n_skipped in counts.sort(GROUP).iter_rows():
+            figures += [
+                Figure(
+                    benchmark=result.benchmark.name,
+                    model=result.model,
+                    group=groups[number],
+                    metric=metric.name,
+                    value=values[metric.name].get(number),
+                    n=size,
+                    n_ok=n_ok,
+                    complete=not incomplete,
+                    signature=signature,
+                    n_skipped=n_skipped,
+                )
+                for metric in metrics
+            ]
+    return figures

@@ -1,0 +1,32 @@
+"""COCO's average precision, from the per-detection matches that each score row keeps."""
+
+import numpy as np
+import polars as pl
+
+from groundscore.schemas.arrays import Ints
+from groundscore.scoring.metrics import AveragePrecision
+
+_RECALLS = np.linspace(0, 1, 101)
+
+
+def _class_ap(matched: Ints, ignored: Ints, objects: int, bit: int) -> float:
+    hits = np.cumsum((matched[(ignored >> bit) & 1 == 0] >> bit) & 1)
+    precision = hits / np.arange(1, len(hits) + 1)
+    best_from_here = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0.0)
+    return float(best_from_here[np.searchsorted(hits / objects, _RECALLS, side="left")].mean())
+
+
+def average_precision(scores: pl.DataFrame, formula: AveragePrecision) -> float | None:
+    """The mean over the classes that have a true object. Equal scores rank in the samples' order."""
+    scores = scores.filter(pl.col(formula.detections).is_not_null())
+    objects = dict(scores["true_labels"].explode().drop_nulls().value_counts().iter_rows())
+    if not objects:
+        return None
+    detections = scores[formula.detections].explode().drop_nulls().struct.unnest()
+    ranked = detections.sort("score", descending=True, maintain_order=True).partition_by("label", as_dict=True)
+    total = 0.0
+    for (label,), rows in ranked.items():
+        if label in objects:
+            matched, ignored = rows["matched"].to_numpy(), rows["ignored"].to_numpy()
+            total += sum(_class_ap(matched, ignored, objects[label], bit) for bit in formula.threshold_bits)
+    return total / len(objects) / len(formula.threshold_bits)

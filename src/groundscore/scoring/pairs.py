@@ -1,0 +1,107 @@
+"""A batch of predictions beside their samples, with the geometry that several statistics share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from groundscore.geometry import boxes
+from groundscore.geometry.masks import Masks
+from groundscore.schemas import arrays
+from groundscore.schemas.arrays import Bools, Floats, Ints
+from groundscore.schemas.names import OK, UNSCORED
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.store.media import Media
+
+
+class Statistics(NamedTuple):
+    able: Bools  # Rows whose prediction can answer this family.
+    columns: dict[str, pa.Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """A prediction that is not `ok` holds no geometry, so it reads as nothing here and scores as a miss."""
+
+    benchmark: Benchmark
+    rows: Ints
+    predictions: pa.RecordBatch
+    media: Media
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def truth(self, name: str) -> pa.Array:
+        return self.benchmark.take(name, self.rows)
+
+    def gives(self, name: str) -> Bools:
+        """Rows whose prediction has at least one of these."""
+        return arrays.lengths(self.predictions[name]) > 0
+
+    @cached_property
+    def ok(self) -> Bools:
+        return arrays.among(self.predictions["status"], [OK])
+
+    @cached_property
+    def scored(self) -> Bools:
+        return ~arrays.among(self.predictions["status"], UNSCORED)
+
+    @cached_property
+    def says_nothing_there(self) -> Bools:
+        masks, boxes, points = (arrays.present(self.predictions[name]) for name in ("masks", "boxes", "points"))
+        some = self.gives("masks") | self.gives("boxes") | self.gives("points")
+        return self.ok & (masks | boxes | points) & ~some
+
+    @cached_property
+    def has_region(self) -> Bools:
+        return self.gives("masks") | self.gives("boxes")
+
+    @cached_property
+    def answers_region(self) -> Bools:
+        return self.has_region | self.says_nothing_there
+
+    @cached_property
+    def size_hw(self) -> tuple[Ints, Ints]:
+        """The truth's size, else the predicted masks' own, else one pixel."""
+        height, width = arrays.ints(self.predictions["height"], 1), arrays.ints(self.predictions["width"], 1)
+        true_height, true_width = self.benchmark.heights[self.rows], self.benchmark.widths[self.rows]
+        return np.where(true_height > 0, true_height, height), np.where(true_width > 0, true_width, width)
+
+    def masks_in(self, lists: pa.Array) -> Masks:
+        owner = arrays.owners(arrays.lengths(lists))
+        return Masks.from_arrow(lists.flatten(), self.size_hw[0][owner], self.size_hw[1][owner])
+
+    @cached_property
+    def predicted_mask(self) -> Masks:
+        """The union of each row's masks; corrupt where it has none."""
+        counts, given = arrays.lengths(self.predictions["masks"]), self.gives("masks")
+        height, width = self.size_hw
+        united = self.masks_in(self.predictions["masks"]).unite(counts[given], height[given], width[given])
+        return Masks.from_arrow(pa.nulls(len(self)), height, width).replace(given, united)
+
+    @cached_property
+    def predicted_extent(self) -> tuple[Ints, Ints]:
+        """The area and the box of each row's masks; zeros where it has none."""
+        area, box = np.zeros(len(self), np.int64), np.zeros((len(self), 4), np.int64)
+        given = self.gives("masks")
+        area[given], box[given] = self.predicted_mask[given].measure()
+        return area, box
+
+    @cached_property
+    def has_true_mask(self) -> Bools:
+        return self.scored & arrays.present(self.truth("mask_px"))
+
+    @cached_property
+    def has_true_region(self) -> Bools:
+        return self.has_true_mask | (self.scored & arrays.present(self.truth("boxes")))
+
+    @cached_property
+    def true_box(self) -> tuple[Floats, Bools]:
+        """The box around each truth's boxes, else around its mask, and whether there is one."""
+        counts = arrays.lengths(self.truth("boxes"))
+        box = boxes.enclosing(arrays.coordinates(self.truth("boxes")), counts)
+        from_mask = (counts == 0) & (arrays.ints(self.truth("mask_px")) > 0)
+        box[from_mask] = arrays.floats(self.benchmark.take("mask_box", self.rows[from_mask]).flatten()).reshape(-1, 4)
+        return box, (counts > 0) | from_mask

@@ -1,0 +1,123 @@
+"""Protocols: named, versioned records of the choices that change a score, and the signatures that show them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from groundscore.schemas.errors import InputError
+from groundscore.schemas.registry import Registry
+from groundscore.store.manifest import Facts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """Provisional as an interface for plug-ins."""
+
+    name: str
+    version: int = 1
+    headline: tuple[str, ...] = ()  # If empty, the benchmark's tasks choose.
+    subgroups: tuple[str, ...] = ()
+
+    rasteriser: str = "coco"
+    empty: float = 1.0  # The overlap of an empty prediction with an empty truth.
+    hit: str = ">="
+    size: int | None = None  # Masks are stretched to a square of this side first.
+    instance_canvas: str = "native"  # "square": instances are matched on width x width pixels.
+    decimals: int | None = None  # Each sample's score is rounded before the mean.
+
+    empty_class: float | None = None  # A class with no union, where that differs from `empty`.
+    mean_over: str | None = None  # Every metric is computed per value of this tag, then averaged.
+    precision_needs_target: bool = False
+
+
+TASK_HEADLINES = {
+    "segmentation": ("ciou", "giou", "prec@0.5"),
+    "grounding": ("box_prec@0.5",),
+    "detection": ("box_ap",),
+    "counting": ("count_mae", "accuracy"),
+    "qa": ("accuracy",),
+}
+
+_BUILT_IN = (
+    Protocol(name="default"),
+    Protocol(
+        name="lensbench",
+        headline=("ciou", "prec@0.5", "box_prec@0.5"),
+        subgroups=("explicitness", "domain", "cardinality"),
+    ),
+    Protocol(name="paco-instruct", empty=0.0, headline=("giou", "prec@0.5"), subgroups=("level",)),
+    Protocol(
+        name="persense-d",
+        empty_class=0.0,
+        headline=("class_miou", "giou", "count_mae", "count_rmse"),
+        subgroups=("label", "density_tier"),
+    ),
+    Protocol(
+        name="few-shot", empty_class=0.0, mean_over="fold", headline=("class_miou", "fb_iou"), subgroups=("fold",)
+    ),
+    Protocol(name="lvis-count", headline=("count_mae", "matched_box_iou"), subgroups=("density_tier",)),
+    Protocol(
+        name="plantseg-ood",
+        rasteriser="pillow",
+        headline=("dice", "matched_mask_iou"),
+        subgroups=("difficulty_tier", "plant"),
+    ),
+    Protocol(name="lens", headline=("accuracy", "box_ap50", "box_prec@0.5"), subgroups=("lens_task", "level")),
+    Protocol(name="refcoco", empty=0.0, headline=("ciou", "giou", "prec@0.5", "box_prec@0.5"), subgroups=("split",)),
+    Protocol(
+        name="grefcoco", precision_needs_target=True, headline=("giou", "ciou", "n_acc", "t_acc"), subgroups=("split",)
+    ),
+    Protocol(name="reasonseg", rasteriser="opencv", headline=("giou", "ciou"), subgroups=("is_sentence",)),
+)
+PROTOCOLS = Registry[Protocol]("protocol", {protocol.name: protocol for protocol in _BUILT_IN})
+
+
+def _whole_number(off: str, most: int) -> Callable[[str], int | None]:
+    def parse(text: str) -> int | None:
+        if text != off and not 0 < int(text) <= most:
+            raise ValueError
+        return None if text == off else int(text)
+
+    return parse
+
+
+_RASTERISERS = {"coco": "coco", "pycocotools": "coco", "pillow": "pillow", "opencv": "opencv"}
+RULES: dict[str, tuple[Callable[[str], Any], str]] = {
+    "rasteriser": (_RASTERISERS.__getitem__, "coco, pillow or opencv"),
+    "empty": (lambda text: {0.0: 0.0, 1.0: 1.0}[float(text)], "0 or 1"),
+    "hit": ({">=": ">=", "ge": ">=", ">": ">", "gt": ">"}.__getitem__, ">= or > (also spelt ge and gt)"),
+    "size": (_whole_number("native", 16384), "native, or the side of a square in pixels"),
+    "instance_canvas": ({"native": "native", "square": "square"}.__getitem__, "native or square"),
+    "decimals": (_whole_number("none", 15), "none, or a number of decimals"),
+}
+
+
+def parse_rule(name: str, value: object) -> Any:
+    parse, allowed = RULES[name]
+    try:
+        return parse(str(value).strip().lower())
+    except (KeyError, ValueError):
+        raise InputError(f'"{value}" is no value for the rule {name}. Use {allowed}.') from None
+
+
+def protocol_of(facts: Facts) -> Protocol:
+    return replace(PROTOCOLS.get(facts.protocol), **facts.overrides)
+
+
+def signature(facts: Facts, marks: Mapping[str, str]) -> str:
+    """Two results can be compared if their signatures are equal."""
+    protocol = protocol_of(facts)
+    fields = {
+        "truth": facts.truth[:6],
+        "raster": protocol.rasteriser,
+        "empty": f"{protocol.empty:g}",
+        "hit": protocol.hit,
+        "size": protocol.size or "native",
+        "canvas": None if protocol.instance_canvas == "native" else protocol.instance_canvas,
+        "decimals": protocol.decimals,
+        **dict(sorted(facts.options.items())),
+        **dict(sorted(marks.items())),
+        "v": protocol.version,
+    }
+    shown = (name if value == "" else f"{name}:{value}" for name, value in fields.items() if value is not None)
+    return "|".join([protocol.name, *shown])

@@ -1,0 +1,127 @@
+"""One model's scores on one benchmark, ready to aggregate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from groundscore.schemas.errors import first_few, unknown
+from groundscore.schemas.names import MISSES, UNSCORED, tag_name
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.families import FAMILIES
+from groundscore.scoring.metrics import Metric, find_metrics
+from groundscore.scoring.protocols import TASK_HEADLINES, signature
+
+_GROUPING_COLUMNS = ("task", "label", "has_target", "target_count", "image", "cluster")
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    benchmark: Benchmark
+    model: str
+    frame: pl.DataFrame  # One row per sample, in the benchmark's order: the sample, its tags and its statistics.
+    unanswerable: frozenset[str] = frozenset()  # Families that none of the model's rows can answer.
+    marks: Mapping[str, str] = field(default_factory=dict)
+    about: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def signature(self) -> str:
+        return signature(self.benchmark.facts, self.marks)
+
+
+def settle(
+    benchmark: Benchmark, model: str, scores: pl.DataFrame, marks: Mapping[str, str], about: Mapping[str, Any]
+) -> Result:
+    """Join scores to their samples, row for row, and apply the two rules that span rows.
+
+    In a benchmark of several tasks, a family of statistics keeps to its own tasks. And a family that no
+    row can answer is null throughout, rather than a column of misses.
+    """
+    frame = benchmark.frame.hstack(scores.drop("sample_id")).with_columns(tests_presence=pl.col("box_iou") >= 0)
+    tasks = set(benchmark.frame["task"].unique())
+    unanswerable = set()
+    for name, family in FAMILIES.items():
+        columns = ("tests_presence", *family.columns) if name == "presence" else family.columns
+        if frame[columns[0]].null_count() == len(frame):
+            continue
+        applies = pl.col(columns[0]).is_not_null()
+        at_home = bool(tasks & set(family.home_tasks)) and not tasks <= set(family.home_tasks)
+        if at_home:
+            applies &= pl.col("task").is_in(family.home_tasks)
+        # Null if no row says anything of what the model can answer.
+        able = frame.select((pl.col("answers_with").filter(applies) & family.bit).max()).item()
+        if able == 0:
+            unanswerable.add(name)
+        if able == 0 or at_home:
+            frame = frame.with_columns(pl.when(applies & (able != 0)).then(column).name.keep() for column in columns)
+    return Result(benchmark, model, frame, frozenset(unanswerable), marks, about)
+
+
+def status_warnings(model: str, rows: pl.DataFrame) -> list[str]:
+    """The number of each kind of miss, with the first ids. `rows` has `sample_id`, `status` and `detail`."""
+    warnings = []
+    for (status,), missed in rows.filter(pl.col("status").is_in(MISSES)).group_by("status", maintain_order=True):
+        ids = first_few(missed["sample_id"].head(5).to_list(), total=len(missed))
+        details = missed.drop_nulls("detail").unique("detail", maintain_order=True).head(2)
+        causes = "".join(f"\n  {id_}: {detail}" for id_, detail in details.select("sample_id", "detail").iter_rows())
+        warnings.append(f"{model}: {len(missed):,} {status}, scored as misses: {ids}{causes}")
+    return warnings
+
+
+def _equals_truth(frame: pl.DataFrame) -> bool:
+    exact = pl.when(pl.col("answers_with") > 0).then(
+        pl.any_horizontal(pl.col("iou") == 1, pl.col("box_iou") == 1).fill_null(False)
+        | (pl.col("task").is_in(["counting", "qa"]) & pl.coalesce("correct", pl.col("count_error") == 0, False))
+    )
+    return bool(frame.select(exact.all() & (exact.count() > 0) & (pl.col("status") == "ok").all()).item())
+
+
+def result_warnings(result: Result, metrics: Sequence[Metric]) -> list[str]:
+    """Why a metric has no value or counts usable answers as misses, and whether the result is too good."""
+    warnings = []
+    if _equals_truth(result.frame):
+        warnings.append(
+            f"{result.model}: every prediction equals its truth. If the file holds a copy of the truth, "
+            "name the model's own column with --map."
+        )
+    if any(metric.name == "class_miou" for metric in metrics) and result.frame["label"].null_count():
+        warnings.append(f"{result.benchmark.name}: class_miou counts the samples without a `label` as one class.")
+    for name in dict.fromkeys(metric.needs for metric in metrics):
+        family, names = FAMILIES[name], ", ".join(metric.name for metric in metrics if metric.needs == name)
+        applies = pl.col("tests_presence" if name == "presence" else family.columns[0]).is_not_null()
+        counted, unable = result.frame.select(
+            counted=applies.sum(), unable=(applies & (pl.col("answers_with") & family.bit == 0)).sum()
+        ).row(0)
+        if name in result.unanswerable:
+            warnings.append(f"{result.model}: no value for {names}, since no prediction holds {family.wants}.")
+        elif unable:
+            warnings.append(f"{result.model}: {unable:,} predictions hold no {family.wants}, and miss in {names}.")
+        elif not counted and not result.frame["status"].is_in(UNSCORED).any():
+            warnings.append(f"{result.benchmark.name}: no value for {names}, since its truth cannot support that.")
+    return warnings
+
+
+def chosen_metrics(benchmark: Benchmark, names: Sequence[str] = ()) -> list[Metric]:
+    """The metrics of these names, else the benchmark's own, else the protocol's headline."""
+    names = names or benchmark.facts.metrics or benchmark.protocol.headline
+    if not names:
+        tasks = set(benchmark.frame["task"].unique())
+        names = [name for task, headline in TASK_HEADLINES.items() if task in tasks for name in headline]
+    return find_metrics(names)
+
+
+def chosen_groupings(benchmark: Benchmark, by: Sequence[str] = ()) -> list[tuple[str, ...]]:
+    """The overall grouping, then one for each `a` or `b+c` of `by`, the benchmark's or the protocol's."""
+    known = [*benchmark.tag_names, *_GROUPING_COLUMNS]
+    filled = [name for name in known if benchmark.frame[name].null_count() < len(benchmark)]
+    groupings: list[tuple[str, ...]] = [()]
+    for spec in by or benchmark.facts.by or [name for name in benchmark.protocol.subgroups if name in filled]:
+        names = []
+        for given in [spec] if spec.strip().lower() in known else spec.split("+"):
+            name = given.strip().lower()
+            if name not in known and tag_name(name) not in known:
+                raise unknown("tag", given, filled, where=benchmark.name)
+            names.append(name if name in known else tag_name(name))
+        groupings.append(tuple(dict.fromkeys(names)))
+    return list(dict.fromkeys(groupings))

@@ -1,0 +1,89 @@
+"""The interface of a benchmark layout, and the registry of layouts."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from groundscore.schemas.errors import InputError, unknown
+from groundscore.schemas.registry import Registry
+from groundscore.sources import readers, text
+from groundscore.sources.rows import Rows
+from groundscore.store import paths
+from groundscore.store.inputs import Files
+
+if TYPE_CHECKING:
+    from groundscore.scoring.benchmark import Benchmark
+
+
+@dataclass(kw_only=True)
+class Origin:
+    """What the user pointed at. A source reads every file through `files`, so that changes are noticed."""
+
+    path: str
+    files: Files
+    split: str | None = None
+    images: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    # What the signature should show of how the samples were chosen.
+    marks: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    _frame: readers.Data = None
+    _needs_pixels: bool = True
+    _classes_per_fold: dict[str, int] = field(default_factory=dict)
+    _documents: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def folder(self) -> str:
+        """The path if it is a folder, else the folder that holds it."""
+        return self.path if self.files.is_folder(self.path) else paths.parent(self.path)
+
+    def json(self, location: str) -> Any:
+        """A JSON document, parsed once however many layouts look at it."""
+        if location not in self._documents:
+            self._documents[location] = text.read_json(self.files, location)
+        return self._documents[location]
+
+    def choose_split(self, available: Iterable[str], default: str | None = None) -> str:
+        """The user's split, else the default, else the only one. Splits never pool."""
+        names = sorted(set(available))
+        chosen = self.split or (default if default in names else names[0] if len(names) == 1 else None)
+        if chosen is None:
+            raise InputError(f"{paths.shown(self.path)} has the splits {', '.join(names)}. Choose one with --split.")
+        if chosen not in names:
+            raise unknown("split", chosen, names, where=paths.shown(self.path))
+        return chosen
+
+
+class Source:
+    """A benchmark's layout. Subclass it, and register the class under the entry point `groundscore.sources`."""
+
+    protocol: ClassVar[str] = "default"
+    # The options that `--set` may give, with their defaults.
+    options: ClassVar[Mapping[str, Any]] = {}
+    # The convention of the boxes that `read` yields, such as "xywh/1". None leaves it to `--truth-boxes`.
+    box_format: ClassVar[str | None] = None
+    has_splits: ClassVar[bool] = False
+
+    def recognises(self, origin: Origin) -> bool:
+        """Whether the path has this layout's structure. It should be quick to say no."""
+        return False
+
+    def read(self, origin: Origin) -> Iterable[Mapping[str, Any] | Rows]:
+        """Yield a dict of truth fields and tags per sample. The key `where` may name its place for messages."""
+        raise NotImplementedError
+
+    def _translate(self, batches: Iterator[Rows], benchmark: "Benchmark", warnings: list[str]) -> Iterator[Rows]:
+        """Turn the authors' own prediction format into our rows, and pass ours through."""
+        return batches
+
+
+_PACKAGE = "groundscore.sources.layouts"
+SOURCES = Registry[type[Source]](
+    "source",
+    {
+        "samples": f"{_PACKAGE}.samples:Samples",
+        "lensbench": f"{_PACKAGE}.lensbench:LensBench",
+    },
+    noun="format",
+)

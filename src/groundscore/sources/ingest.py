@@ -1,0 +1,170 @@
+"""The ingest stage: from a benchmark's raw files to samples and tags."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import groupby, islice
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from groundscore.schemas import arrays, tables
+from groundscore.schemas.errors import InputError, unknown
+from groundscore.schemas.options import TruthOptions
+from groundscore.schemas.parallel import in_order
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.protocols import PROTOCOLS, RULES, parse_rule, protocol_of
+from groundscore.scoring.results import chosen_groupings, chosen_metrics
+from groundscore.sources import readers, tags
+from groundscore.sources.base import SOURCES, Origin, Source
+from groundscore.sources.mask_cells import MaskOptions
+from groundscore.sources.photos import Photos
+from groundscore.sources.rows import Places, Rows, check_mapped_columns, checked_mapping
+from groundscore.sources.shapes import BoxReader
+from groundscore.sources.truth import TRUTH_NAMES, TruthBatch, TruthReader
+from groundscore.store import paths, patterns
+from groundscore.store.keys import set_digest
+from groundscore.store.manifest import Facts
+from groundscore.store.media import Media
+
+_RECORDS_PER_BATCH = 512
+
+
+def ingest(
+    name: str,
+    data: readers.Data,
+    options: TruthOptions,
+    media: Media,
+    warnings: list[str],
+    *,
+    on_embedded: Callable[[str, bytes], None] | None = None,
+    for_models: bool = False,
+) -> Benchmark:
+    """Read and validate a whole benchmark. Nothing is written.
+
+    `on_embedded` receives each embedded image's ref and bytes; without it a layout may skip them.
+    """
+    files, on_disk = media.files, readers.is_location(data)
+    origin = Origin(
+        path=files.absolute(data) if on_disk else "truth",
+        files=files,
+        split=options.split,
+        images=files.absolute(options.images) if options.images else None,
+        warnings=warnings,
+        _frame=None if on_disk else data,
+        _needs_pixels=on_embedded is not None,
+    )
+    shown = paths.shown(origin.path)
+    if on_disk and not (patterns.is_glob(origin.path) or files.is_file(origin.path) or files.is_folder(origin.path)):
+        raise InputError(f"{shown} does not exist. Check the path.")
+    layout = options.format or (recognise(origin) if on_disk else "samples")
+    source = SOURCES.get(layout)()
+    if options.split and not source.has_splits:
+        raise InputError(f"{shown}: the format {layout} has no splits to choose from. Leave out --split.")
+    facts = _facts(layout, source, origin, options)
+    protocol = protocol_of(facts)
+    reader = TruthReader(
+        mapping=checked_mapping(options.truth_map, TRUTH_NAMES, "--truth-map"),
+        boxes=BoxReader(options.truth_boxes or source.box_format, "--truth-boxes"),
+        masks=MaskOptions(files, warnings, protocol.rasteriser, is_truth=True),
+        photos=Photos(files, origin.images, on_embedded or (lambda ref, data: None)),
+        media=media,
+        square_instances=protocol.instance_canvas == "square",
+        with_input_keys=for_models,
+    )
+    columns: dict[str, None] = {}
+
+    def read(rows: Rows) -> TruthBatch:
+        columns.update(dict.fromkeys(rows.columns))
+        return reader.read(rows)
+
+    batches = list(in_order(read, _batches(source.read(origin), origin)))
+    if not batches:
+        raise InputError(f"{shown} holds no samples. Check the path, the format and the split.")
+    check_mapped_columns(reader.mapping, list(columns), shown, "--truth-map")
+    warnings += reader.boxes.warnings(shown)
+
+    samples, tag_frame = _without_repeats(batches)
+    facts = msgspec.structs.replace(
+        facts,
+        truth=set_digest(arrays.whole(samples["truth_key"])),
+        options=origin.marks,
+        classes_per_fold=origin._classes_per_fold,
+    )
+    benchmark = Benchmark(name, facts, samples, tag_frame)
+    chosen_metrics(benchmark)
+    chosen_groupings(benchmark)
+    if "split" in benchmark.tag_names and tag_frame["split"].n_unique() > 1:
+        origin.choose_split(tag_frame["split"].drop_nulls().cast(pl.String))
+    return benchmark
+
+
+def recognise(origin: Origin) -> str:
+    """The one layout whose structure the path has, else `samples`."""
+
+    def fits(name: str) -> bool:
+        try:
+            return SOURCES.get(name)().recognises(origin)
+        except InputError:  # The layout that does read the path will say what is wrong with it.
+            return False
+
+    fitting = [name for name in SOURCES.names() if fits(name)]
+    if len(fitting) > 1:
+        raise InputError(f"{paths.shown(origin.path)} fits the formats {' and '.join(fitting)}. Choose with --format.")
+    return fitting[0] if fitting else "samples"
+
+
+def _facts(layout: str, source: Source, origin: Origin, options: TruthOptions) -> Facts:
+    """Sort `--set` into the protocol's rules and the layout's options, which go to `origin`."""
+    overrides = {}
+    origin.options = dict(source.options)
+    for given, value in options.set.items():
+        name = given.strip().lower().replace("rasterizer", "rasteriser")
+        if name in RULES:
+            overrides[name] = parse_rule(name, value)
+        elif name in source.options:
+            origin.options[name] = value
+        else:
+            raise unknown("setting", given, [*RULES, *source.options], where=f"--set with the format {layout}")
+    protocol = PROTOCOLS.get(options.protocol or source.protocol)
+    return Facts(layout, protocol.name, overrides, metrics=list(options.metrics), by=list(options.by))
+
+
+def _batches(items: Iterable[Mapping[str, Any] | Rows], origin: Origin) -> Iterator[Rows]:
+    count = 0
+    for is_batch, run in groupby(items, lambda item: isinstance(item, Rows)):
+        if is_batch:
+            yield from (rows for rows in run if isinstance(rows, Rows) and len(rows))
+            continue
+        while records := [dict(item) for item in islice(run, _RECORDS_PER_BATCH) if isinstance(item, Mapping)]:
+            labels = [str(record.pop("where", f"sample {count + at + 1}")) for at, record in enumerate(records)]
+            yield Rows.from_records(records, Places(origin.path, "", labels), origin.folder)
+            count += len(records)
+
+
+def _without_repeats(batches: list[TruthBatch]) -> tuple[pa.Table, pl.DataFrame]:
+    samples = pa.Table.from_batches([batch.samples for batch in batches], tables.SAMPLES)
+    tag_frame = tags.combine([(batch.samples["sample_id"], batch.tags) for batch in batches])
+    if tag_frame["sample_id"].n_unique() == len(samples):
+        return samples, tag_frame
+
+    rest = pl.DataFrame(samples.select(["truth_key", "prompt", "image_ref", "cluster", "choices"]))
+    first = tag_frame["sample_id"].is_first_distinct().to_numpy()
+    whole_rows = tag_frame.hstack(rest.rename(lambda name: f"\0{name}"))
+    conflicts = np.flatnonzero(
+        ~first & whole_rows.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
+    )
+    if len(conflicts):
+        starts = arrays.offsets(np.array([len(batch.samples) for batch in batches]))
+
+        def place(row: int) -> str:
+            number = int(np.searchsorted(starts, row, "right")) - 1
+            return batches[number].places[row - starts[number]]
+
+        repeated = tag_frame["sample_id"][int(conflicts[0])]
+        raise InputError(
+            f'{place(int(conflicts[0]))}: id "{repeated}" appears twice with different content '
+            f"(first at {place(int(tag_frame['sample_id'].index_of(repeated) or 0))}). Give each sample its own id."
+        )
+    return samples.filter(first), tag_frame.filter(first)

@@ -1,0 +1,52 @@
+"""LensBench: Parquet with embedded images, an instruction and one RLE mask per row."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from groundscore.schemas.errors import InputError
+from groundscore.sources import readers
+from groundscore.sources.base import Origin, Source
+from groundscore.sources.cells import CellReader
+from groundscore.sources.layouts.samples import files_by_split, table_files
+from groundscore.sources.rows import Rows, column_name
+from groundscore.store import paths
+
+_COLUMNS = ("index", "image", "instruction", "segmentation", "domain", "explicitness", "cardinality")
+
+
+def _top_level(columns: list[str]) -> set[str]:
+    return {column_name(column.partition(".")[0]) for column in columns}
+
+
+class LensBench(Source):
+    protocol = "lensbench"
+    has_splits = True
+
+    def recognises(self, origin: Origin) -> bool:
+        by_split = files_by_split(origin)
+        first = (next(iter(by_split.values())) if by_split else readers.shards(origin.files, origin.path))[0]
+        return {"explicitness", "cardinality", "instruction"} <= _top_level(
+            readers.parquet_columns(origin.files, first)
+        )
+
+    def read(self, origin: Origin) -> Iterator[Rows]:
+        for file in table_files(origin):
+            columns = readers.parquet_columns(origin.files, file)
+            # Scoring files needs no pixels, and they are nearly all of the file.
+            if "image.bytes" in columns and "image.path" in columns and not origin._needs_pixels:
+                batches = readers.read_parquet(origin.files, file, [name for name in columns if name != "image.bytes"])
+            else:
+                batches = readers.read_rows(origin.files, file)
+            for rows in batches:
+                if absent := [name for name in _COLUMNS if name not in rows.columns]:
+                    raise InputError(
+                        f'{paths.shown(file)} has no column "{absent[0]}", which LensBench has. '
+                        "Download it again, or read it with --format samples."
+                    )
+                # One mask unites all of a row's targets, so their number is known only where it is one.
+                single = pc.equal(CellReader(rows).names(rows.columns["cardinality"], "cardinality"), "single")
+                known = {"_stored_frame": pa.repeat(True, len(rows)), "_uncounted": pc.invert(single)}
+                yield replace(rows, columns=rows.columns | known)

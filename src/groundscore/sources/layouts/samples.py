@@ -1,0 +1,58 @@
+"""Our own rows, in any file format, whole or in shards."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from groundscore.schemas import arrays
+from groundscore.sources import readers
+from groundscore.sources.base import Origin, Source
+from groundscore.sources.cells import CellReader
+from groundscore.sources.rows import Rows
+from groundscore.store import paths
+
+_SHARD = re.compile(r"(?P<split>.+?)-\d{5}(-of-\d{5}.*)?")
+_SPLIT = re.compile(r"(partial-)?(train|dev|val|valid|validation|test)\w*", re.IGNORECASE)
+
+
+def _split_of(name: str) -> str | None:
+    """The split that Hugging Face's naming gives a file: `test-00000-of-00002`, `test/0000` or `test`."""
+    stem = paths.stem(name)
+    if shard := _SHARD.fullmatch(stem):
+        return shard["split"]
+    return next((part for part in (stem, *reversed(name.split("/")[:-1])) if _SPLIT.fullmatch(part)), None)
+
+
+def files_by_split(origin: Origin) -> dict[str, list[str]]:
+    """The Parquet files of a Hugging Face dataset's folder; empty for any other path."""
+    found: dict[str, list[str]] = {}
+    if origin.files.is_folder(origin.path):
+        for name in origin.files.list(origin.path, deep=True):
+            if paths.suffix(name) == ".parquet" and (split := _split_of(name)):
+                found.setdefault(split, []).append(f"{origin.path}/{name}")
+    return found
+
+
+def table_files(origin: Origin) -> list[str]:
+    by_split = files_by_split(origin)
+    return by_split[origin.choose_split(by_split)] if by_split else readers.shards(origin.files, origin.path)
+
+
+class Samples(Source):
+    has_splits = True
+
+    def read(self, origin: Origin) -> Iterator[Rows]:
+        if origin._frame is not None:
+            batches = readers.read_rows(origin.files, origin._frame, name="truth")
+        else:
+            batches = (rows for file in table_files(origin) for rows in readers.read_rows(origin.files, file))
+        if origin.split is None or (origin._frame is None and files_by_split(origin)):
+            yield from batches
+            return
+        seen: set[str] = set()
+        for rows in batches:
+            splits = CellReader(rows).names(rows.columns.get("split"), "split")
+            seen.update(splits.drop_null().unique().to_pylist())
+            yield rows.take(np.flatnonzero(arrays.among(splits, [origin.split])))
+        origin.choose_split(seen)

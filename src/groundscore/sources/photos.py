@@ -1,0 +1,99 @@
+"""The images that truth rows name or embed: their refs, and their sizes where no row states them."""
+
+import posixpath
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from groundscore.geometry.masks import check_size
+from groundscore.schemas import arrays, tables
+from groundscore.schemas.arrays import Ints
+from groundscore.schemas.errors import BadValue
+from groundscore.sources.cells import CellReader, as_list, as_text, is_blank, is_text
+from groundscore.sources.rows import Fields, cells
+from groundscore.store import paths
+from groundscore.store.inputs import Files
+from groundscore.store.media import STORED, stored_ref
+
+
+@dataclass(frozen=True)
+class Photos:
+    files: Files
+    folder: str | None  # Where the images are, if not beside the annotations.
+    on_embedded: Callable[[str, bytes], None]
+    _sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+    def _describe(self, cell: Any, beside: str) -> tuple[str | None, str | None]:
+        """An image's name and ref."""
+        data, name = (cell.get("bytes"), cell.get("path")) if isinstance(cell, dict) else (None, cell)
+        if isinstance(name, bytes):
+            data, name = name, None
+        name = None if is_blank(name) else (as_text(name) or "").strip().replace("\\", "/")
+        if isinstance(data, bytes) and data:
+            ref = stored_ref(data)
+            self.on_embedded(ref, data)
+            return name, ref
+        if name is None or name.startswith(("http://", "https://")):
+            return name, name
+        # A path that is absolute was written on another machine if the user names the images' folder.
+        elsewhere = self.folder and re.match(r"/|[A-Za-z]:/", name)
+        location = paths.resolve(paths.name(name) if elsewhere else name, self.folder or beside)
+        return name if paths.is_url(name) else posixpath.normpath(name), self.files.portable(location)
+
+    def read(self, reader: CellReader, fields: Fields) -> dict[str, pa.Array]:
+        column, beside, count = fields.get("image"), reader.rows.folder, len(reader.rows)
+        if column is None:
+            names = refs = clusters = pa.nulls(count, tables.TEXT)
+        else:
+            # Many samples share an image, so each path is resolved once.
+            encoded = column.dictionary_encode() if is_text(column) else None
+            if encoded is None:
+                described = reader.each(column, "image", lambda cell: self._describe(cell, beside))
+            else:
+                described = [self._describe(cell, beside) for cell in encoded.dictionary.to_pylist()]
+            pairs = [pair or (None, None) for pair in described]
+            rows = [(name, ref, ref[len(STORED) :] if ref and ref.startswith(STORED) else name) for name, ref in pairs]
+            names, refs, clusters = (pa.array([row[part] for row in rows], tables.TEXT) for part in range(3))
+            if encoded is not None:
+                names, refs, clusters = (values.take(encoded.indices) for values in (names, refs, clusters))
+
+        def further(cell: Any) -> list[str | None] | None:
+            return [self._describe(item, beside)[1] for item in as_list(cell) or [] if not is_blank(item)] or None
+
+        stored_frame = fields.get("_stored_frame")
+        return {
+            "image": names,
+            "image_ref": refs,
+            "cluster": clusters,
+            "images": reader.column(fields.get("images"), "images", further, tables.TEXTS),
+            "stored_frame": pa.nulls(count, pa.bool_()) if stored_frame is None else stored_frame,
+        }
+
+    def fill_sizes(self, reader: CellReader, fields: Fields, refs: pa.Array, size_hw: Ints) -> None:
+        """Take unknown sizes from the headers of the images that are at hand."""
+        for row in np.flatnonzero((size_hw[0] == 0) & arrays.present(refs)).tolist():
+            ref = refs[row].as_py()
+            try:
+                if ref not in self._sizes:
+                    self._sizes[ref] = self._size_hw(ref, fields, row)
+                size_hw[:, row] = self._sizes[ref]
+            except BadValue as error:
+                reader.faults.add(row, f"image {ref}: {error}")
+
+    def _size_hw(self, ref: str, fields: Fields, row: int) -> tuple[int, int]:
+        from groundscore.geometry.images import sizes_wh
+
+        if ref.startswith(STORED):
+            (cell,) = cells(fields.get("image")[row : row + 1])  # type: ignore[index]
+            (width, height), _ = sizes_wh(cell["bytes"] if isinstance(cell, dict) else cell)
+        elif not ref.startswith(("http://", "https://")) and self.files.is_file(location := self.files.absolute(ref)):
+            with self.files.open(location, header_only=True) as file:
+                (width, height), _ = sizes_wh(file)
+        else:
+            return 0, 0
+        check_size(height, width)
+        return height, width

@@ -1,0 +1,145 @@
+"""A whole prediction file, checked for what only shows across rows: unknown ids, repeats and absent columns."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from groundscore.schemas import arrays
+from groundscore.schemas.arrays import Ints
+from groundscore.schemas.errors import InputError, first_few
+from groundscore.schemas.hashing import digest
+from groundscore.schemas.options import ReadingOptions
+from groundscore.schemas.parallel import in_order
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.sources import readers
+from groundscore.sources.base import SOURCES
+from groundscore.sources.cells import CellReader
+from groundscore.sources.predictions import ANSWER_FIELDS, PREDICTION_NAMES, PredictionReader
+from groundscore.sources.rows import Fields, Places, Rows, check_mapped_columns
+from groundscore.sources.truth import read_ids
+from groundscore.store import paths
+from groundscore.store.keys import row_keys
+from groundscore.store.media import Media
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """Predictions, the place of each one's sample in the benchmark, and a key of each one's content."""
+
+    rows: Ints
+    predictions: pa.RecordBatch
+    keys: pa.Array
+
+    @classmethod
+    def of(cls, rows: Ints, predictions: pa.RecordBatch, options: ReadingOptions | None = None) -> "Parsed":
+        # A density map is known by its digest, so that moving it changes nothing.
+        content = [name for name in predictions.schema.names if name not in ("sample_id", "density")]
+        declared = {
+            name: value for name, value in asdict(options or ReadingOptions()).items() if value not in (None, {})
+        }
+        return cls(rows, predictions, row_keys(predictions, content, digest(declared) if declared else ""))
+
+    def take(self, places: Ints) -> "Parsed":
+        if len(places) == len(self.rows):
+            return self
+        return Parsed(self.rows[places], self.predictions.take(places), self.keys.take(places))
+
+
+@dataclass(frozen=True)
+class _Batch:
+    parsed: Parsed | None
+    places: Places
+    unknown: list[str]
+    columns: list[str]
+    has_answers: bool
+
+
+def raw_batches(benchmark: Benchmark, data: readers.Data, media: Media, warnings: list[str]) -> Iterator[Rows]:
+    files = media.files
+    is_folder = readers.is_location(data) and files.is_folder(data)
+    batches = readers.read_mask_folder(files, data) if is_folder else None
+    if is_folder and batches and any(paths.suffix(name) in (".jsonl", ".parquet") for name in files.list(data)):
+        warnings.append(f"{paths.shown(data)} is read as a folder of masks. To read a file of rows in it, name that.")
+    batches = batches or readers.read_rows(files, data, warnings=warnings, name="predictions")
+    source = SOURCES.get(benchmark.facts.format)()
+    return (rows for rows in source._translate(batches, benchmark, warnings) if len(rows))
+
+
+def read_predictions(
+    benchmark: Benchmark, data: readers.Data, options: ReadingOptions, media: Media, warnings: list[str]
+) -> Iterator[Parsed]:
+    """Each sample's prediction at most once. Errors that need the whole file are raised after the last batch."""
+    reader = PredictionReader(benchmark, options, media, warnings, is_log=True)
+    shown = paths.shown(data) if readers.is_location(data) else "predictions"
+
+    def parse(rows: Rows) -> _Batch:
+        fields = Fields(rows, PREDICTION_NAMES, reader.mapping)
+        ids = read_ids(CellReader(rows), fields, "--map")
+        samples = benchmark.rows_of(ids)
+        known = np.flatnonzero(samples >= 0)
+        rows = rows if len(known) == len(rows) else rows.take(known)
+        parsed = Parsed.of(samples[known], reader.read(rows, samples[known]), options) if len(known) else None
+        has_answers = any(field in fields for field in ANSWER_FIELDS if field != "error")
+        has_answers |= parsed is not None and bool(arrays.among(parsed.predictions["status"], ["error"]).all())
+        return _Batch(parsed, rows.places, ids.filter(samples < 0).to_pylist(), list(rows.columns), has_answers)
+
+    repeats, unknown, unknown_count = _Repeats(benchmark), list[str](), 0
+    columns: dict[str, None] = {}
+    has_answers = matched = False
+    for batch in in_order(parse, raw_batches(benchmark, data, media, warnings)):
+        columns.update(dict.fromkeys(batch.columns))
+        has_answers |= batch.has_answers
+        unknown, unknown_count = (unknown + batch.unknown)[:5], unknown_count + len(batch.unknown)
+        if batch.parsed is not None:
+            matched = True
+            if len(fresh := repeats.first_seen(batch.parsed, batch.places)):
+                yield batch.parsed.take(fresh)
+
+    if columns:
+        check_mapped_columns(reader.mapping, list(columns), shown, "--map")
+        if not has_answers:
+            raise InputError(
+                f"{shown} has no answer column (mask, polygons, boxes, points, count, answer or reply) among "
+                f"{first_few(list(columns), 20)}. Name it, as in --map mask={list(columns)[-1]}."
+            )
+    if unknown_count and not matched:
+        examples = first_few(benchmark.column("sample_id")[:3].to_pylist())
+        raise InputError(
+            f"{shown}: none of its ids ({first_few(unknown, total=unknown_count)}) is in {benchmark.name}, whose ids "
+            f"look like {examples}. Check the file and the split, or name the id column with --map id=COLUMN."
+        )
+    if unknown_count:
+        ids = first_few(unknown, total=unknown_count)
+        warnings.append(f"{shown}: {unknown_count:,} rows have unknown ids and were left out: {ids}")
+    warnings += reader.boxes.warnings(shown)
+
+
+class _Repeats:
+    """Identical repeated rows count once; one id with two different rows is an error."""
+
+    def __init__(self, benchmark: Benchmark) -> None:
+        self._benchmark = benchmark
+        self._batch = np.full(len(benchmark), -1, np.int32)
+        self._place = np.zeros(len(benchmark), np.int32)
+        self._keys = np.zeros(len(benchmark), "V16")
+        self._places: list[Places] = []
+
+    def first_seen(self, parsed: Parsed, places: Places) -> Ints:
+        """The places in the batch of the samples that had no row so far."""
+        rows, keys = parsed.rows, np.frombuffer(parsed.keys.buffers()[1], "V16", len(parsed.rows))
+        first = np.sort(np.unique(rows, return_index=True)[1])
+        fresh = first[self._batch[rows[first]] < 0]
+        self._batch[rows[fresh]], self._place[rows[fresh]] = len(self._places), fresh
+        self._keys[rows[fresh]] = keys[fresh]
+        self._places.append(places)
+        if len(fresh) < len(rows) and (differing := np.flatnonzero(self._keys[rows] != keys)).size:
+            row = rows[differing[0]]
+            earlier = self._places[self._batch[row]]
+            first_at = (earlier.within_file if earlier.file == places.file else earlier.__getitem__)(self._place[row])
+            raise InputError(
+                f'{places[differing[0]]}: id "{self._benchmark.column("sample_id")[row]}" appears twice with '
+                f"different answers (first on {first_at}). Keep one of the two rows."
+            )
+        return fresh

@@ -1,0 +1,144 @@
+"""From a path, a glob, a folder or a frame to batches of raw rows. A file's content decides how it is read."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from groundscore.schemas import arrays, limits
+from groundscore.schemas.errors import InputError, first_few
+from groundscore.sources import json_rows, text
+from groundscore.sources.rows import BATCH_ROWS, Places, Rows, check_width
+from groundscore.store import paths, patterns
+from groundscore.store.inputs import Files
+
+# A location, a polars, pandas or Arrow frame, or dicts.
+Data: TypeAlias = Any
+
+ROW_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".xlsx")
+MASK_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif")
+_PARQUET_BATCH_BYTES = 16 * 2**20
+
+
+def is_location(data: Data) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def shards(files: Files, location: str) -> list[str]:
+    """The files of rows that a location names: itself, a glob's matches, or those in a folder."""
+    if patterns.is_glob(location) and not files.is_file(location) and not files.is_folder(location):
+        found = [match for match, _ in patterns.find(files, location)]
+        if not found:
+            raise InputError(f"no file matches {paths.shown(location)}. Check the pattern.")
+        return found
+    if not files.is_folder(location):
+        return [location]
+    names = [name for name in files.list(location, deep=True) if paths.suffix(name) in ROW_SUFFIXES]
+    # A download from Hugging Face keeps JSON notes beside its Parquet shards.
+    names = [name for name in names if paths.suffix(name) == ".parquet"] or names
+    if not names:
+        raise InputError(f"{paths.shown(location)} holds no file of rows ({', '.join(ROW_SUFFIXES)}). Name the file.")
+    if len({re.sub(r"\d+", "", name) for name in names}) > 1:
+        raise InputError(
+            f"{paths.shown(location)} holds files that are not shards of one table: {first_few(names)}. "
+            "Name one of them, or a glob."
+        )
+    return [f"{location}/{name}" for name in names]
+
+
+def read_rows(files: Files, data: Data, *, warnings: list[str] | None = None, name: str = "rows") -> Iterator[Rows]:
+    """Non-empty batches. With `warnings`, a cut-off last line is noted there instead of refused."""
+    if is_location(data):
+        batches: Iterable[Rows] = chain.from_iterable(read_file(files, file, warnings) for file in shards(files, data))
+    else:
+        batches = _read_frame(data, name)
+    return (rows for rows in batches if len(rows))
+
+
+def _read_frame(data: Data, name: str) -> Iterator[Rows]:
+    if hasattr(data, "iloc"):  # A pandas column of mixed cells has no Arrow type.
+        data = data.to_dict("records")
+    if hasattr(data, "__arrow_c_stream__"):
+        table = data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data)
+        return _numbered(table.to_batches(BATCH_ROWS), name, paths.resolve("."))
+    if isinstance(data, Mapping) or not isinstance(data, Iterable):
+        raise InputError(f"{name} must be a path, a data frame or a list of dicts, not a {type(data).__name__}.")
+    return json_rows.read_records(list(data), name, paths.resolve("."))
+
+
+def _numbered(batches: Iterable[pa.RecordBatch], name: str, folder: str) -> Iterator[Rows]:
+    row = 1
+    for batch in batches:
+        check_width(batch.num_columns, name)
+        columns = [column.dictionary_decode() if pa.types.is_dictionary(column.type) else column for column in batch]
+        named = list(zip(batch.schema.names, map(arrays.whole, columns), strict=True))
+        yield Rows.from_columns(named, Places(name, "row", range(row, row + len(batch))), folder)
+        row += len(batch)
+
+
+def parquet_columns(files: Files, location: str) -> list[str]:
+    """The dotted paths of a Parquet file's columns; none for any other file."""
+    import pyarrow.parquet as pq
+
+    with files.open(location) as file:
+        try:
+            return [column.path for column in pq.ParquetFile(file).schema] if file.read(4) == b"PAR1" else []
+        except (pa.ArrowException, OSError, UnicodeError):
+            return []
+
+
+def read_parquet(files: Files, location: str, columns: list[str] | None = None) -> Iterator[Rows]:
+    import pyarrow.parquet as pq
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with files.open(location) as file:
+            # Without a buffer size, a whole row group of embedded images would be read at once.
+            parquet = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+            groups = [parquet.metadata.row_group(number) for number in range(parquet.num_row_groups)]
+            size = sum(group.total_byte_size for group in groups)
+            if size > max(limits.DECOMPRESSED_BYTES, files.size(location) * limits.DECOMPRESSION_RATIO):
+                raise ValueError(f"it unpacks to over {limits.DECOMPRESSION_RATIO} times its size, which is the limit")
+            rows = min(4 * BATCH_ROWS, max(1, _PARQUET_BATCH_BYTES * parquet.metadata.num_rows // max(size, 1)))
+            for batch in parquet.iter_batches(rows, columns=columns, use_threads=False):
+                batch.validate(full=True)
+                yield batch
+
+    try:
+        yield from _numbered(batches(), location, paths.parent(location))
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise InputError(
+            f"{paths.shown(location)} is not readable Parquet ({error}). Copy or write it again."
+        ) from error
+
+
+def read_file(files: Files, location: str, warnings: list[str] | None) -> Iterator[Rows]:
+    with files.open(location) as file:
+        magic = file.read(64)
+    if magic.startswith(b"version https://git-lfs"):
+        raise InputError(f"{paths.shown(location)} is a Git LFS pointer, not the data. Fetch it with: git lfs pull")
+    if magic.startswith(b"PAR1") or (magic and paths.suffix(location) == ".parquet" and b"\0" in magic):
+        return read_parquet(files, location)
+    pieces = text.blocks(files, location)
+    first = next(pieces, b"")
+    start, pieces = first[:4096].lstrip(), chain([first], pieces)
+    if re.match(rb"\[\s*[\[{\]]", start):
+        return json_rows.read_array(text.read_all(pieces, location), location)
+    if re.match(rb"{[ \t]*[\r\n]", start):
+        return json_rows.read_objects(pieces, location)
+    return json_rows.read_lines(pieces, location, warnings)
+
+
+def read_mask_folder(files: Files, folder: str) -> Iterator[Rows] | None:
+    """A row for each `<id>.png` under the folder; None if it holds no images."""
+    names = [name for name in files.list(folder, deep=True) if paths.suffix(name) in MASK_SUFFIXES]
+    if not names:
+        return None
+
+    def batch(part: list[str]) -> Rows:
+        columns = {"id": [name.rpartition(".")[0] for name in part], "mask": [{"path": name} for name in part]}
+        return Rows(columns, Places(folder, "file", part), folder)
+
+    return (batch(names[start : start + 64]) for start in range(0, len(names), 64))

@@ -1,0 +1,51 @@
+"""Tags: a truth file's other scalar columns. They are read as text and typed at the end, so every format agrees."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from groundscore.schemas.names import tag_name
+from groundscore.sources.cells import CellReader
+from groundscore.sources.rows import Column
+
+_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
+_DECIMAL = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
+
+
+def read(reader: CellReader, columns: Mapping[str, Column]) -> dict[str, pa.Array]:
+    lenient = CellReader(reader.rows)  # A cell that is no scalar is no tag, and no fault of its row.
+    found = {}
+    for name, column in columns.items():
+        if isinstance(column, list):
+            column = [None if isinstance(cell, bytes) else cell for cell in column]
+        elif pa.types.is_nested(column.type) or column.type in (pa.binary(), pa.large_binary()):
+            continue
+        values = lenient.names(column, name)
+        if reader.rows.decimal_comma:
+            values = pc.replace_substring_regex(values, r"^(-?[0-9]+),([0-9]+([eE][-+]?[0-9]+)?)$", r"\1.\2")
+        if values.null_count < len(values):
+            renamed = tag_name(name)
+            while renamed != name and renamed in columns:
+                renamed = f"tag_{renamed}"
+            found[renamed] = values
+    return found
+
+
+def _typed(column: pl.Series) -> pl.Series:
+    values = column.drop_nulls().unique()
+    if values.str.contains(_INTEGER).all():
+        return column.cast(pl.Int64)
+    if values.str.to_lowercase().is_in(["true", "false"]).all():
+        return column.str.to_lowercase() == "true"
+    # Versions such as 1.1 and 1.10 must not merge.
+    if values.str.contains(_DECIMAL).all() and values.cast(pl.Float64).n_unique() == len(values):
+        return column.cast(pl.Float64)
+    return column
+
+
+def combine(batches: Sequence[tuple[pa.Array, dict[str, pa.Array]]]) -> pl.DataFrame:
+    """`sample_id` and the typed tags, from each batch's ids and tags."""
+    frame = pl.concat([pl.DataFrame({"sample_id": ids, **tags}) for ids, tags in batches], how="diagonal").rechunk()
+    return frame.with_columns(_typed(frame[name]) for name in frame.columns[1:])

@@ -1,0 +1,135 @@
+"""Text files as people save them, turned into UTF-8: gzipped or not, in any of the usual encodings."""
+
+import codecs
+import gzip
+import json
+import zlib
+from collections.abc import Iterator
+from itertools import chain
+from typing import IO, Any
+
+import msgspec
+
+from groundscore.schemas import limits
+from groundscore.schemas.errors import BadValue, InputError
+from groundscore.store import paths
+from groundscore.store.inputs import Files
+
+BLOCK_BYTES = 8 * 2**20
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def _unpacked(file: IO[bytes], location: str, size: int) -> Iterator[bytes]:
+    zipped = file.read(2) == b"\x1f\x8b"
+    file.seek(0)
+    stream = gzip.GzipFile(fileobj=file) if zipped else file
+    left = max(limits.DECOMPRESSED_BYTES, size * limits.DECOMPRESSION_RATIO)
+    try:
+        while block := stream.read(BLOCK_BYTES):
+            left -= len(block)
+            if left < 0:
+                raise InputError(
+                    f"{paths.shown(location)} unpacks to over {limits.DECOMPRESSION_RATIO} times its size, "
+                    "which is the limit. If that is right, unpack it first."
+                )
+            yield block
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{paths.shown(location)}: the gzip data is damaged ({error}). Copy it again.") from error
+
+
+def _wide_encoding(start: bytes) -> str | None:
+    marked = next((encoding for mark, encoding in _MARKS if start.startswith(mark)), None)
+    if marked is None and len(start) >= 4 and (start[0:4:2] == b"\0\0") != (start[1:4:2] == b"\0\0"):
+        return "utf-16-be" if start[0] == 0 else "utf-16-le"
+    return marked
+
+
+def blocks(files: Files, location: str) -> Iterator[bytes]:
+    """The file in pieces, unzipped, without a byte-order mark, and with UTF-16 turned into UTF-8."""
+    with files.open(location) as file:
+        pieces = _unpacked(file, location, files.size(location))
+        first = next(pieces, b"")
+        encoding = _wide_encoding(first)
+        if encoding is None:
+            yield first.removeprefix(codecs.BOM_UTF8)
+            yield from pieces
+            return
+        try:
+            for text in codecs.iterdecode(chain([first], pieces), encoding):
+                yield text.encode()
+        except UnicodeError as error:
+            raise InputError(f"{paths.shown(location)} is broken {encoding} text. Save it as UTF-8.") from error
+
+
+def whole_lines(pieces: Iterator[bytes], location: str) -> Iterator[bytes]:
+    """The same bytes, cut only after line ends."""
+    rest = b""
+    for piece in pieces:
+        cut = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
+        if cut:
+            yield b"".join((rest, memoryview(piece)[:cut]))
+        rest = piece[cut:] if cut else rest + piece
+        if len(rest) > limits.ROW_BYTES:
+            raise InputError(
+                f"{paths.shown(location)} has a line past the limit of {limits.ROW_BYTES // 2**20} MB. "
+                "Write one row per line."
+            )
+    if rest:
+        yield rest
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, else Windows' cp1252."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def read_all(pieces: Iterator[bytes], location: str) -> bytearray:
+    data = bytearray()
+    for piece in pieces:
+        data += piece
+        if len(data) > limits.DOCUMENT_BYTES:
+            raise InputError(
+                f"{paths.shown(location)} is past the limit of {limits.DOCUMENT_BYTES // 2**30} GB for one JSON "
+                "document. Save it as JSON Lines or Parquet."
+            )
+    return data
+
+
+def parse_json(data: bytes | bytearray | str) -> Any:
+    """Raises `json.JSONDecodeError`, or `BadValue` past a limit."""
+    try:
+        try:
+            return msgspec.json.decode(data)
+        except (msgspec.DecodeError, UnicodeError):
+            # Only the standard library reads the bare NaN that it writes.
+            return json.loads(data if isinstance(data, str) else decode(bytes(data)))
+    except RecursionError:
+        raise BadValue(f"it is nested past the limit of {limits.NESTING} levels") from None
+    except json.JSONDecodeError:
+        raise
+    except ValueError:
+        raise BadValue("it holds a number of thousands of digits") from None
+
+
+def parse_document(data: bytes | bytearray, location: str) -> Any:
+    try:
+        return parse_json(data)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{paths.shown(location)}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
+            "Mend it there, or copy the file again if it was cut off."
+        ) from error
+    except BadValue as error:
+        raise InputError(f"{paths.shown(location)}: {error}. Check that this is the right file.") from error
+
+
+def read_json(files: Files, location: str) -> Any:
+    return parse_document(read_all(blocks(files, location), location), location)

@@ -1,0 +1,248 @@
+"""Raw truth rows to the `samples` schema. A bad row is an error, since dropping it would change the benchmark."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from groundscore.geometry import rle
+from groundscore.geometry.masks import Mask, Masks, check_size
+from groundscore.geometry.polygons import rasterise
+from groundscore.schemas import arrays, limits, tables
+from groundscore.schemas.arrays import Ints
+from groundscore.schemas.errors import BadValue, InputError, excerpt, first_few
+from groundscore.scoring import answers
+from groundscore.sources import shapes, tags
+from groundscore.sources.cells import CellReader, as_list, as_texts, parse_literal
+from groundscore.sources.mask_cells import MaskCells, MaskOptions, Outline
+from groundscore.sources.photos import Photos
+from groundscore.sources.rows import ID_NAMES, Fields, Places, Rows
+from groundscore.sources.targets import describe_targets, settle_tasks
+from groundscore.store.keys import row_keys
+from groundscore.store.media import Media
+
+_OWN_NAME = (
+    "width", "height", "choices", "images", "input_points", "input_boxes", "task", "label", "ignore", "exemplars",
+    "cluster", "crowd", "absent_labels", "partial_labels", "_stored_frame", "_uncounted",
+)  # fmt: skip
+TRUTH_NAMES = {
+    "id": ID_NAMES,
+    "image": ("image", "image_path"),
+    "prompt": ("prompt", "instruction", "question", "caption"),
+    **shapes.SHAPE_NAMES,
+    **{name: (name,) for name in _OWN_NAME},
+}
+
+_TRUTH_KEY = (
+    "sample_id", "task", "label", "width", "height", "mask", "instances", "ignore", "boxes", "points", "labels",
+    "crowd", "absent_labels", "partial_labels", "count", "answers", "density_digest",
+)  # fmt: skip
+_INPUT_KEY = (
+    "task", "prompt", "choices", "label", "width", "height", "image_ref", "stored_frame", "images",
+    "input_points", "input_boxes", "exemplars",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class TruthBatch:
+    samples: pa.RecordBatch
+    tags: dict[str, pa.Array]
+    places: Places
+
+
+@dataclass(frozen=True)
+class TruthReader:
+    mapping: Mapping[str, str]
+    boxes: shapes.BoxReader
+    masks: MaskOptions
+    photos: Photos
+    media: Media
+    square_instances: bool
+    with_input_keys: bool
+
+    def read(self, rows: Rows) -> TruthBatch:
+        reader, fields = CellReader(rows), Fields(rows, TRUTH_NAMES, self.mapping)
+        ids = read_ids(reader, fields, "--truth-map")
+
+        def refuse_faults() -> None:
+            if reader.faults:
+                row = min(reader.faults)
+                raise InputError(
+                    f'{rows.places[row]}: id "{ids[row]}": {reader.faults[row]}. '
+                    "Mend that row: leaving it out would change the benchmark."
+                )
+
+        columns = {"sample_id": ids, **self._words(reader, fields), **self.photos.read(reader, fields)}
+        size_hw = _stated_size(reader, fields)
+        cells = shapes.read_masks(reader, fields, self.masks, size_hw)
+        size_hw = np.where(size_hw > 0, size_hw, cells.own_size_hw())
+        refuse_faults()
+        self.photos.fill_sizes(reader, fields, columns["image_ref"], size_hw)
+        columns |= self._shapes(reader, fields, size_hw)
+        columns["density"], columns["density_digest"], densities = shapes.read_densities(
+            reader, fields.get("density"), self.media
+        )
+        columns["task"] = settle_tasks(reader, fields, columns, cells)
+        instances = cells.validated(size_hw)
+        refuse_faults()
+        columns |= self._masks(cells, instances, size_hw)
+        if "ignore" in fields:
+            columns["ignore"] = self._united(reader, fields.get("ignore"), "ignore", size_hw)
+        if "exemplars" in fields:
+            exemplars = self._exemplar_reader(rows)
+            columns["exemplars"] = reader.column(fields.get("exemplars"), "exemplars", exemplars, tables.EXEMPLARS)
+        columns |= describe_targets(reader, fields, columns, cells, size_hw, densities[:, 0])
+        refuse_faults()
+
+        columns["cluster"] = pc.coalesce(reader.names(fields.get("cluster"), "cluster"), columns["cluster"], ids)
+        samples = tables.assemble(tables.SAMPLES, len(rows), columns)
+        return TruthBatch(self._keyed(samples), tags.read(reader, fields.unused()), rows.places)
+
+    def _keyed(self, samples: pa.RecordBatch) -> pa.RecordBatch:
+        # Without a mask the size changes no score, and it is known only where the images are at hand.
+        has_mask = arrays.present(samples["mask"])
+        sizes = {side: arrays.keep(samples[side], has_mask) for side in ("width", "height")}
+        keys = {"truth_key": row_keys(arrays.with_columns(samples, **sizes), _TRUTH_KEY)}
+        if self.with_input_keys:
+            keys["input_key"] = row_keys(samples, _INPUT_KEY)
+        return arrays.with_columns(samples, **keys)
+
+    def _words(self, reader: CellReader, fields: Fields) -> dict[str, pa.Array]:
+        lists = ("choices", "labels", "absent_labels", "partial_labels")
+        columns = {name: reader.column(fields.get(name), name, as_texts, tables.TEXTS) for name in lists}
+        prompts = reader.texts(fields.get("prompt"), "prompt")
+        columns["prompt"] = arrays.keep(prompts, arrays.ints(pc.binary_length(prompts)) > 0)
+        columns["label"] = reader.names(fields.get("label"), "label")
+        columns["count"] = reader.numbers(fields.get("count"), "count")
+        for row in np.flatnonzero(arrays.floats(columns["count"]) < 0):
+            reader.faults.add(row, "count: it is negative")
+        columns["choices"] = arrays.keep(columns["choices"], arrays.lengths(columns["choices"]) > 0)
+        columns["answers"] = _answers(reader, fields, columns["choices"])
+        return columns
+
+    def _shapes(self, reader: CellReader, fields: Fields, size_hw: Ints) -> dict[str, pa.Array]:
+        def flags(cell: Any) -> list[bool]:
+            return [flag in (True, "1", "true") for flag in as_list(cell) or []]
+
+        return {
+            "height": arrays.where(size_hw[0] > 0, size_hw[0]),
+            "width": arrays.where(size_hw[1] > 0, size_hw[1]),
+            "crowd": reader.column(fields.get("crowd"), "crowd", flags, tables.SAMPLES.field("crowd").type),
+            **{name: self.boxes.read(reader, fields, name, size_hw) for name in ("boxes", "input_boxes")},
+            **{
+                name: shapes.read_points(reader, fields.get(name), name, size_hw) for name in ("points", "input_points")
+            },
+        }
+
+    def _masks(self, cells: MaskCells, instances: Masks, size_hw: Ints) -> dict[str, pa.Array]:
+        given = cells.given
+        if not given.any():
+            return {}
+        united = instances.unite(cells.counts[given], size_hw[0, given], size_hw[1, given])
+        area, box = united.measure()
+        spread = arrays.where(given, np.cumsum(given) - 1)
+        columns = {
+            "mask": united.to_arrow(),
+            "mask_px": pa.array(area),
+            "mask_box": pa.FixedSizeListArray.from_arrays(pa.array(box.ravel(), pa.int32()), 4),
+        }
+        if not given.all():
+            columns = {name: column.take(spread) for name, column in columns.items()}
+        # A lone instance is the mask itself, and is not stored twice.
+        kept = given if self.square_instances else cells.counts > 1
+        if kept.any():
+            several = _on_square(cells, instances) if self.square_instances else instances
+            columns["instances"] = arrays.nest(
+                several[np.repeat(kept, cells.counts)].to_arrow(), cells.counts * kept, kept
+            )
+        return columns
+
+    def _united(self, reader: CellReader, column: Any, name: str, size_hw: Ints) -> pa.Array:
+        cells = MaskCells.read(reader, column, name, self.masks, size_hw)
+        united = cells.validated(size_hw).unite(cells.counts, *np.maximum(size_hw, 1))
+        return arrays.keep(united.to_arrow(), cells.counts > 0)
+
+    def _exemplar_reader(self, rows: Rows) -> Callable[[Any], list[dict[str, Any]]]:
+        def read(cell: Any) -> list[dict[str, Any]]:
+            items = as_list(parse_literal(cell)) or []
+            if not all(isinstance(item, dict) and item.get("image") and "mask" in item for item in items):
+                raise BadValue(f"each needs an `image` and a `mask`, but this is {excerpt(cell)}")
+            if not items:
+                return []
+            inner = Rows.from_records(items, Places(rows.places.file, "exemplar", range(len(items))), rows.folder)
+            reader, fields = CellReader(inner), Fields(inner, TRUTH_NAMES, {})
+            refs, size_hw = self.photos.read(reader, fields)["image_ref"], _stated_size(reader, fields)
+            cells = shapes.read_masks(reader, fields, self.masks, size_hw)
+            size_hw = np.where(size_hw > 0, size_hw, cells.own_size_hw())
+            self.photos.fill_sizes(reader, fields, refs, size_hw)
+            masks = cells.validated(size_hw)
+            if reader.faults or not cells.counts.all():
+                raise BadValue(next(iter(reader.faults.values()), "one has no mask"))
+            return [
+                {"image": ref, "width": mask.width, "height": mask.height, "mask": mask.counts}
+                for ref, mask in zip(refs.to_pylist(), masks.unite(cells.counts, *size_hw).to_list(), strict=True)
+            ]
+
+        return read
+
+
+def read_ids(reader: CellReader, fields: Fields, option: str) -> pa.Array:
+    rows = reader.rows
+    if "id" not in fields:
+        raise InputError(
+            f"{rows.places[0]}: no id column ({', '.join(ID_NAMES)}) among {first_few(list(rows.columns), 20)}. "
+            f"Name it with {option} id=COLUMN."
+        )
+    ids = reader.names(fields.get("id"), "id")
+    if ids.null_count:
+        row = int(np.argmin(arrays.present(ids)))
+        raise InputError(f"{rows.places[row]}: {reader.faults.get(row, 'the id is empty')}. Give every row an id.")
+    return ids
+
+
+def _stated_size(reader: CellReader, fields: Fields) -> Ints:
+    """(2, n): heights and widths, 0 where not given."""
+    sides = np.array([arrays.floats(reader.numbers(fields.get(side), side)) for side in ("height", "width")])
+    plain = ((sides >= 1) & (sides <= limits.IMAGE_SIDE) & (sides == np.floor(sides))).all(axis=0)
+    plain[plain] = sides[:, plain].prod(axis=0) <= limits.MASK_PIXELS
+    for row in np.flatnonzero(~plain & ~np.isnan(sides).all(axis=0)):
+        try:
+            if (sides[:, row] != np.floor(sides[:, row])).any():
+                raise BadValue("`width` and `height` must both be given, as whole numbers")
+            check_size(int(sides[0, row]), int(sides[1, row]))
+        except BadValue as error:
+            reader.faults.add(row, error)
+    return np.where(plain, sides, 0).astype(np.int64)
+
+
+def _answers(reader: CellReader, fields: Fields, choices: pa.Array) -> pa.Array:
+    """The accepted answers; where there are choices, their letters."""
+    if "answer" not in fields:
+        return pa.nulls(len(choices), tables.TEXTS)
+    accepted = reader.each(fields.get("answer"), "answer", as_texts)
+    for row, options in enumerate(choices.to_pylist()):
+        accepted[row] = [answer for answer in accepted[row] or [] if answer and answer.strip()] or None
+        try:
+            if options and (None in options or len(options) > 26):
+                raise BadValue("choices: there must be at most 26, and none empty")
+            if options and accepted[row]:
+                accepted[row] = [answers.true_choice(answer, options) for answer in accepted[row]]
+        except BadValue as error:
+            reader.faults.add(row, error)
+    return pa.array(accepted, tables.TEXTS)
+
+
+def _on_square(cells: MaskCells, instances: Masks) -> Masks:
+    """The instances on width x width pixels. Polygons are drawn again there rather than stretched."""
+
+    def redrawn(number: int, mask: Mask) -> Mask:
+        outline: Outline | None = cells.outlines.get(number)
+        if outline is None:
+            return rle.resize(mask, mask.width, mask.width)
+        parts = [part / [1, mask.height] * [1, mask.width] for part in outline.parts]
+        return rasterise(parts, mask.width, mask.width, cells.options.rasteriser)
+
+    return Masks.of([redrawn(number, mask) for number, mask in enumerate(instances.to_list())])

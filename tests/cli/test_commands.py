@@ -1,0 +1,49 @@
+import csv
+import io
+import json
+
+from support import cli, write_rows
+
+
+def test_the_demo_runs_only_the_added_model_and_can_be_run_again(tmp_path):
+    assert "Ingested 0, predicted 96, scored 96." in cli("demo", "--direct").stdout
+    assert "predicted 0" in cli("demo", "--direct").stdout
+    (tmp_path / "groundscore-demo" / "shape_models.py").write_text("# mine")
+    assert "Name a new folder" in cli("demo", "--direct", status=2).stderr
+
+
+def test_init_writes_a_project_whose_examples_are_valid(tmp_path):
+    cli("init", "new")
+    assert "exists already" in cli("init", "new", status=2).stderr
+    assert "names no benchmark" in cli("run", cwd="new", status=2).stderr
+    config = tmp_path / "new" / "groundscore.toml"
+    lines = config.read_text().splitlines()
+    config.write_text(
+        "\n".join(
+            line[2:] if line.startswith("# [") or (" = " in line[:22] and line[0] == "#") else line for line in lines
+        )
+    )
+    listed = json.loads(cli("list", "models", "--output", "json", cwd="new").stdout)
+    assert {"baseline", "mine", "mine-strict"} <= {row["name"] for row in listed}
+
+
+def test_plan_says_why(lab):
+    lab.run()
+    (lab.folder / "weights.bin").write_text("2")
+    assert "weights.bin changed" in cli("plan", "-c", lab.config).stdout
+
+
+def test_export_splits_the_requests_by_image_and_holds_no_truth(lab):
+    shards = [cli("export", "bench", "--shard", f"{n}/3", cwd=lab.folder).stdout.splitlines() for n in (1, 2, 3)]
+    rows = [json.loads(line) for shard in shards for line in shard]
+    assert sorted(row["id"] for row in rows) == sorted(row["id"] for row in lab.truth)
+    assert [len(shard) for shard in shards] == [6, 3, 3]
+    assert set(rows[0]) == {"id", "task", "prompt", "width", "height", "image"}
+
+
+def test_strict_fails_on_a_miss_and_csv_keeps_formulas_as_text():
+    truth = write_rows("truth.jsonl", [{"id": 1, "count": 3}, {"id": 2, "count": 4}])
+    predictions = write_rows("=cmd.jsonl", [{"id": 1, "count": 1}])
+    done = cli("score", truth, predictions, "--strict", "--metrics", "count_bias", "--output", "csv", status=1)
+    (row,) = csv.DictReader(io.StringIO(done.stdout))
+    assert (row["model"], row["value"], row["n_ok"]) == ("'=cmd", "-3.0", "1")

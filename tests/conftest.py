@@ -1,0 +1,22 @@
+import os
+import tempfile
+
+import pytest
+
+# Before anything imports Prefect: no telemetry, and none of the developer's own servers or history.
+os.environ |= {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false", "HF_HUB_DISABLE_TELEMETRY": "1"}
+os.environ.pop("PREFECT_API_URL", None)
+_prefect_home = tempfile.TemporaryDirectory(prefix="groundscore-prefect-")
+os.environ["PREFECT_HOME"] = _prefect_home.name
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    from support import Lab
+
+    return Lab(tmp_path / "lab")

@@ -1,0 +1,31 @@
+"""If one of these values changes, every user's store is recomputed and every paid call is made again."""
+
+import pyarrow.parquet as pq
+from support import write_rows
+
+import groundscore
+from groundscore.store.commits import Store
+
+TRUTH = {
+    "id": "a", "prompt": "the cup", "label": "cup", "mask": {"size": [2, 3], "counts": "123"},
+    "boxes": [0, 0, 1.5, 2], "choices": ["x", "y"], "answer": "B", "count": 2, "task": "segmentation",
+}  # fmt: skip
+PINNED = {}
+
+
+def test_keys_keep_their_literal_values(tmp_path):
+    write_rows("truth.jsonl", [TRUTH])
+    (tmp_path / "pinned.py").write_bytes(b"def predict(request, n): return {'boxes': [0, 0, n, 1]}")
+    (tmp_path / "groundscore.toml").write_text(
+        '[benchmarks.b]\npath = "truth.jsonl"\n[models.m]\nkind = "python"\ncallable = "pinned:predict"\nargs = {n = 1}'
+    )
+    groundscore.run(direct=True)
+    unit = Store(str(tmp_path / "store")).head().unit("b", "m")
+    (score,) = pq.read_table(f"store/{unit.parts[0].scores.path}").to_pylist()
+    (prediction,) = pq.read_table(f"store/{unit.parts[0].predictions.path}").to_pylist()
+    assert {
+        "identity": unit.journal,
+        "reply": prediction["calls"][0]["key"],
+        "rules": unit.rules,
+        **{name: score[f"{name}_key"].hex() for name in ("prediction", "truth", "input")},
+    } == PINNED
