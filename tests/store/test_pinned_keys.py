@@ -10,14 +10,21 @@ TRUTH = {
     "id": "a", "prompt": "the cup", "label": "cup", "mask": {"size": [2, 3], "counts": "123"},
     "boxes": [0, 0, 1.5, 2], "choices": ["x", "y"], "answer": "B", "count": 2, "task": "segmentation",
 }  # fmt: skip
-PINNED = {}
+PINNED = {
+    "identity": "81f1e57083c766ca1655b653028802f0",
+    "input": "a8c8af710160775c7f8e856e2da3b7f6",
+    "prediction": "eb760497ecfe4200975d4c57930cc621",
+    "reply": "977dfccf8e606276dd55ad1a49df2c1e",
+    "rules": "235a6492aa7f7cb49864029c4d811668",
+    "truth": "ae7261d4b373147ddc3befd5ee3ced77",
+}
 
 
 def test_keys_keep_their_literal_values(tmp_path):
     write_rows("truth.jsonl", [TRUTH])
     (tmp_path / "pinned.py").write_bytes(b"def predict(request, n): return {'boxes': [0, 0, n, 1]}")
     (tmp_path / "groundscore.toml").write_text(
-        '[benchmarks.b]\npath = "truth.jsonl"\n[models.m]\nkind = "python"\ncallable = "pinned:predict"\nargs = {n = 1}'
+        '[benchmarks.b]\npath = "truth.jsonl"\n[models.m]\nkind = "python"\ncallable = "pinned:predict"\nargs = {n = 2}'
     )
     groundscore.run(direct=True)
     unit = Store(str(tmp_path / "store")).head().unit("b", "m")

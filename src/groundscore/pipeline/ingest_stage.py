@@ -1,6 +1,6 @@
 """One benchmark from its raw files into the store."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +14,7 @@ from groundscore.schemas.hashing import digest, digest_bytes
 from groundscore.schemas.parallel import in_order
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.families import STATISTICS_VERSION, always_computed
+from groundscore.scoring.protocols import Protocol
 from groundscore.scoring.results import chosen_metrics
 from groundscore.sources.ingest import ingest
 from groundscore.store.commits import DamagedFile, Store
@@ -73,7 +74,10 @@ def stored_families(benchmark: Benchmark) -> list[str]:
 
 
 def rules_digest(benchmark: Benchmark) -> str:
-    rules = {name: value for name, value in asdict(benchmark.protocol).items() if name not in ("headline", "subgroups")}
+    # Only what differs from the defaults, so that a rule added later leaves old digests as they are.
+    usual = asdict(Protocol(name="")) | {"version": None}
+    own = asdict(replace(benchmark.protocol, headline=(), subgroups=()))
+    rules = {name: value for name, value in own.items() if value != usual[name]}
     return digest(rules, benchmark.facts.format, stored_families(benchmark), STATISTICS_VERSION)
 
 

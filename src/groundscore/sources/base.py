@@ -29,6 +29,7 @@ class Origin:
     warnings: list[str] = field(default_factory=list)
 
     _frame: readers.Data = None
+    _id_column: str | None = None
     _needs_pixels: bool = True
     _classes_per_fold: dict[str, int] = field(default_factory=dict)
     _documents: dict[str, Any] = field(default_factory=dict)
@@ -43,6 +44,10 @@ class Origin:
         if location not in self._documents:
             self._documents[location] = text.read_json(self.files, location)
         return self._documents[location]
+
+    def rows(self, location: str) -> Iterator[Rows]:
+        """A file of rows in any format, in batches that `Source.read` may yield as they are."""
+        return readers.read_rows(self.files, location, id_column=self._id_column)
 
     def choose_split(self, available: Iterable[str], default: str | None = None) -> str:
         """The user's split, else the default, else the only one. Splits never pool."""

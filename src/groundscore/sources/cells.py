@@ -77,7 +77,7 @@ def as_number(cell: object, *, decimal_comma: bool = False) -> float | None:
 
 def _plain_number(number: str, decimal_comma: bool) -> str:
     point, group = (",", ".") if decimal_comma else (".", ",")
-    if re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", number) and (decimal_comma or group in number):
+    if re.fullmatch(rf"-?[1-9]\d{{0,2}}[{group}]\d{{3}}", number):
         raise AmbiguousNumber(number)
     if re.fullmatch(rf"-?[1-9]\d{{0,2}}([{group} '\u00a0\u202f]\d{{3}})+([{point}]\d*)?", number):
         number = re.sub(rf"[{group} '\u00a0\u202f]", "", number)
@@ -173,7 +173,7 @@ class CellReader:
                 except AmbiguousNumber as error:
                     raise InputError(
                         f'{self.rows.places[row]}: the {name} "{error}" could hold a decimal mark or a thousands '
-                        "separator. Save the file without thousands separators, and with other than three decimals."
+                        "separator. Save the file without thousands separators."
                     ) from None
         return values
 

@@ -46,6 +46,7 @@ def ingest(
     `on_embedded` receives each embedded image's ref and bytes; without it a layout may skip them.
     """
     files, on_disk = media.files, readers.is_location(data)
+    mapping = checked_mapping(options.truth_map, TRUTH_NAMES, "--truth-map")
     origin = Origin(
         path=files.absolute(data) if on_disk else "truth",
         files=files,
@@ -53,6 +54,7 @@ def ingest(
         images=files.absolute(options.images) if options.images else None,
         warnings=warnings,
         _frame=None if on_disk else data,
+        _id_column=mapping.get("id"),
         _needs_pixels=on_embedded is not None,
     )
     shown = paths.shown(origin.path)
@@ -65,7 +67,7 @@ def ingest(
     facts = _facts(layout, source, origin, options)
     protocol = protocol_of(facts)
     reader = TruthReader(
-        mapping=checked_mapping(options.truth_map, TRUTH_NAMES, "--truth-map"),
+        mapping=mapping,
         boxes=BoxReader(options.truth_boxes or source.box_format, "--truth-boxes"),
         masks=MaskOptions(files, warnings, protocol.rasteriser, is_truth=True),
         photos=Photos(files, origin.images, on_embedded or (lambda ref, data: None)),

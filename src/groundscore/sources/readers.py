@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from groundscore.schemas import arrays, limits
 from groundscore.schemas.errors import InputError, first_few
-from groundscore.sources import json_rows, text
-from groundscore.sources.rows import BATCH_ROWS, Places, Rows, check_width
+from groundscore.sources import json_rows, sheets, text
+from groundscore.sources.rows import BATCH_ROWS, ID_NAMES, Places, Rows, check_width, column_name
 from groundscore.store import paths, patterns
 from groundscore.store.inputs import Files
 
@@ -49,10 +49,14 @@ def shards(files: Files, location: str) -> list[str]:
     return [f"{location}/{name}" for name in names]
 
 
-def read_rows(files: Files, data: Data, *, warnings: list[str] | None = None, name: str = "rows") -> Iterator[Rows]:
+def read_rows(
+    files: Files, data: Data, *, id_column: str | None = None, warnings: list[str] | None = None, name: str = "rows"
+) -> Iterator[Rows]:
     """Non-empty batches. With `warnings`, a cut-off last line is noted there instead of refused."""
     if is_location(data):
-        batches: Iterable[Rows] = chain.from_iterable(read_file(files, file, warnings) for file in shards(files, data))
+        id_names = (column_name(id_column),) if id_column else ID_NAMES
+        each = (read_file(files, file, id_names, warnings) for file in shards(files, data))
+        batches: Iterable[Rows] = chain.from_iterable(each)
     else:
         batches = _read_frame(data, name)
     return (rows for rows in batches if len(rows))
@@ -114,13 +118,17 @@ def read_parquet(files: Files, location: str, columns: list[str] | None = None) 
         ) from error
 
 
-def read_file(files: Files, location: str, warnings: list[str] | None) -> Iterator[Rows]:
+def read_file(files: Files, location: str, id_names: Collection[str], warnings: list[str] | None) -> Iterator[Rows]:
     with files.open(location) as file:
         magic = file.read(64)
     if magic.startswith(b"version https://git-lfs"):
         raise InputError(f"{paths.shown(location)} is a Git LFS pointer, not the data. Fetch it with: git lfs pull")
     if magic.startswith(b"PAR1") or (magic and paths.suffix(location) == ".parquet" and b"\0" in magic):
         return read_parquet(files, location)
+    if magic.startswith(b"PK\x03\x04"):
+        return sheets.read_xlsx(files, location, id_names)
+    if magic.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{paths.shown(location)} is an old or encrypted Excel file. Save it as plain xlsx or CSV.")
     pieces = text.blocks(files, location)
     first = next(pieces, b"")
     start, pieces = first[:4096].lstrip(), chain([first], pieces)
@@ -128,6 +136,8 @@ def read_file(files: Files, location: str, warnings: list[str] | None) -> Iterat
         return json_rows.read_array(text.read_all(pieces, location), location)
     if re.match(rb"{[ \t]*[\r\n]", start):
         return json_rows.read_objects(pieces, location)
+    if start and not start.startswith(b"{") and paths.suffix(location) not in (".jsonl", ".ndjson", ".json"):
+        return sheets.read_csv(pieces, location, id_names, warnings)
     return json_rows.read_lines(pieces, location, warnings)
 
 

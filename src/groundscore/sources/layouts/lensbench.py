@@ -39,7 +39,7 @@ class LensBench(Source):
             if "image.bytes" in columns and "image.path" in columns and not origin._needs_pixels:
                 batches = readers.read_parquet(origin.files, file, [name for name in columns if name != "image.bytes"])
             else:
-                batches = readers.read_rows(origin.files, file)
+                batches = origin.rows(file)
             for rows in batches:
                 if absent := [name for name in _COLUMNS if name not in rows.columns]:
                     raise InputError(

@@ -46,7 +46,7 @@ class Samples(Source):
         if origin._frame is not None:
             batches = readers.read_rows(origin.files, origin._frame, name="truth")
         else:
-            batches = (rows for file in table_files(origin) for rows in readers.read_rows(origin.files, file))
+            batches = (rows for file in table_files(origin) for rows in origin.rows(file))
         if origin.split is None or (origin._frame is None and files_by_split(origin)):
             yield from batches
             return
