@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import groundscore
-from groundscore.cli import projects, results, runs
+from groundscore.cli import care, projects, results, runs
 
 app = typer.Typer(
     help="Evaluate models on language-guided segmentation, grounding, counting and visual reasoning.",
@@ -42,6 +42,7 @@ _COMMANDS: list[tuple[Callable[..., None], str]] = [
     (results.sql, 'sql "SELECT model, avg(iou) FROM lensbench GROUP BY ALL"'),
     (projects.export, "export lensbench --shard 1/4 > requests.jsonl"),
     (projects.list_, "list metrics"),
+    (care.check, "check --benchmark lensbench"),
     (runs.forget, "forget old-model"),
 ]
 for _command, _example in _COMMANDS:

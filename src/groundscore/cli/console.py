@@ -19,9 +19,13 @@ if TYPE_CHECKING:
 _LOG_EVERY_S = 30.0
 
 
+def printable(message: str) -> str:
+    """Messages quote users' and models' text, which must not drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", message)
+
+
 def say(message: str, label: str = "", colour: str = "0") -> None:
-    # Messages quote users' and models' text, which must not drive the terminal.
-    message = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", message)
+    message = printable(message)
     if label and sys.stderr.isatty() and "NO_COLOR" not in os.environ:
         label = f"\x1b[{colour}m{label}\x1b[0m"
     print(f"{label} {message}" if label else message, file=sys.stderr, flush=True)

@@ -1,7 +1,7 @@
 """Synthetic scenes: coloured shapes with uneven outlines, on shaded and noisy ground."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -93,3 +93,14 @@ def draw_scene(random: np.random.Generator, domain: str, *, colour: str | None =
 def draw_scenes(count: int, seed: int, *, colour: str | None = None, most: int = 6) -> list[Scene]:
     random, domains = np.random.default_rng(seed), list(DOMAINS)
     return [draw_scene(random, domains[number % len(domains)], colour=colour, most=most) for number in range(count)]
+
+
+def with_tally(scene: Scene, number: int) -> Scene:
+    """The scene with a number written as black strokes on a white label in its corner."""
+    pixels = np.array(Image.open(io.BytesIO(scene.jpeg)))
+    pixels[:8, :32] = 255
+    for stroke in range(number):
+        pixels[1:7, 2 + 6 * stroke : 4 + 6 * stroke] = 0
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=90)
+    return replace(scene, jpeg=file.getvalue())

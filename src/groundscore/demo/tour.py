@@ -9,14 +9,24 @@ from groundscore.demo import layouts
 from groundscore.pipeline import queries
 from groundscore.pipeline.boards import stored_tables
 from groundscore.pipeline.project import FILE_NAME, Project
+from groundscore.pipeline.summary import headline_tables
 from groundscore.reports.render import render_boards, render_rows
 from groundscore.schemas.errors import InputError
 from groundscore.store.commits import Store
 
 _PROJECT_FILES = (FILE_NAME, "shape_models.py")
+_BENCHMARKS: dict[str, Callable[[Path], Path]] = {
+    "lensbench": layouts.write_lensbench,
+    "paco-instruct": layouts.write_paco_instruct,
+    "persense-d": layouts.write_persense_d,
+    "lvis_count": layouts.write_lvis_count,
+    "plantseg_ood": layouts.write_plantseg_ood,
+    "lens": layouts.write_lens,
+}
 _NEW_MODEL = """
 [models.colour-knowledge-loose]
 from = "colour-knowledge"
+benchmarks = ["lensbench"]
 args = { tolerance = 0.28 }
 """
 _QUERY = """SELECT model, round(ciou(intersection_px, union_px), 3) AS ciou, round(prec(iou, 0.5), 3) AS prec
@@ -33,7 +43,8 @@ def write_project(folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in wanted.items():
         (folder / name).write_text(text, "utf-8")
-    layouts.write_lensbench(folder / "synthetic" / "lensbench")
+    for name, write in _BENCHMARKS.items():
+        write(folder / "synthetic" / name)
     return folder / FILE_NAME
 
 
@@ -41,9 +52,10 @@ def tour(folder: str, run: Callable[[str], str]) -> Iterator[str]:
     """`run` runs a project file and returns its summary."""
     config = write_project(Path(folder))
     yield f"Wrote an example project to {folder}. All of its data is synthetic.\n\n$ groundscore run"
-    yield run(str(config))
+    summary, project = run(str(config)), Project(config)
+    yield headline_tables(project, "text")
+    yield summary
 
-    project = Project(config)
     yield "$ groundscore table lensbench"
     yield render_boards(stored_tables(project, ["lensbench"], [], [], [], None).boards, "text")
     yield f'$ groundscore sql "{_QUERY}"'

@@ -44,6 +44,9 @@ class Backend:
     def share_limits(self, lanes: int) -> None:
         """This is one of `lanes` shards that run at once. A local model has its worker to itself."""
 
+    def check(self) -> None:
+        """Raise if `start` is bound to fail, without loading or calling anything."""
+
     def start(self) -> None:
         pass
 

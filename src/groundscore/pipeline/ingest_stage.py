@@ -78,7 +78,9 @@ def rules_digest(benchmark: Benchmark) -> str:
     usual = asdict(Protocol(name="")) | {"version": None}
     own = asdict(replace(benchmark.protocol, headline=(), subgroups=()))
     rules = {name: value for name, value in own.items() if value != usual[name]}
-    return digest(rules, benchmark.facts.format, stored_families(benchmark), STATISTICS_VERSION)
+    return digest(
+        rules, benchmark.facts.format, benchmark.facts.categories, stored_families(benchmark), STATISTICS_VERSION
+    )
 
 
 def content_digest(benchmark: Benchmark) -> str:

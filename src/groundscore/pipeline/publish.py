@@ -152,7 +152,7 @@ class _Publisher:
         self._sql(
             f"""CREATE VIEW main.{quoted(view_name(benchmark.name))} AS
             SELECT s.benchmark, s.model, s.sample_id, t.* EXCLUDE (sample_number),
-                s.* EXCLUDE (benchmark, model, sample_id, sample_number)
+                s.* EXCLUDE (benchmark, model, sample_id)
             FROM main.scores s JOIN {described} t USING (sample_number)
             WHERE s.benchmark = {literal(benchmark.name)}"""
         )

@@ -34,3 +34,16 @@ def tag_name(column: str) -> str:
 def view_name(benchmark: str) -> str:
     """The name of a benchmark's SQL view."""
     return re.sub(r"\W", "_", benchmark)
+
+
+# LENS's eight tasks in the order of its tables, each with our task and its level.
+LENS_TASKS = {
+    "OC": ("counting", "perception"),
+    "OD": ("detection", "perception"),
+    "OE": ("qa", "perception"),
+    "RE": ("qa", "understanding"),
+    "VG": ("grounding", "understanding"),
+    "OCR": ("qa", "understanding"),
+    "SRC": ("qa", "reasoning"),
+    "SKI": ("qa", "reasoning"),
+}

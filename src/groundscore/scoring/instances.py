@@ -11,6 +11,7 @@ from groundscore.geometry import matching, rle
 from groundscore.geometry.masks import Masks
 from groundscore.schemas import arrays, tables
 from groundscore.schemas.arrays import Bools, Floats, Ints
+from groundscore.schemas.errors import InputError
 from groundscore.scoring.pairs import Pairs, Statistics
 
 Shapes = TypeVar("Shapes", Floats, Masks)
@@ -138,13 +139,18 @@ def _detections(
         true = all_true if truth["has_target"] or truth["labels"] else all_true[:0]
         # A truth without instance labels asks for one class, whatever the model calls it.
         one_class = truth["labels"] is None and (truth["has_target"] or truth["label"] is not None)
-        true_labels: list[str] = _class_names(truth["labels"] or [truth["label"]] * len(true))
+        true_labels: list[str] = _class_names(truth["labels"] or [truth["label"]] * len(true)) if len(true) else []
+        if len(true_labels) != len(true):
+            id_ = pairs.predictions["sample_id"][row]
+            raise InputError(
+                f'the truth of id "{id_}" has unequal numbers of labels, boxes and masks. AP needs one each.'
+            )
         labels = _class_names(None if one_class else answer["labels"])
         if not labels and truth["labels"] and truth["label"] is None:
             able[row] = False
         labels = labels[: len(predicted)] or _class_names([truth["label"]] * len(predicted))
         scores = np.array((answer["scores"] or [1.0] * len(predicted))[: len(predicted)])
-        crowd = np.array(truth["crowd"] or [False] * len(true), bool)
+        crowd = np.array((truth["crowd"] or [False] * len(true))[: len(true)], bool)
         federated = truth["absent_labels"] is not None
         asked = {*true_labels, *_class_names(truth["absent_labels"])} if federated else None
 

@@ -12,7 +12,7 @@ from groundscore.store import paths
 from groundscore.store.inputs import Files
 
 if TYPE_CHECKING:
-    from groundscore.scoring.benchmark import Benchmark
+    from groundscore.sources.predictions import PredictionReader
 
 
 @dataclass(kw_only=True)
@@ -31,6 +31,9 @@ class Origin:
     _frame: readers.Data = None
     _id_column: str | None = None
     _needs_pixels: bool = True
+    _rasteriser: str = "coco"
+    _image_folder: str | None = None  # Where the relative paths that the source yields start.
+    _categories: dict[str, str] = field(default_factory=dict)
     _classes_per_fold: dict[str, int] = field(default_factory=dict)
     _documents: dict[str, Any] = field(default_factory=dict)
 
@@ -78,7 +81,7 @@ class Source:
         """Yield a dict of truth fields and tags per sample. The key `where` may name its place for messages."""
         raise NotImplementedError
 
-    def _translate(self, batches: Iterator[Rows], benchmark: "Benchmark", warnings: list[str]) -> Iterator[Rows]:
+    def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
         """Turn the authors' own prediction format into our rows, and pass ours through."""
         return batches
 
@@ -89,6 +92,19 @@ SOURCES = Registry[type[Source]](
     {
         "samples": f"{_PACKAGE}.samples:Samples",
         "lensbench": f"{_PACKAGE}.lensbench:LensBench",
+        "paco-instruct": f"{_PACKAGE}.paco_instruct:PacoInstruct",
+        "persense-d": f"{_PACKAGE}.persense:PerSense",
+        "coco-20i": f"{_PACKAGE}.few_shot:Coco20i",
+        "lvis-92i": f"{_PACKAGE}.few_shot:Lvis92i",
+        "coco-20d": f"{_PACKAGE}.few_shot:Coco20d",
+        "lvis-92d": f"{_PACKAGE}.few_shot:Lvis92d",
+        "lvis-count": f"{_PACKAGE}.vtos:LvisCount",
+        "plantseg-ood": f"{_PACKAGE}.vtos:PlantSeg",
+        "lens": f"{_PACKAGE}.lens:Lens",
+        "refcoco": f"{_PACKAGE}.refcoco:RefCoco",
+        "grefcoco": f"{_PACKAGE}.refcoco:GRefCoco",
+        "reasonseg": f"{_PACKAGE}.reasonseg:ReasonSeg",
+        "coco": f"{_PACKAGE}.coco:Coco",
     },
     noun="format",
 )

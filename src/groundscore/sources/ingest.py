@@ -62,10 +62,15 @@ def ingest(
         raise InputError(f"{shown} does not exist. Check the path.")
     layout = options.format or (recognise(origin) if on_disk else "samples")
     source = SOURCES.get(layout)()
+    if not on_disk and layout not in ("samples", "lens"):
+        raise InputError(
+            f"the format {layout} is read from its files. For rows in memory, name its `protocol` instead."
+        )
     if options.split and not source.has_splits:
         raise InputError(f"{shown}: the format {layout} has no splits to choose from. Leave out --split.")
     facts = _facts(layout, source, origin, options)
     protocol = protocol_of(facts)
+    origin._rasteriser = protocol.rasteriser
     reader = TruthReader(
         mapping=mapping,
         boxes=BoxReader(options.truth_boxes or source.box_format, "--truth-boxes"),
@@ -91,7 +96,8 @@ def ingest(
     facts = msgspec.structs.replace(
         facts,
         truth=set_digest(arrays.whole(samples["truth_key"])),
-        options=origin.marks,
+        options={name: value for name, value in origin.marks.items() if value is not None},
+        categories=origin._categories,
         classes_per_fold=origin._classes_per_fold,
     )
     benchmark = Benchmark(name, facts, samples, tag_frame)
@@ -141,7 +147,7 @@ def _batches(items: Iterable[Mapping[str, Any] | Rows], origin: Origin) -> Itera
             continue
         while records := [dict(item) for item in islice(run, _RECORDS_PER_BATCH) if isinstance(item, Mapping)]:
             labels = [str(record.pop("where", f"sample {count + at + 1}")) for at, record in enumerate(records)]
-            yield Rows.from_records(records, Places(origin.path, "", labels), origin.folder)
+            yield Rows.from_records(records, Places(origin.path, "", labels), origin._image_folder or origin.folder)
             count += len(records)
 
 

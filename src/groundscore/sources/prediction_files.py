@@ -20,6 +20,7 @@ from groundscore.sources.predictions import ANSWER_FIELDS, PREDICTION_NAMES, Pre
 from groundscore.sources.rows import Fields, Places, Rows, check_mapped_columns
 from groundscore.sources.truth import read_ids
 from groundscore.store import paths
+from groundscore.store.inputs import Files
 from groundscore.store.keys import row_keys
 from groundscore.store.media import Media
 
@@ -56,17 +57,15 @@ class _Batch:
     has_answers: bool
 
 
-def raw_batches(
-    benchmark: Benchmark, data: readers.Data, id_column: str | None, media: Media, warnings: list[str]
-) -> Iterator[Rows]:
-    files = media.files
+def raw_batches(data: readers.Data, reader: PredictionReader, files: Files) -> Iterator[Rows]:
+    warnings, id_column = reader.warnings, reader.mapping.get("id")
     is_folder = readers.is_location(data) and files.is_folder(data)
     batches = readers.read_mask_folder(files, data) if is_folder else None
     if is_folder and batches and any(paths.suffix(name) in (".jsonl", ".parquet") for name in files.list(data)):
         warnings.append(f"{paths.shown(data)} is read as a folder of masks. To read a file of rows in it, name that.")
     batches = batches or readers.read_rows(files, data, id_column=id_column, warnings=warnings, name="predictions")
-    source = SOURCES.get(benchmark.facts.format)()
-    return (rows for rows in source._translate(batches, benchmark, warnings) if len(rows))
+    source = SOURCES.get(reader.benchmark.facts.format)()
+    return (rows for rows in source._translate(batches, reader) if len(rows))
 
 
 def read_predictions(
@@ -90,7 +89,7 @@ def read_predictions(
     repeats, unknown, unknown_count = _Repeats(benchmark), list[str](), 0
     columns: dict[str, None] = {}
     has_answers = matched = False
-    for batch in in_order(parse, raw_batches(benchmark, data, reader.mapping.get("id"), media, warnings)):
+    for batch in in_order(parse, raw_batches(data, reader, media.files)):
         columns.update(dict.fromkeys(batch.columns))
         has_answers |= batch.has_answers
         unknown, unknown_count = (unknown + batch.unknown)[:5], unknown_count + len(batch.unknown)

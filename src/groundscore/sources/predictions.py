@@ -73,7 +73,7 @@ class PredictionReader:
         self.mapping: Mapping[str, str] = field_mapping(options)
         self.boxes = shapes.BoxReader(options.boxes, "--boxes")
         self._media = media
-        self._warnings = warnings
+        self.warnings = warnings
         self._is_log = is_log
         self._masks = MaskOptions(
             media.files, warnings, benchmark.protocol.rasteriser, False, options.threshold, bool(options.resize)

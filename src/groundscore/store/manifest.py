@@ -22,6 +22,7 @@ class Facts(msgspec.Struct, frozen=True):
     overrides: dict[str, Any] = {}  # Rules of the protocol that the user replaced.
     options: dict[str, Any] = {}  # The layout's options that the signature shows.
     classes_per_fold: dict[str, int] = {}
+    categories: dict[str, str] = {}  # Each class's name by the id that results files use.
     truth: str = ""  # The digest of all samples' truth.
     metrics: list[str] = []
     by: list[str] = []

@@ -20,7 +20,7 @@ def resolve(location: str | os.PathLike[str], base: str | None = None) -> str:
     if is_url(location):
         if re.match(r"[^/]*//[^/@]*:[^/@]*@", location):
             raise InputError("a URL holds a password, which would reach the store. Put it in the environment.")
-        return location.rstrip("/")
+        return location.removesuffix("/.").rstrip("/")
     location = os.path.expanduser(location.replace("\\", "/"))
     if base is not None and is_url(base) and not os.path.isabs(location):
         scheme, _, path = base.partition("://")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +14,9 @@ from groundscore.sources.cells import CellReader
 from groundscore.sources.layouts.samples import files_by_split, table_files
 from groundscore.sources.rows import Rows, column_name
 from groundscore.store import paths
+
+if TYPE_CHECKING:
+    from groundscore.sources.predictions import PredictionReader
 
 _COLUMNS = ("index", "image", "instruction", "segmentation", "domain", "explicitness", "cardinality")
 
@@ -48,5 +52,14 @@ class LensBench(Source):
                     )
                 # One mask unites all of a row's targets, so their number is known only where it is one.
                 single = pc.equal(CellReader(rows).names(rows.columns["cardinality"], "cardinality"), "single")
-                known = {"_stored_frame": pa.repeat(True, len(rows)), "_uncounted": pc.invert(single)}
+                known = {"_stored_frame": pa.repeat(True, len(rows)), "_objects": pc.if_else(single, 1, -1)}
                 yield replace(rows, columns=rows.columns | known)
+
+    def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
+        """The authors' script saves each sample's intersection and union, but not its mask."""
+        for rows in batches:
+            has_geometry = bool(rows.columns.keys() & {"mask", "masks", "segmentation", "polygons", "boxes", "box"})
+            if {"intersection", "union"} <= rows.columns.keys() and not has_geometry and not reader.options.map:
+                statistics = {f"_{name}": rows.columns[name] for name in ("intersection", "union")}
+                rows = replace(rows, columns=rows.columns | statistics)
+            yield rows

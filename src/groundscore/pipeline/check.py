@@ -1,0 +1,156 @@
+"""`check`: what is wrong or doubtful in a project, before anything is spent. It only advises."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from groundscore.geometry import images
+from groundscore.geometry.boxes import ORDERS
+from groundscore.models.answerers import answerer_for
+from groundscore.pipeline.answers import Misses, with_missing
+from groundscore.pipeline.ingest_stage import read_benchmark
+from groundscore.pipeline.project import Project, Unit, selected
+from groundscore.pipeline.survey import Survey, has_file
+from groundscore.schemas import arrays
+from groundscore.schemas.arrays import Bools
+from groundscore.schemas.errors import BadValue, GroundscoreError, first_few, plural
+from groundscore.schemas.options import ReadingOptions
+from groundscore.schemas.parallel import in_order
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.statistics import score_batch
+from groundscore.sources.prediction_files import Parsed, read_predictions
+from groundscore.store.inputs import Files
+from groundscore.store.media import STORED, Media
+
+_BOX_FORMATS = [order + scale for order in ORDERS for scale in ("", "/1", "/1000")]
+# Another convention is worth naming if it gains this much mean IoU, and scores half as high again.
+_FAR_BETTER = 0.15
+_OUTSIDE_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: str  # "error" stops a run; "warning" does not.
+    where: str
+    finding: str
+
+
+def _ids(benchmark: Benchmark, rows: Bools) -> str:
+    return first_few(benchmark.take("sample_id", np.flatnonzero(rows)[:5]).to_pylist(), total=int(rows.sum()))
+
+
+def _image_advice(benchmark: Benchmark, files: Files) -> Iterator[str]:
+    sized: set[tuple[str, int | None, int | None]] = set()
+    sized.update(zip(*(benchmark.column(name).to_pylist() for name in ("image_ref", "width", "height")), strict=True))
+    sized.update((e["image"], e["width"], e["height"]) for e in benchmark.column("exemplars").flatten().to_pylist())
+    sized.update((ref, None, None) for ref in benchmark.column("images").flatten().to_pylist())
+
+    def problem(image: tuple[str, int | None, int | None]) -> tuple[str, str] | None:
+        ref, size = image[0], image[1:]
+        if ref.startswith(("http://", "https://")):
+            return None
+        if not files.is_file(files.absolute(ref)):
+            return "absent. Prediction files need none, but models do: set `images`", ref
+        try:
+            with files.open(files.absolute(ref), header_only=True) as file:
+                displayed, stored = images.sizes_wh(file)
+        except BadValue:
+            return "unreadable", ref
+        if size[0] is None or size == displayed:
+            return None
+        if size == stored:
+            return "rotated by EXIF, while the truth fits the stored frame, which models will be shown", ref
+        return (
+            "of another size than the truth states",
+            f"{ref} ({displayed[0]} x {displayed[1]}, not {size[0]} x {size[1]})",
+        )
+
+    found: dict[str, list[str]] = {}
+    on_disk = sorted((image for image in sized if image[0] and not image[0].startswith(STORED)), key=str)
+    for kind, name in filter(None, in_order(problem, on_disk, workers=16)):
+        found.setdefault(kind, []).append(name)
+    yield from (f"{plural(len(names), 'image')} {kind}: {first_few(names, 3)}" for kind, names in found.items())
+
+
+def _truth_advice(benchmark: Benchmark) -> Iterator[str]:
+    boxes, count = benchmark.column("boxes"), benchmark.column("count")
+    counts = arrays.lengths(boxes)
+    if (differing := arrays.present(boxes) & arrays.present(count) & (arrays.floats(count) != counts)).any():
+        yield f"`count` disagrees with the number of boxes in {_ids(benchmark, differing)}"
+    owner, corners = arrays.owners(counts), arrays.coordinates(boxes)
+    size = np.column_stack([benchmark.widths, benchmark.heights])[owner]
+    beyond = ((corners[:, 2:] > size * (1 + _OUTSIDE_SHARE)) | (corners[:, :2] < -size * _OUTSIDE_SHARE)) & (size > 0)
+    if (outside := np.bincount(owner[beyond.any(axis=1)], minlength=len(benchmark)) > 0).any():
+        yield f"boxes lie outside the image in {_ids(benchmark, outside)}. Check `truth_boxes`"
+
+
+def _fit(benchmark: Benchmark, path: str, options: ReadingOptions, media: Media) -> float:
+    """How well the start of a file matches the truth when it is read this way."""
+    try:
+        for parsed in islice(read_predictions(benchmark, path, options, media, []), 1):
+            scores = score_batch(benchmark, parsed.rows, parsed.predictions, ("box", "point"), media)
+            return max(pc.mean(scores[name]).as_py() or 0.0 for name in ("box_iou", "point_hit"))
+    except GroundscoreError:
+        pass
+    return 0.0
+
+
+def _convention_advice(
+    benchmark: Benchmark, path: str, options: ReadingOptions, media: Media, key: str, values: Sequence[str]
+) -> Iterator[str]:
+    own = _fit(benchmark, path, options, media)
+    others: list[dict[str, Any]] = [{key: value} for value in values if own < 1 - _FAR_BETTER]
+    fits = {other[key]: _fit(benchmark, path, replace(options, **other), media) for other in others}
+    best = max(fits, key=fits.__getitem__, default=None)
+    if best is not None and fits[best] > max(own + _FAR_BETTER, 1.5 * own):
+        yield (
+            f'its coordinates look like {key} = "{best}", which would fit the truth {fits[best]:.2f} rather than '
+            f"{own:.2f}. Set that only if it is what the model writes"
+        )
+
+
+def _file_advice(benchmark: Benchmark, unit: Unit, media: Media) -> Iterator[str]:
+    path, options = media.files.absolute(unit.settings.path or ""), unit.settings.reading()
+    warnings, misses, differing, has_boxes = list[str](), Misses(), np.zeros(len(benchmark), bool), False
+    stream: Iterator[Parsed] = with_missing(benchmark, read_predictions(benchmark, path, options, media, warnings))
+    for parsed in stream:
+        misses.add(parsed)
+        boxes = arrays.lengths(parsed.predictions["boxes"])
+        differing[parsed.rows] = (boxes > 0) & (arrays.floats(parsed.predictions["count"]) != boxes)
+        has_boxes |= bool(boxes.any()) or bool(misses.statuses["invalid"])
+    yield from warnings
+    yield from (warning.partition(": ")[2] for warning in misses.warnings("model"))
+    if (differing := differing & arrays.present(benchmark.column("count"))).any():
+        yield f"`count` disagrees with the number of boxes in {_ids(benchmark, differing)}"
+    if has_boxes:
+        yield from _convention_advice(benchmark, path, options, media, "boxes", _BOX_FORMATS)
+
+
+def _check_benchmark(project: Project, name: str, units: list[Unit]) -> Iterator[Finding]:
+    reading = read_benchmark(project, name)
+    benchmark, media = reading.benchmark, reading.media
+    for advice in (*reading.warnings, *_image_advice(benchmark, media.files), *_truth_advice(benchmark)):
+        yield Finding("warning", name, advice)
+    for unit in units:
+        try:
+            if unit.calls_a_model:
+                answerer_for(unit.settings, media).backend.check()
+            elif unit.kind == "files" and has_file(media.files, unit):
+                yield from (Finding("warning", unit.label, advice) for advice in _file_advice(benchmark, unit, media))
+        except GroundscoreError as error:
+            yield Finding("error", unit.label, str(error))
+
+
+def check_project(survey: Survey) -> Iterator[Finding]:
+    yield from (Finding("warning", "project", warning) for warning in survey.warnings)
+    yield from (Finding("error", "project", str(failure)) for failure in survey.failures)
+    for name in survey.project.benchmarks:
+        try:
+            if selected(name, survey.scope.benchmarks):
+                yield from _check_benchmark(survey.project, name, [u for u in survey.units if u.benchmark == name])
+        except GroundscoreError as error:
+            yield Finding("error", name, str(error))

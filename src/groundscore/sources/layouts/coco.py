@@ -1,0 +1,98 @@
+"""COCO or LVIS instances: one detection sample per image, with standard results files as predictions."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from groundscore.schemas.errors import InputError, first_few
+from groundscore.sources.base import Origin, Source
+from groundscore.sources.coco_file import CocoFile, annotation_file, annotation_files, first_image, id_order
+from groundscore.sources.documents import Record
+from groundscore.sources.layouts.refcoco import refs_files
+from groundscore.sources.rows import Places, Rows
+from groundscore.sources.shapes import BoxReader
+from groundscore.store import paths
+
+if TYPE_CHECKING:
+    from groundscore.sources.predictions import PredictionReader
+
+_MOST_CLASSES_IN_A_PROMPT = 200
+_IMAGES_PER_BATCH = 256
+
+
+class Coco(Source):
+    box_format = "xyxy"
+
+    def recognises(self, origin: Origin) -> bool:
+        found = [] if refs_files(origin) else annotation_files(origin)
+        image = first_image(origin, found[0]) if found else None
+        return image is not None and "text_inst_input" not in image
+
+    def read(self, origin: Origin) -> Iterator[dict[str, Any]]:
+        coco = CocoFile(origin, annotation_file(origin))
+        names = origin._categories = coco.categories
+        with_masks = any(annotation.value.get("segmentation") for annotation in coco.annotations)
+        federated = any("neg_category_ids" in image.value for image in coco.images.values())
+        origin.marks |= {"federated": ""} if federated else {}
+        # pycocotools breaks ties between equal scores by image id.
+        for id_ in sorted(coco.images, key=id_order):
+            image, annotations = coco.images[id_], coco.of_image[id_]
+            sample = {
+                "where": image.place,
+                "id": id_,
+                "task": "detection",
+                **coco.picture(image),
+                "boxes": list(map(coco.box_xyxy, annotations)),
+                "labels": [names[coco.category(annotation)] for annotation in annotations],
+                "crowd": [bool(annotation.value.get("iscrowd")) for annotation in annotations],
+            }
+            if with_masks:
+                sample["mask"] = list(map(coco.mask, annotations))
+            if federated:
+                sample["absent_labels"] = [names.get(n, n) for n in image.names("neg_category_ids")]
+                sample["partial_labels"] = [names.get(n, n) for n in image.names("not_exhaustive_category_ids")]
+            checked = sorted({*sample["labels"], *sample["absent_labels"]}) if federated else []
+            yield sample | {"prompt": ", ".join(names.values() if len(names) <= _MOST_CLASSES_IN_A_PROMPT else checked)}
+
+    def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
+        first = next(batches, None)
+        if first is None or not {"image_id", "category_id"} <= first.columns.keys():
+            return chain([first] if first else [], batches)
+        reader.boxes = BoxReader(reader.options.boxes or "xywh", "--boxes")
+        return _by_image(chain([first], batches), first, reader)
+
+
+def _by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") -> Iterator[Rows]:
+    """A results file has a row per detection, and none for an image in which nothing was found."""
+    categories, file = reader.benchmark.facts.categories, first.places.file
+    given = {"boxes": "bbox", "mask": "segmentation"}
+    shapes = {field: column for field, column in given.items() if column in first.columns} or {"boxes": "bbox"}
+    images: dict[str, dict[str, Any]] = {}
+    strangers = set()
+
+    def answer(id_: str) -> dict[str, Any]:
+        return images.get(id_) or images.setdefault(id_, {"id": id_, **{n: [] for n in (*shapes, "labels", "scores")}})
+
+    for rows in batches:
+        for row, (_, values) in enumerate(rows.records()):
+            detection = Record(values, rows.places.file, rows.places.within_file(row), remedy="Mend that row")
+            found, category = answer(detection.name("image_id")), detection.name("category_id")
+            strangers |= {category} - categories.keys()
+            found["labels"].append(categories.get(category, f"category {category}"))
+            found["scores"].append(detection.need("score"))
+            for field, column in shapes.items():
+                found[field].append(detection.need(column))
+    if strangers:
+        reader.warnings.append(
+            f"{paths.shown(file)}: the category ids {first_few(sorted(strangers, key=id_order))} are not in the truth. "
+            "If the model numbers its classes from 0, map them to the benchmark's ids."
+        )
+    ids = reader.benchmark.column("sample_id").to_pylist()
+    if not images.keys() & set(ids):
+        raise InputError(
+            f"{paths.shown(file)}: none of its image ids ({first_few(list(images))}) is in the truth. Check the split."
+        )
+    records = [answer(id_) for id_ in dict.fromkeys([*ids, *images])]
+    for start in range(0, len(records), _IMAGES_PER_BATCH):
+        part = records[start : start + _IMAGES_PER_BATCH]
+        yield Rows.from_records(part, Places(file, "image", [record["id"] for record in part]), first.folder)

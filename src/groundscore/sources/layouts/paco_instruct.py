@@ -1,0 +1,98 @@
+"""PACO-LVIS-Instruct (HMPL-Instruct): COCO JSON whose image records carry instructions at three levels."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from groundscore.schemas import tables
+from groundscore.schemas.errors import excerpt
+from groundscore.sources.base import Origin, Source
+from groundscore.sources.coco_file import CocoFile, first_image
+from groundscore.sources.documents import Record
+from groundscore.sources.rows import Places, Rows
+
+if TYPE_CHECKING:
+    from groundscore.sources.predictions import PredictionReader
+
+_LEVELS = {"concept": "concept", "simple": "simple_query", "complex": "complex_query"}
+_SCORE_CUT = 0.5
+_RECORDS_PER_BATCH = 2048
+_RLE_LISTS = pa.list_(pa.struct({"size": pa.list_(pa.float64()), "counts": tables.TEXT}))
+
+
+class PacoInstruct(Source):
+    protocol = "paco-instruct"
+
+    def recognises(self, origin: Origin) -> bool:
+        return "text_inst_input" in (first_image(origin, origin.path) or {})
+
+    def read(self, origin: Origin) -> Iterator[Rows]:
+        coco = CocoFile(origin, origin.path)
+        ids = list(coco.images)
+        for start in range(0, len(ids), _RECORDS_PER_BATCH):
+            yield _samples(origin, coco, ids[start : start + _RECORDS_PER_BATCH])
+
+    def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
+        concepts: dict[tuple[str, str], list[str]] = {}
+        for rows in batches:
+            if not {"prompt_type", "predictions"} <= rows.columns.keys():
+                yield rows
+                continue
+            if not concepts:
+                for id_, prompt in (
+                    reader.benchmark.frame.filter(level="concept").select("sample_id", "prompt").iter_rows()
+                ):
+                    concepts.setdefault((id_.rsplit("/", 2)[0], prompt), []).append(id_)
+            yield _answers(rows, concepts)
+
+
+def _samples(origin: Origin, coco: CocoFile, image_ids: list[str]) -> Rows:
+    """A record's instructions share its masks, so those are converted once and then repeated in Arrow."""
+    pictures, masks, owners, own = [], [], [], []
+    for number, id_ in enumerate(image_ids):
+        image = coco.images[id_]
+        pictures.append(coco.picture(image))
+        masks.append([annotation.need("segmentation") for annotation in coco.of_image[id_]])
+        wordings = Record(image.need("text_inst_input"), image.file, f"{image.place}, text_inst_input")
+        for level, field in _LEVELS.items():
+            prompts = wordings.names(field) if field in wordings.value else []
+            for position, prompt in enumerate(prompts if level == "concept" else prompts[:1]):
+                owners.append(number)
+                own.append((f"{id_}/{level}/{position}", prompt, level))
+        if not wordings.value.keys() & set(_LEVELS.values()):
+            raise wordings.error(f"it has none of {', '.join(_LEVELS.values())}")
+    taken = pa.array(owners, pa.int64())
+    columns: dict[str, Any] = {
+        name: pa.array([sample[at] for sample in own], tables.TEXT) for at, name in enumerate(("id", "prompt", "level"))
+    }
+    columns |= {name: pa.array([picture[name] for picture in pictures]).take(taken) for name in pictures[0]}
+    try:
+        columns["mask"] = pa.array(masks, _RLE_LISTS).take(taken)
+    except (pa.ArrowException, UnicodeError, OverflowError):  # Polygons, or RLE in another spelling.
+        columns["mask"] = [list(map(coco.mask, coco.of_image[image_ids[number]])) for number in owners]
+    places = Places(coco.location, "", [coco.images[image_ids[number]].place for number in owners])
+    return Rows(columns, places, origin._image_folder or origin.folder)
+
+
+def _answers(rows: Rows, concepts: dict[tuple[str, str], list[str]]) -> Rows:
+    records, labels = [], []
+    for row, (_, values) in enumerate(rows.records()):
+        record = Record(values, rows.places.file, rows.places.within_file(row), remedy="Mend that row")
+        image, kind = record.name("image_id"), record.name("prompt_type")
+        if kind == "concept":
+            prompt = record.name("prompt")
+            ids = concepts.get((image, prompt), [f"{image}/concept/{prompt}"])
+        elif query := re.fullmatch(r"(simple|complex)_query_(\d+)", kind):
+            ids = [f"{image}/{query[1]}/{query[2]}"]
+        else:
+            raise record.error(f"the prompt_type {excerpt(kind)} is not concept, simple_query_0 or complex_query_0")
+        masks = []
+        for found in record.records("predictions"):
+            if not isinstance(score := found.need("score"), int | float):
+                raise found.error(f"the score {excerpt(score)} is not a number")
+            masks += [found.need("rle")] * (score > _SCORE_CUT)
+        records += [{"id": id_, "mask": masks} for id_ in ids]
+        labels += [rows.places.labels[row]] * len(ids)
+    return Rows.from_records(records, Places(rows.places.file, rows.places.unit, labels), rows.folder)

@@ -1,0 +1,91 @@
+"""PerSense-D and PerSeg: a folder per class, whose image 00 is the exemplar."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from groundscore.schemas import arrays
+from groundscore.schemas.errors import InputError
+from groundscore.sources.base import Origin, Source
+from groundscore.sources.cells import CellReader
+from groundscore.sources.documents import corrupt, items_of
+from groundscore.sources.predictions import PREDICTION_NAMES
+from groundscore.sources.rows import Fields, Rows
+from groundscore.store import paths
+
+if TYPE_CHECKING:
+    from groundscore.sources.predictions import PredictionReader
+
+_EXEMPLAR = "00"
+_PHOTOS = (".jpg", ".jpeg")
+_TIERS = ((30, "low"), (60, "medium"), (float("inf"), "high"))
+
+
+def _root(origin: Origin) -> str:
+    return paths.parent(origin.path) if paths.name(origin.path) == "Images" else origin.path
+
+
+def _counts(origin: Origin, root: str, label: str) -> tuple[str, dict[str, int]] | None:
+    for folder in (f"{root}/Images/{label}", f"{root}/Annotations/{label}", f"{root}/Images", root):
+        if origin.files.is_file(file := f"{folder}/points_{label}.json"):
+            items = items_of(origin.json(file), file)
+            names = (paths.stem(item.name("img").replace("\\", "/")).zfill(2) for item in items)
+            return file, {name: item.need("total_points", int) for name, item in zip(names, items, strict=True)}
+    return None
+
+
+class PerSense(Source):
+    protocol = "persense-d"
+
+    def recognises(self, origin: Origin) -> bool:
+        names = (
+            origin.files.list(f"{_root(origin)}/Images", deep=True)
+            if "Images/" in origin.files.list(_root(origin))
+            else []
+        )
+        return any(name.count("/") == 1 and paths.stem(name) == _EXEMPLAR for name in names)
+
+    def read(self, origin: Origin) -> Iterator[dict[str, Any]]:
+        root = origin._image_folder = _root(origin)
+        names = [name for name in origin.files.list(f"{root}/Images", deep=True) if name.count("/") == 1]
+        if not names:
+            raise InputError(f"{paths.shown(root)} has no Images/<class>/NN.jpg. Name the folder that holds Images.")
+        for label, files in groupby(names, paths.parent):
+            yield from self._read_class(origin, root, label, list(files))
+
+    def _read_class(self, origin: Origin, root: str, label: str, files: list[str]) -> Iterator[dict[str, Any]]:
+        photos = {paths.stem(name): f"Images/{name}" for name in files if paths.suffix(name) in _PHOTOS}
+        apart = (f"Annotations/{label}/{name}" for name in origin.files.list(f"{root}/Annotations/{label}"))
+        masks = {
+            paths.stem(name): name for name in (*(f"Images/{f}" for f in files), *apart) if paths.suffix(name) == ".png"
+        }
+        for stem in sorted({_EXEMPLAR, *photos, *masks}):
+            if stem not in photos or stem not in masks:
+                absent = f"{stem}.jpg" if stem not in photos else f"{stem}.png, the mask of {stem}.jpg,"
+                raise corrupt(f"{root}/Images/{label}", "", f"{absent} is missing")
+        counted = _counts(origin, root, label)
+        for stem in sorted(photos.keys() - {_EXEMPLAR}):
+            sample: dict[str, Any] = {
+                "where": masks[stem],
+                "id": f"{label}/{stem}",
+                "task": "segmentation",
+                "label": label,
+                "image": photos[stem],
+                "mask": {"path": masks[stem]},
+                "exemplars": [{"image": photos[_EXEMPLAR], "mask": {"path": masks[_EXEMPLAR]}}],
+                "density": f"Images/{label}/{stem}.npy" if f"{label}/{stem}.npy" in files else None,
+            }
+            if counted is not None:
+                if (count := counted[1].get(stem)) is None:
+                    raise corrupt(counted[0], "", f"it has no total_points for {stem}.jpg")
+                sample |= {"count": count, "density_tier": next(tier for most, tier in _TIERS if count <= most)}
+            yield sample
+
+    def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
+        """The authors' script also writes a mask for the exemplar, which is not scored."""
+        for rows in batches:
+            ids = CellReader(rows).names(Fields(rows, PREDICTION_NAMES, reader.mapping).get("id"), "id")
+            yield rows.take(np.flatnonzero(~arrays.bools(pc.ends_with(ids, f"/{_EXEMPLAR}"))))
