@@ -47,6 +47,12 @@ RASTERISERS: dict[str, Callable[[Sequence[Floats], int, int], Mask]] = {
 }
 
 
+def outline_pixels(parts: Sequence[Floats]) -> float:
+    """The steps that a rasteriser takes along the edges. NaN or infinite if a vertex is."""
+    with np.errstate(all="ignore"):
+        return float(sum(np.abs(np.diff(part, axis=0, append=part[:1])).max(axis=1).sum() for part in parts))
+
+
 def rasterise(parts: Sequence[Floats], height: int, width: int, rasteriser: str) -> Mask:
     """The union of the parts (k, 2), in pixels. Parts of under three points are dropped."""
     check_size(height, width)
@@ -58,7 +64,6 @@ def rasterise(parts: Sequence[Floats], height: int, width: int, rasteriser: str)
     # The rasterisers trust their input, and pycocotools allocates by the length of the outline.
     if not all((np.abs(part) <= limits.COORDINATE_FACTOR * np.array([width, height])).all() for part in parts):
         raise BadValue(f"a polygon's vertex is NaN or over {limits.COORDINATE_FACTOR} times the image's size")
-    outline = sum(np.abs(np.diff(part, axis=0, append=part[:1])).max(axis=1).sum() for part in parts)
-    if outline > limits.POLYGON_OUTLINE_PIXELS:
+    if outline_pixels(parts) > limits.POLYGON_OUTLINE_PIXELS:
         raise BadValue(f"a polygon's outline is past the limit of {limits.POLYGON_OUTLINE_PIXELS:,} pixels")
     return RASTERISERS[rasteriser](parts, height, width)

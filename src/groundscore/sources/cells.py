@@ -4,6 +4,9 @@ import ast
 import json
 import math
 import re
+import threading
+import unicodedata
+import warnings
 from collections.abc import Callable
 from datetime import date, time
 from decimal import Decimal
@@ -20,7 +23,13 @@ from groundscore.sources import text
 from groundscore.sources.rows import Column, Rows, cells
 
 _NOTHING = ("", "none", "null", "nan", "na", "n/a")
-_LONGEST_PYTHON_LITERAL = 2**21
+_OTHER_SIGNS = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_PRINTED_TEXTS = re.compile(rf"\[{_QUOTED}(?:\s++{_QUOTED})++\]")
+_PRINTED_ARRAY = re.compile(r"(?:array|tensor)\((\[[^()]*\])(?:, *\w+=[\w.:']+)*\)")
+# Some versions of Python's parser keep their depth in a variable that threads share.
+_PARSER = threading.Lock()
+warnings.filterwarnings("ignore", module="<cell>")
 
 
 class Faults(dict[int, str]):
@@ -65,7 +74,7 @@ def as_number(cell: object, *, decimal_comma: bool = False) -> float | None:
     if is_blank(cell) or (isinstance(cell, str) and cell.strip().lower() in _NOTHING):
         return None
     if isinstance(cell, str):
-        cell = _plain_number(cell.strip(), decimal_comma)
+        cell = _plain_number(cell.strip().translate(_OTHER_SIGNS), decimal_comma)
     try:
         number = float(cell)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
@@ -82,7 +91,7 @@ def _plain_number(number: str, decimal_comma: bool) -> str:
     if re.fullmatch(rf"-?[1-9]\d{{0,2}}([{group} '\u00a0\u202f]\d{{3}})+([{point}]\d*)?", number):
         number = re.sub(rf"[{group} '\u00a0\u202f]", "", number)
     # Anywhere else a lone comma can only be a decimal one.
-    return number.replace(",", ".").replace("\u2212", "-")
+    return number.replace(",", ".")
 
 
 class AmbiguousNumber(Exception):
@@ -97,18 +106,36 @@ def parse_literal(cell: Any) -> Any:
     if source.lower() in _NOTHING:
         return None
     try:
-        return text.parse_json(source)
+        value = text.parse_json(source)
     except json.JSONDecodeError:
-        pass
-    source = re.sub(r"\b(?:np|numpy)\.(?:float|int)\d+\(([^()]*)\)", r"\1", source)
-    if re.fullmatch(r"[\[\]\s\d.eE+-]+", source):  # As NumPy prints an array.
+        value = _parse_python(source)
+    if source.count("[") + source.count("{") + source.count("(") > limits.NESTING:
+        text.check_nesting(value)
+    return value
+
+
+def _parse_python(given: str) -> Any:
+    """What `str()` makes of lists, dicts, arrays and tensors."""
+    if len(given) > limits.PYTHON_LITERAL_CHARACTERS:
+        raise BadValue(
+            f"{excerpt(given)} is not JSON, and is past the limit of "
+            f"{limits.PYTHON_LITERAL_CHARACTERS:,} characters for a Python literal"
+        )
+    source = re.sub(r"\b(?:np|numpy)\.(?:(?:float|u?int)\d+|str_)\(([^()]*)\)", r"\1", given)
+    source = _PRINTED_ARRAY.sub(r"\1", source)
+    # NumPy prints no commas, and Python would join its texts into one.
+    if re.fullmatch(r"[\[\]\s\d.eE+-]+", source):
         source = re.sub(r"(?<=[\d.\]])\s+(?=[\d.\[-])", ",", source)
+    elif _PRINTED_TEXTS.fullmatch(source):
+        source = f"[{','.join(re.findall(_QUOTED, source))}]"
     try:
-        if len(source) <= _LONGEST_PYTHON_LITERAL:
-            return ast.literal_eval(source)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        pass
-    raise BadValue(f"{excerpt(cell)} is neither JSON nor a Python literal")
+        with _PARSER:
+            value = ast.literal_eval(ast.parse(source, "<cell>", "eval"))
+        if "0x" in source.lower() or "0o" in source.lower() or "0b" in source.lower():
+            repr(value)  # These spell numbers too long for any message to quote.
+    except (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
+        raise BadValue(f"{excerpt(given)} is neither JSON nor a Python literal") from None
+    return value
 
 
 def as_list(cell: Any) -> list[Any] | None:
@@ -127,6 +154,13 @@ def as_list(cell: Any) -> list[Any] | None:
 def as_texts(cell: Any) -> list[str | None] | None:
     items = as_list(cell)
     return None if items is None else [as_text(item) for item in items]
+
+
+def as_flag(cell: object) -> bool:
+    word = (as_text(cell) or "false").strip().lower()
+    if word not in ("true", "1", "1.0", "yes", "false", "0", "0.0", "no"):
+        raise BadValue(f"{excerpt(cell)} is neither true nor false")
+    return word in ("true", "1", "1.0", "yes")
 
 
 def as_array(value: Any, what: str) -> Floats:
@@ -188,11 +222,16 @@ class CellReader:
         return self.column(column, name, as_text, tables.TEXT)
 
     def names(self, column: Column | None, name: str) -> pa.Array:
-        """Text that identifies something: trimmed, null if empty, and with 7.0 as 7."""
+        """Text that identifies something: trimmed, composed, null if empty, and with 7.0 as 7."""
         values = self.texts(column, name)
         if values.null_count == len(values):
             return values
         values = pc.utf8_trim_whitespace(values)
+        if not pc.all(pc.string_is_ascii(values)).as_py():
+            # macOS spells an accent apart from its letter, in file names above all.
+            encoded = values.dictionary_encode()
+            composed = [unicodedata.normalize("NFC", value) for value in encoded.dictionary.to_pylist()]
+            values = pa.array(composed, tables.TEXT).take(encoded.indices)
         for mark in ".," if self.rows.decimal_comma else ".":
             if pc.any(pc.ends_with(values, f"{mark}0")).as_py():
                 values = pc.replace_substring_regex(values, rf"^(0|-?[1-9][0-9]*)[{mark}]0$", r"\1")

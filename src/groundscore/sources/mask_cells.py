@@ -1,6 +1,7 @@
 """Mask cells in every spelling, brought to validated RLE at the image's size."""
 
 import ast
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -61,7 +62,10 @@ def as_outline(value: Any) -> Outline:
 
 def _from_dict(cell: dict[str, Any]) -> Shape | None:
     if cell.get("bytes") or cell.get("path"):
-        return Picture(cell.get("bytes") or str(cell["path"]))
+        source = cell.get("bytes") or str(cell["path"])
+        if not isinstance(source, str | bytes):
+            raise BadValue(f"{excerpt(source)} is not an image's bytes")
+        return Picture(source)
     if all(value is None for value in cell.values()):
         return None
     size, counts = as_array(cell.get("size"), "an RLE's size"), cell.get("counts")
@@ -99,7 +103,12 @@ def as_shapes(cell: Any, *, inside_list: bool = False) -> tuple[list[Shape], boo
     if isinstance(cell, bytes):
         return [Picture(cell)], False
     if hasattr(cell, "__array_interface__") or (isinstance(cell, list | tuple) and cell and _is_dense_list(cell)):
-        return list(rle.from_planes(np.asarray(cell))), np.ndim(cell) > 2
+        try:
+            dense = np.asarray(cell)
+        except ValueError:
+            raise BadValue("the masks in the list differ in size") from None
+        check_instances(math.prod(dense.shape[:-2]))
+        return list(rle.from_planes(dense)), dense.ndim > 2
     if not isinstance(cell, list | tuple):
         raise BadValue(f"{excerpt(cell)} is not RLE, polygons or an image's path")
     first, depth = next((item for item in cell if item is not None), None), _depth(cell)
@@ -111,7 +120,12 @@ def as_shapes(cell: Any, *, inside_list: bool = False) -> tuple[list[Shape], boo
         raise BadValue("masks are nested in lists of lists. Give one list, with one item per instance")
     check_instances(len(cell))
     items = (as_shapes(item, inside_list=True) for item in cell)
-    return [shape for item in items if item for shape in item[0]], True
+    shapes = [shape for item in items if item for shape in item[0]]
+    check_instances(len(shapes))
+    parts = [part for shape in shapes if isinstance(shape, Outline) for part in shape.parts]
+    if len(shapes) > 1 and polygons.outline_pixels(parts) > limits.SAMPLE_OUTLINE_PIXELS:
+        raise BadValue(f"the outlines are past the limit of {limits.SAMPLE_OUTLINE_PIXELS:,} pixels for one sample")
+    return shapes, True
 
 
 def as_list_of_lists(part: Any) -> list[Any]:
@@ -240,6 +254,14 @@ def _load(picture: Picture, folder: str, options: MaskOptions, size_wh: tuple[in
         options.warnings.append(
             f"{name} holds the palette index 255 beside others. That often means void, yet it counts as foreground. "
             "Give such pixels as an `ignore` mask; --threshold applies to predictions only."
+        )
+    if read.in_stored_frame and not any("mask's EXIF" in warning for warning in options.warnings):
+        options.warnings.append(
+            f"{name}: the mask's EXIF rotation is not applied, since only its stored frame fits the truth's size."
+        )
+    if read.only_in_alpha and not any("opaque part" in warning for warning in options.warnings):
+        options.warnings.append(
+            f"{name} is read as empty, since its opaque part is black. If that part is the mask, save it in white."
         )
     return read.mask
 

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,12 +13,15 @@ import pyarrow as pa
 from groundscore.geometry.masks import check_size
 from groundscore.schemas import arrays, tables
 from groundscore.schemas.arrays import Ints
-from groundscore.schemas.errors import BadValue
+from groundscore.schemas.errors import BadValue, InputError
 from groundscore.sources.cells import CellReader, as_list, as_text, is_blank, is_text
 from groundscore.sources.rows import Fields, cells
 from groundscore.store import paths
 from groundscore.store.inputs import Files
 from groundscore.store.media import STORED, stored_ref
+
+# Each costs a file's opening, and rotated photos come in numbers.
+_MOST_FRAMES_TO_CHECK = 2000
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Photos:
     folder: str | None  # Where the images are, if not beside the annotations.
     on_embedded: Callable[[str, bytes], None]
     _sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    _frames_checked: set[str] = field(default_factory=set)
 
     def _describe(self, cell: Any, beside: str) -> tuple[str | None, str | None]:
         """An image's name and ref."""
@@ -84,16 +89,44 @@ class Photos:
             except BadValue as error:
                 reader.faults.add(row, f"image {ref}: {error}")
 
-    def _size_hw(self, ref: str, fields: Fields, row: int) -> tuple[int, int]:
+    def frame_warnings(self, fields: Fields, columns: dict[str, pa.Array], size_hw: Ints) -> list[str]:
+        """About the first photo whose stored frame fits the truth's size while its displayed one does not."""
+        refs = columns["image_ref"]
+        doubtful = (size_hw[0] != size_hw[1]) & arrays.present(refs) & ~arrays.bools(columns["stored_frame"])
+        for row in np.flatnonzero(doubtful).tolist():
+            if len(self._frames_checked) >= _MOST_FRAMES_TO_CHECK:
+                break
+            ref = refs[row].as_py()
+            if ref in self._frames_checked:
+                continue
+            self._frames_checked.add(ref)
+            with suppress(BadValue, InputError):  # The score needs no image here, so a bad one is no fault.
+                if not ref.startswith(STORED) and paths.is_url(self.files.absolute(ref)):
+                    continue
+                displayed, stored = self._sizes_wh(ref, fields, row)
+                if displayed != stored == (size_hw[1, row], size_hw[0, row]):
+                    return [
+                        f"{fields.rows.places[row]}: the image has an EXIF rotation, yet the truth's size fits only "
+                        "its stored frame, so that frame is used. Predictions must be in it too."
+                    ]
+        return []
+
+    def _sizes_wh(self, ref: str, fields: Fields, row: int) -> tuple[tuple[int, int], tuple[int, int]]:
+        """Displayed and stored; zeros if the image is not at hand."""
         from groundscore.geometry.images import sizes_wh
 
         if ref.startswith(STORED):
             (cell,) = cells(fields.get("image")[row : row + 1])  # type: ignore[index]
-            (width, height), _ = sizes_wh(cell["bytes"] if isinstance(cell, dict) else cell)
+            data = cell.get("bytes") if isinstance(cell, dict) else cell
+            if isinstance(data, bytes):
+                return sizes_wh(data)
         elif not ref.startswith(("http://", "https://")) and self.files.is_file(location := self.files.absolute(ref)):
             with self.files.open(location, header_only=True) as file:
-                (width, height), _ = sizes_wh(file)
-        else:
-            return 0, 0
-        check_size(height, width)
+                return sizes_wh(file)
+        return (0, 0), (0, 0)
+
+    def _size_hw(self, ref: str, fields: Fields, row: int) -> tuple[int, int]:
+        (width, height), _ = self._sizes_wh(ref, fields, row)
+        if width or height:
+            check_size(height, width)
         return height, width

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import pyarrow as pa
 
@@ -21,6 +21,7 @@ Data: TypeAlias = Any
 ROW_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".xlsx")
 MASK_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif")
 _PARQUET_BATCH_BYTES = 16 * 2**20
+_BYTES_PER_ROW = 64
 
 
 def is_location(data: Data) -> bool:
@@ -64,7 +65,8 @@ def read_rows(
 
 def _read_frame(data: Data, name: str) -> Iterator[Rows]:
     if hasattr(data, "iloc"):  # A pandas column of mixed cells has no Arrow type.
-        data = data.to_dict("records")
+        is_index = data.index.name is not None and data.index.name not in getattr(data, "columns", ())
+        data = (data.reset_index() if is_index else data).to_dict("records")
     if hasattr(data, "__arrow_c_stream__"):
         table = data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data)
         return _numbered(table.to_batches(BATCH_ROWS), name, paths.resolve("."))
@@ -94,6 +96,45 @@ def parquet_columns(files: Files, location: str) -> list[str]:
             return []
 
 
+def _repeated_bytes(file: IO[bytes], metadata: Any, group: int, most: int) -> int:
+    """The size of a row group's text once its dictionaries are spelt out, where that could pass `most`."""
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    size = 0
+    for chunk in map(metadata.row_group(group).column, range(metadata.num_columns)):
+        if chunk.physical_type != "BYTE_ARRAY" or chunk.num_values * chunk.total_uncompressed_size <= most:
+            continue
+        # With more than an index per value, the writer gave up its dictionary and the stated size is near enough.
+        dictionary_bytes = chunk.data_page_offset - chunk.dictionary_page_offset if chunk.has_dictionary_page else 0
+        if chunk.total_compressed_size - dictionary_bytes > 4 * chunk.num_values + 1024:
+            continue
+        path = [chunk.path_in_schema]
+        table = pq.ParquetFile(file, metadata=metadata, read_dictionary=path).read_row_group(group, path, False)
+        parts = [part for column in table.columns for part in column.chunks]
+        while parts:
+            part = parts.pop()
+            if pa.types.is_dictionary(part.type):
+                size += pc.sum(pc.binary_length(part.dictionary).take(part.indices)).as_py() or 0
+            elif pa.types.is_struct(part.type):
+                parts += part.flatten()
+            elif hasattr(part, "values"):
+                parts.append(part.values)
+    return size
+
+
+def _unpacked_size(file: IO[bytes], metadata: Any, location: str, packed: int) -> int:
+    """Parquet states its size after run-length and dictionary coding, so repeats are added to that."""
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    size = sum(group.total_byte_size + _BYTES_PER_ROW * group.num_rows for group in groups)
+    size += 4 * sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
+    for number in range(len(groups)):
+        if size <= limits.unpacked_bytes(packed):
+            size += _repeated_bytes(file, metadata, number, limits.DECOMPRESSED_BYTES // len(groups))
+    text.check_unpacked(size, packed, location, "save it as JSON Lines")
+    return int(size)
+
+
 def read_parquet(files: Files, location: str, columns: list[str] | None = None) -> Iterator[Rows]:
     import pyarrow.parquet as pq
 
@@ -101,10 +142,7 @@ def read_parquet(files: Files, location: str, columns: list[str] | None = None) 
         with files.open(location) as file:
             # Without a buffer size, a whole row group of embedded images would be read at once.
             parquet = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
-            groups = [parquet.metadata.row_group(number) for number in range(parquet.num_row_groups)]
-            size = sum(group.total_byte_size for group in groups)
-            if size > max(limits.DECOMPRESSED_BYTES, files.size(location) * limits.DECOMPRESSION_RATIO):
-                raise ValueError(f"it unpacks to over {limits.DECOMPRESSION_RATIO} times its size, which is the limit")
+            size = _unpacked_size(file, parquet.metadata, location, files.size(location))
             rows = min(4 * BATCH_ROWS, max(1, _PARQUET_BATCH_BYTES * parquet.metadata.num_rows // max(size, 1)))
             for batch in parquet.iter_batches(rows, columns=columns, use_threads=False):
                 batch.validate(full=True)
@@ -118,6 +156,11 @@ def read_parquet(files: Files, location: str, columns: list[str] | None = None) 
         ) from error
 
 
+def _is_document(first: bytes, location: str) -> bool:
+    """A file named .json is as often JSON Lines, where one line ends an object and the next starts another."""
+    return paths.suffix(location) == ".json" and not re.search(rb"}[ \t]*[\r\n]\s*(\xef\xbb\xbf)?{", first)
+
+
 def read_file(files: Files, location: str, id_names: Collection[str], warnings: list[str] | None) -> Iterator[Rows]:
     with files.open(location) as file:
         magic = file.read(64)
@@ -129,13 +172,15 @@ def read_file(files: Files, location: str, id_names: Collection[str], warnings: 
         return sheets.read_xlsx(files, location, id_names)
     if magic.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{paths.shown(location)} is an old or encrypted Excel file. Save it as plain xlsx or CSV.")
+    if magic.startswith((b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"7z\xbc\xaf")):
+        raise InputError(f"{paths.shown(location)} is compressed with something other than gzip. Unpack it first.")
     pieces = text.blocks(files, location)
     first = next(pieces, b"")
     start, pieces = first[:4096].lstrip(), chain([first], pieces)
     if re.match(rb"\[\s*[\[{\]]", start):
         return json_rows.read_array(text.read_all(pieces, location), location)
-    if re.match(rb"{[ \t]*[\r\n]", start):
-        return json_rows.read_objects(pieces, location)
+    if re.match(rb"{[ \t]*[\r\n]", start) or (start.startswith(b"{") and _is_document(first, location)):
+        return json_rows.read_objects(pieces, location, id_names)
     if start and not start.startswith(b"{") and paths.suffix(location) not in (".jsonl", ".ndjson", ".json"):
         return sheets.read_csv(pieces, location, id_names, warnings)
     return json_rows.read_lines(pieces, location, warnings)

@@ -37,7 +37,20 @@ def column_name(name: object) -> str:
 
 
 def cells(column: Column) -> list[Any]:
-    return column if isinstance(column, list) else list(column.to_pylist())
+    if isinstance(column, list):
+        return column
+    try:
+        return list(column.to_pylist())
+    except (ValueError, OverflowError, KeyError):  # Python has no value for some dates and time zones.
+        return [_cell_or_type(cell) for cell in column]
+
+
+def _cell_or_type(cell: Any) -> Any:
+    """In place of an unreadable cell stands its type, which every reader of cells refuses."""
+    try:
+        return cell.as_py()
+    except (ValueError, OverflowError, KeyError):
+        return cell.type
 
 
 def filled(column: Column) -> Bools:

@@ -2,10 +2,12 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice
-from typing import Any
+from datetime import date, datetime, time, timedelta
+from itertools import chain, islice, repeat
+from typing import IO, Any
 
 from groundscore.schemas import limits
 from groundscore.schemas.errors import InputError, excerpt, first_few
@@ -16,6 +18,8 @@ from groundscore.store.inputs import Files
 
 _SEPARATORS = ",\t;|"
 _ROWS_BEFORE_A_HEADER = 200
+_LONGEST_HEADER = 2**18
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.IGNORECASE)
 
 Numbered = tuple[int, Sequence[Any]]
 
@@ -36,12 +40,20 @@ def _no_header(location: str, id_names: Collection[str], first: object) -> Input
     )
 
 
-def _batches(header: Sequence[Any], body: Iterable[Numbered], places: Places, decimal_comma: bool) -> Iterator[Rows]:
+def _header_width(header: Sequence[Any], location: str) -> int:
+    width = max((at + 1 for at, name in enumerate(header) if not _is_empty(name)), default=0)
+    check_width(width, location)
+    return width
+
+
+def _batches(
+    header: Sequence[Any], body: Iterable[Numbered], places: Places, id_names: Collection[str], decimal_comma: bool
+) -> Iterator[Rows]:
+    width = _header_width(header, places.file)
     named = [(at, name) for at, name in enumerate(header) if not _is_empty(name)]
-    check_width(len(named), places.file)
-    width = named[-1][0] + 1
 
     def checked() -> Iterator[Numbered]:
+        last: Numbered = (0, ())
         for number, cells in body:
             # Files that were joined end to end repeat their header.
             if all(map(_is_empty, cells)) or list(map(column_name, cells[:width])) == names:
@@ -51,7 +63,13 @@ def _batches(header: Sequence[Any], body: Iterable[Numbered], places: Places, de
                     f"{paths.shown(places.file)}, {places.unit} {number}: it has more cells than the header's {width}. "
                     "Put quotes around cells that hold the separator."
                 )
-            yield number, [*cells, *[None] * (width - len(cells))]
+            yield (last := (number, [*cells, *[None] * (width - len(cells))]))
+        for name, cell in zip(names, last[1], strict=False):
+            if name in id_names and isinstance(cell, str) and _SUMMARY.fullmatch(cell.strip()):
+                raise InputError(
+                    f'{paths.shown(places.file)}, {places.unit} {last[0]}: the last row, "{cell}", looks like a '
+                    "summary of the others. Delete it, or move it up if it is a sample."
+                )
 
     names, rows = list(map(column_name, header[:width])), checked()
     while batch := list(islice(rows, BATCH_ROWS)):
@@ -63,41 +81,135 @@ def _batches(header: Sequence[Any], body: Iterable[Numbered], places: Places, de
 def read_csv(
     pieces: Iterator[bytes], location: str, id_names: Collection[str], warnings: list[str] | None
 ) -> Iterator[Rows]:
-    """With `warnings`, a last line that is cut off inside quotes is noted there; without, it is an error."""
+    """With `warnings`, a last line that is cut off is noted there; without, it is an error."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
-    chunks = (io.StringIO(text.decode(chunk), newline="") for chunk in text.whole_lines(pieces, location))
-    lines = chain.from_iterable(chunks)
+    is_unfinished = False
+
+    def split() -> Iterator[str]:
+        nonlocal is_unfinished
+        for chunk in text.whole_lines(pieces, location):
+            is_unfinished = not chunk.endswith((b"\n", b"\r"))
+            yield from io.StringIO(text.decode(chunk), newline="")
+
+    lines = split()
     start = list(islice(lines, _ROWS_BEFORE_A_HEADER))
     found = (
         (number, separator)
-        for number, line in enumerate(start)
+        for number, line in enumerate(line[:_LONGEST_HEADER].replace("\0", "") for line in start)
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True)
-        if _is_header(
-            next(csv.reader([line.replace("\0", "")], delimiter=separator, skipinitialspace=True), []), id_names
-        )
+        if _is_header(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), id_names)
     )
     skipped, separator = next(found, (-1, ""))
     if not separator:
         raise _no_header(location, id_names, "".join(start[:1]).strip())
     reader = csv.reader(chain(start[skipped:], lines), delimiter=separator, skipinitialspace=True, strict=True)
 
+    def cut_off(number: int) -> None:
+        where = f"{paths.shown(location)}, line {number}: the last line is cut off"
+        if warnings is None:
+            raise InputError(f"{where}. Copy the file again, or end that line if it is whole.")
+        warnings.append(f"{where}, so it was left out.")
+
     def numbered() -> Iterator[Numbered]:
+        """Each row is held back until the next is read, since only then is the last one known."""
+        held: Numbered | None = None
+        fewest_cells = 0
         while True:
             number = skipped + reader.line_num + 1
             try:
-                yield number, next(reader)
-            except StopIteration:
-                return
+                cells = next(reader, None)
             except csv.Error as error:
-                where = f"{paths.shown(location)}, line {number}"
                 if warnings is None or "end of data" not in str(error) or skipped + reader.line_num > number:
-                    raise InputError(f"{where}: not valid CSV ({error}). Mend the quotes there.") from error
-                warnings.append(f"{where}: the last line is cut off, so it was left out.")
+                    raise InputError(
+                        f"{paths.shown(location)}, line {number}: not valid CSV ({error}). Mend the quotes there."
+                    ) from error
+                cut_off(number)
+                cells, fewest_cells = None, 0
+            if (
+                held
+                and cells is None
+                and is_unfinished
+                and len(held[1]) < fewest_cells
+                and any(map(str.strip, held[1]))
+            ):
+                cut_off(held[0])
+            elif held:
+                # Some writers leave out empty cells at the end of every row.
+                if any(held[1]):
+                    fewest_cells = min(fewest_cells or len(held[1]), len(held[1]))
+                yield held
+            if cells is None:
+                return
+            held = number, cells
 
     rows = numbered()
     _, header = next(rows, (0, ()))
     if header:
-        yield from _batches(header, rows, Places(location, "line", ()), separator == ";")
+        yield from _batches(header, rows, Places(location, "line", ()), id_names, separator == ";")
+
+
+def _scan(source: IO[bytes]) -> tuple[bool, list[tuple[int, int]]]:
+    """Whether a sheet's XML has formulas, and the rows that merged cells span. openpyxl's streaming hides both."""
+    has_formulas, merged, tail = False, [], b""
+    while block := source.read(2**20):
+        block = tail + block
+        has_formulas = has_formulas or re.search(rb"[<:]f[ >/]", block) is not None
+        merged += re.findall(rb'mergeCell ref="[A-Z]{1,3}(\d{1,7}):[A-Z]{1,3}(\d{1,7})"', block)
+        tail = block[-64:]
+    return has_formulas, [(int(top), int(bottom)) for top, bottom in merged if top != bottom]
+
+
+def _problem(cell: Any, is_formula: bool, is_text: bool, never_calculated: bool) -> str | None:
+    """Why a cell's stored value is not what its author saw."""
+    # Libraries that write formulas store nothing, or 0, in place of the result.
+    if is_formula and ((cell.value == 0 and never_calculated) or (cell.value is None and cell.data_type != "str")):
+        return "holds a formula without its result. Open the file in a spreadsheet and save it again"
+    if is_text and cell.value is not None:
+        if isinstance(cell.value, date | time | timedelta) or (cell.data_type == "n" and "%" in cell.number_format):
+            return "was turned into a date, a time or a percentage. Format the column as text and type it again"
+    return None
+
+
+def _sheet_body(
+    data: bytes, sheet: Any, header: Numbered, location: str, id_names: Collection[str]
+) -> Iterator[Numbered]:
+    import openpyxl
+
+    top, shown = header[0], paths.shown(location)
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        with archive.open(sheet._worksheet_path) as source:
+            has_formulas, merged = _scan(source)
+        books = (name for name in archive.namelist() if name.endswith("workbook.xml"))
+        never_calculated = has_formulas and any(b'fullCalcOnLoad="1"' in archive.read(name) for name in books)
+    if spans := [span for span in merged if span[0] > top]:
+        raise InputError(
+            f"{shown}, row {spans[0][0]}: a cell is merged down to row {spans[0][1]}, which leaves the lower rows "
+            "empty. Unmerge it and fill in each row."
+        )
+    extent = {"min_row": top + 1, "max_col": _header_width(header[1], location)}
+    formulas: Iterator[Any] = repeat(None)
+    if has_formulas:
+        twin = openpyxl.load_workbook(io.BytesIO(data), read_only=True)[sheet.title]
+        twin.reset_dimensions()
+        formulas = twin.iter_rows(**extent)
+    is_text = [column_name(name) in (*id_names, "answer") for name in header[1]]
+    previous = None
+    for number, (cells, written) in enumerate(zip(sheet.iter_rows(**extent), formulas, strict=False), top + 1):
+        if number > limits.SHEET_ROWS:
+            raise InputError(f"{shown} is past the limit of {limits.SHEET_ROWS:,} rows for a sheet. Save it as CSV.")
+        if cells is previous:  # openpyxl fills a gap with one empty row, over and over.
+            continue
+        previous = cells
+        for at, cell in enumerate(cells):
+            is_formula = written is not None and written[at].data_type == "f"
+            if problem := _problem(cell, is_formula, is_text[at], never_calculated):
+                raise InputError(f"{shown}, row {number}: the cell {cell.coordinate} {problem}.")
+        yield number, [_as_typed(cell.value) for cell in cells]
+
+
+def _as_typed(value: Any) -> Any:
+    """A workbook stores a date as its midnight."""
+    return value.date() if isinstance(value, datetime) and value.time() == time() else value
 
 
 def read_xlsx(files: Files, location: str, id_names: Collection[str]) -> Iterator[Rows]:
@@ -107,17 +219,14 @@ def read_xlsx(files: Files, location: str, id_names: Collection[str]) -> Iterato
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             unpacked = sum(entry.file_size for entry in archive.infolist())
-        if unpacked > max(limits.DECOMPRESSED_BYTES, len(data) * limits.DECOMPRESSION_RATIO):
-            raise ValueError(f"it unpacks to over {limits.DECOMPRESSION_RATIO} times its size, which is the limit")
+        text.check_unpacked(unpacked, len(data), location, "save it as CSV")
         tables = {}
         for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # Some writers state a wrong extent.
-            rows = enumerate(sheet.iter_rows(values_only=True), 1)
-            header = next(
-                (cells for _, cells in islice(rows, _ROWS_BEFORE_A_HEADER) if _is_header(cells, id_names)), None
-            )
+            rows = islice(enumerate(sheet.iter_rows(values_only=True), 1), _ROWS_BEFORE_A_HEADER)
+            header = next((row for row in rows if _is_header(row[1], id_names)), None)
             if header is not None and sheet.sheet_state == "visible":
-                tables[sheet.title] = (header, rows)
+                tables[sheet.title] = (sheet, header)
         if not tables:
             raise _no_header(location, id_names, "a workbook")
         if len(tables) > 1:
@@ -125,8 +234,9 @@ def read_xlsx(files: Files, location: str, id_names: Collection[str]) -> Iterato
                 f"{paths.shown(location)} has a table on several sheets ({first_few(list(tables))}). "
                 "Save the one to use as a file of its own."
             )
-        ((header, body),) = tables.values()
-        yield from _batches(header, body, Places(location, "row", ()), decimal_comma=False)
+        ((sheet, found),) = tables.values()
+        body = _sheet_body(data, sheet, found, location, id_names)
+        yield from _batches(found[1], body, Places(location, "row", ()), id_names, decimal_comma=False)
     except InputError:
         raise
     except Exception as error:  # A damaged workbook can fail in zip, XML or openpyxl.

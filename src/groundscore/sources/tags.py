@@ -1,23 +1,30 @@
 """Tags: a truth file's other scalar columns. They are read as text and typed at the end, so every format agrees."""
 
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from groundscore.schemas.errors import excerpt
 from groundscore.schemas.names import tag_name
 from groundscore.sources.cells import CellReader
 from groundscore.sources.rows import Column
 
 _INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 _DECIMAL = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
+_PANDAS_INDEX = re.compile(r"unnamed: \d+(\.\d+)?|__index_level_\d+__")
+_MOST_VALUES_TO_COMPARE = 200
 
 
 def read(reader: CellReader, columns: Mapping[str, Column]) -> dict[str, pa.Array]:
     lenient = CellReader(reader.rows)  # A cell that is no scalar is no tag, and no fault of its row.
     found = {}
     for name, column in columns.items():
+        if _PANDAS_INDEX.fullmatch(name):
+            continue
         if isinstance(column, list):
             column = [None if isinstance(cell, bytes) else cell for cell in column]
         elif pa.types.is_nested(column.type) or column.type in (pa.binary(), pa.large_binary()):
@@ -31,6 +38,31 @@ def read(reader: CellReader, columns: Mapping[str, Column]) -> dict[str, pa.Arra
                 renamed = f"tag_{renamed}"
             found[renamed] = values
     return found
+
+
+class Spellings:
+    """Notices values such as "Street" and "street", which make two subgroups where one was probably meant."""
+
+    def __init__(self) -> None:
+        self._first: dict[tuple[str, str], str] = {}
+
+    def warnings(self, found: Mapping[str, pa.Array], file: str) -> list[str]:
+        said = []
+        for name, column in found.items():
+            # A tag with many values is free text, which nobody groups by.
+            if len(values := column.unique().drop_null()) > _MOST_VALUES_TO_COMPARE:
+                continue
+            for value in values.to_pylist():
+                plain = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
+                first = self._first.setdefault((name, plain), value)
+                if first != value and plain not in ("true", "false"):
+                    one, other = map(excerpt, sorted((first, value)))
+                    said.append(
+                        f'{file}: the tag "{name}" has both {one} and {other}, which are separate subgroups. '
+                        "If they are one, spell them alike."
+                    )
+                    break
+        return said
 
 
 def _typed(column: pl.Series) -> pl.Series:

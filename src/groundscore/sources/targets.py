@@ -83,6 +83,9 @@ def describe_targets(
     objects = shapes.first_known(count, np.where((area > 0) & ~uncounted, 1, np.nan))
     for row in np.flatnonzero(objects >= 2**31):
         reader.faults.add(row, "count: it is too large")
+    for row in np.flatnonzero(objects <= -0.5):
+        reader.faults.add(row, "count: it is negative")
+    fits = (objects > -0.5) & (objects < 2**31)
     # A single mask may unite any number of objects, so only empty ones would have a count to test.
     count[~cells.listed & (area == 0) & ~arrays.present(columns["count"]) & ~has_boxes] = np.nan
 
@@ -91,7 +94,7 @@ def describe_targets(
     has_target = np.where(cells.given, area > 0, np.where(has_boxes, box_counts > 0, count > 0))
     return {
         "true_count": arrays.where(~np.isnan(count), count),
-        "target_count": arrays.where(objects < 2**31, np.round(np.where(objects < 2**31, objects, 0))),
+        "target_count": arrays.where(fits, np.round(np.where(fits, objects, 0))),
         "target_share": arrays.where(~np.isnan(covered) & (pixels > 0), np.minimum(boxes.share(covered, pixels), 1)),
         "has_target": arrays.where(cells.given | has_boxes | ~np.isnan(count), has_target),
     }

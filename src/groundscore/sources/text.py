@@ -4,6 +4,7 @@ import codecs
 import gzip
 import json
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain
 from typing import IO, Any
@@ -24,22 +25,36 @@ _MARKS = (
 )
 
 
-def _unpacked(file: IO[bytes], location: str, size: int) -> Iterator[bytes]:
-    zipped = file.read(2) == b"\x1f\x8b"
+def check_unpacked(size: int, packed_size: int, location: str, remedy: str) -> None:
+    if size > limits.unpacked_bytes(packed_size):
+        raise InputError(
+            f"{paths.shown(location)} unpacks to over {limits.DECOMPRESSION_RATIO} times its size, "
+            f"which is the limit. If that is right, {remedy}."
+        )
+
+
+def _unzipped(file: IO[bytes], location: str, size: int) -> Iterator[bytes]:
     file.seek(0)
-    stream = gzip.GzipFile(fileobj=file) if zipped else file
-    left = max(limits.DECOMPRESSED_BYTES, size * limits.DECOMPRESSION_RATIO)
+    stream, unpacked = gzip.GzipFile(fileobj=file), 0
     try:
         while block := stream.read(BLOCK_BYTES):
-            left -= len(block)
-            if left < 0:
-                raise InputError(
-                    f"{paths.shown(location)} unpacks to over {limits.DECOMPRESSION_RATIO} times its size, "
-                    "which is the limit. If that is right, unpack it first."
-                )
+            unpacked += len(block)
+            check_unpacked(unpacked, size, location, "unpack it first")
             yield block
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{paths.shown(location)}: the gzip data is damaged ({error}). Copy it again.") from error
+
+
+def _unpacked(file: IO[bytes], location: str, size: int) -> Iterator[bytes]:
+    zipped = file.read(2) == b"\x1f\x8b"
+    file.seek(0)
+    if not zipped:
+        return iter(lambda: file.read(BLOCK_BYTES), b"")
+    # Rows take far more memory than their text, so a file that starts like a bomb is measured before any is read.
+    trial = _unzipped(file, location, size)
+    if len(next(trial, b"")) * 4 > file.tell() * limits.DECOMPRESSION_RATIO:
+        deque(trial, maxlen=0)
+    return _unzipped(file, location, size)
 
 
 def _wide_encoding(start: bytes) -> str | None:
@@ -71,24 +86,39 @@ def whole_lines(pieces: Iterator[bytes], location: str) -> Iterator[bytes]:
     rest = b""
     for piece in pieces:
         cut = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
-        if cut:
-            yield b"".join((rest, memoryview(piece)[:cut]))
-        rest = piece[cut:] if cut else rest + piece
-        if len(rest) > limits.ROW_BYTES:
+        if len(rest) + cut > limits.ROW_BYTES or not cut:
+            first_end = min(end for end in (piece.find(b"\n"), piece.find(b"\r"), len(piece)) if end >= 0)
+        else:
+            first_end = 0
+        if len(rest) + first_end > limits.ROW_BYTES:
             raise InputError(
                 f"{paths.shown(location)} has a line past the limit of {limits.ROW_BYTES // 2**20} MB. "
                 "Write one row per line."
             )
+        if cut:
+            yield b"".join((rest, memoryview(piece)[:cut]))
+        rest = piece[cut:] if cut else rest + piece
     if rest:
         yield rest
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, else Windows' cp1252."""
+    """UTF-8, else Windows' cp1252. Each line decides for itself, so that one stray byte garbles no other."""
     try:
         return data.decode()
     except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+        lines = data.splitlines(keepends=True)
+        return "".join(map(decode, lines)) if len(lines) > 1 else data.decode("cp1252", errors="replace")
+
+
+def nests_deeply(value: object, depth: int = limits.NESTING) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return depth < 1 or any(nests_deeply(item, depth - 1) for item in inner if isinstance(item, dict | list | tuple))
+
+
+def check_nesting(value: object) -> None:
+    if nests_deeply(value):
+        raise BadValue(f"it is nested past the limit of {limits.NESTING} levels")
 
 
 def read_all(pieces: Iterator[bytes], location: str) -> bytearray:

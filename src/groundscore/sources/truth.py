@@ -1,7 +1,7 @@
 """Raw truth rows to the `samples` schema. A bad row is an error, since dropping it would change the benchmark."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ from groundscore.schemas.arrays import Ints
 from groundscore.schemas.errors import BadValue, InputError, excerpt, first_few
 from groundscore.scoring import answers
 from groundscore.sources import shapes, tags
-from groundscore.sources.cells import CellReader, as_list, as_texts, parse_literal
+from groundscore.sources.cells import CellReader, as_flag, as_list, as_texts, parse_literal
 from groundscore.sources.mask_cells import MaskCells, MaskOptions, Outline
 from groundscore.sources.photos import Photos
 from groundscore.sources.rows import ID_NAMES, Fields, Places, Rows
 from groundscore.sources.targets import describe_targets, settle_tasks
+from groundscore.store import paths
 from groundscore.store.keys import row_keys
 from groundscore.store.media import Media
 
@@ -36,6 +37,7 @@ TRUTH_NAMES = {
     **{name: (name,) for name in _OWN_NAME},
 }
 
+_SPREADSHEET_ERRORS = ("#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#N/A", "#NUM!", "#NULL!")
 _TRUTH_KEY = (
     "sample_id", "task", "label", "width", "height", "mask", "instances", "ignore", "boxes", "points", "labels",
     "crowd", "absent_labels", "partial_labels", "count", "answers", "density_digest",
@@ -62,6 +64,7 @@ class TruthReader:
     media: Media
     square_instances: bool
     with_input_keys: bool
+    _spellings: tags.Spellings = field(default_factory=tags.Spellings)
 
     def read(self, rows: Rows) -> TruthBatch:
         reader, fields = CellReader(rows), Fields(rows, TRUTH_NAMES, self.mapping)
@@ -80,6 +83,7 @@ class TruthReader:
         cells = shapes.read_masks(reader, fields, self.masks, size_hw)
         size_hw = np.where(size_hw > 0, size_hw, cells.own_size_hw())
         refuse_faults()
+        self.masks.warnings.extend(self.photos.frame_warnings(fields, columns, size_hw))
         self.photos.fill_sizes(reader, fields, columns["image_ref"], size_hw)
         columns |= self._shapes(reader, fields, size_hw)
         columns["density"], columns["density_digest"], densities = shapes.read_densities(
@@ -99,7 +103,9 @@ class TruthReader:
 
         columns["cluster"] = pc.coalesce(reader.names(fields.get("cluster"), "cluster"), columns["cluster"], ids)
         samples = tables.assemble(tables.SAMPLES, len(rows), columns)
-        return TruthBatch(self._keyed(samples), tags.read(reader, fields.unused()), rows.places)
+        found = tags.read(reader, fields.unused())
+        self.masks.warnings.extend(self._spellings.warnings(found, paths.shown(rows.places.file)))
+        return TruthBatch(self._keyed(samples), found, rows.places)
 
     def _keyed(self, samples: pa.RecordBatch) -> pa.RecordBatch:
         # Without a mask the size changes no score, and it is known only where the images are at hand.
@@ -125,7 +131,7 @@ class TruthReader:
 
     def _shapes(self, reader: CellReader, fields: Fields, size_hw: Ints) -> dict[str, pa.Array]:
         def flags(cell: Any) -> list[bool]:
-            return [flag in (True, "1", "true") for flag in as_list(cell) or []]
+            return [as_flag(flag) for flag in as_list(cell) or []]
 
         return {
             "height": arrays.where(size_hw[0] > 0, size_hw[0]),
@@ -200,6 +206,13 @@ def read_ids(reader: CellReader, fields: Fields, option: str) -> pa.Array:
     if ids.null_count:
         row = int(np.argmin(arrays.present(ids)))
         raise InputError(f"{rows.places[row]}: {reader.faults.get(row, 'the id is empty')}. Give every row an id.")
+    if pc.any(pc.match_substring(ids, "+")).as_py():
+        rounded = pc.match_substring_regex(ids, r"^-?[0-9]([.,][0-9]+)?[eE]\+[0-9]{2,3}$")
+        if (row := pc.index(rounded, True).as_py()) >= 0:
+            raise InputError(
+                f'{rows.places[row]}: the id "{ids[row]}" is a long number that lost digits, as happens in '
+                "spreadsheets and float columns. Export the file again with its ids as text."
+            )
     return ids
 
 
@@ -226,6 +239,8 @@ def _answers(reader: CellReader, fields: Fields, choices: pa.Array) -> pa.Array:
     for row, options in enumerate(choices.to_pylist()):
         accepted[row] = [answer for answer in accepted[row] or [] if answer and answer.strip()] or None
         try:
+            if accepted[row] and accepted[row][0] in _SPREADSHEET_ERRORS:
+                raise BadValue(f"answer: {accepted[row][0]} is a spreadsheet's error in place of the value")
             if options and (None in options or len(options) > 26):
                 raise BadValue("choices: there must be at most 26, and none empty")
             if options and accepted[row]:
