@@ -164,9 +164,9 @@ def _problem(cell: Any, is_formula: bool, is_text: bool, never_calculated: bool)
     # Libraries that write formulas store nothing, or 0, in place of the result.
     if is_formula and ((cell.value == 0 and never_calculated) or (cell.value is None and cell.data_type != "str")):
         return "holds a formula without its result. Open the file in a spreadsheet and save it again"
-    if is_text and cell.value is not None:
-        if isinstance(cell.value, date | time | timedelta) or (cell.data_type == "n" and "%" in cell.number_format):
-            return "was turned into a date, a time or a percentage. Format the column as text and type it again"
+    is_percentage = is_text and cell.data_type == "n" and cell.value is not None and "%" in cell.number_format
+    if is_percentage or (is_text and isinstance(cell.value, date | time | timedelta)):
+        return "was turned into a date, a time or a percentage. Format the column as text and type it again"
     return None
 
 
