@@ -16,7 +16,7 @@ from groundscore.geometry.masks import Mask, Masks, check_size
 from groundscore.schemas import arrays, limits
 from groundscore.schemas.arrays import Bools, Floats, Ints
 from groundscore.schemas.errors import BadValue, InputError, excerpt
-from groundscore.sources.cells import CellReader, as_array, check_instances, is_list, is_text, parse_literal
+from groundscore.sources.cells import CellReader, as_array, as_text, check_instances, is_list, is_text, parse_literal
 from groundscore.sources.rows import Column
 from groundscore.store import paths
 from groundscore.store.inputs import Files
@@ -239,7 +239,7 @@ class MaskCells:
 def _load(picture: Picture, folder: str, options: MaskOptions, size_wh: tuple[int, int]) -> Mask:
     from groundscore.geometry import images
 
-    source = picture.source
+    source = picture.source if isinstance(picture.source, bytes) else as_text(picture.source) or ""
     name = "the embedded image" if isinstance(source, bytes) else paths.shown(paths.resolve(source, folder))
     try:
         data = source if isinstance(source, bytes) else options.files.read(paths.resolve(source, folder))
