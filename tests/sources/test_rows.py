@@ -183,3 +183,9 @@ def test_tags_keep_their_meaning():
     truth = [{"id": at, "count": 1, "status": "old", "v": v, "Hard": at == 0} for at, v in enumerate(["1.1", "1.10"])]
     subgroups = quietly(groundscore.score, truth, [], by="status,v,hard", metrics="accuracy")["subgroup"].to_list()
     assert subgroups == ["", "tag_status=old", "v=1.1", "v=1.10", "hard=false", "hard=true"]
+
+
+def test_row_numbers_that_shadow_the_real_ids_get_a_warning():
+    truth = [{"id": at, "count": at} for at in range(3)]
+    shuffled = [{"index": at, "question_id": id_, "count": id_} for at, id_ in enumerate([2, 0, 1])]
+    assert "--map id=question_id" in with_warnings(groundscore.score, truth, shuffled)[1]

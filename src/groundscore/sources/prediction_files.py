@@ -17,7 +17,7 @@ from groundscore.sources import readers
 from groundscore.sources.base import SOURCES
 from groundscore.sources.cells import CellReader
 from groundscore.sources.predictions import ANSWER_FIELDS, PREDICTION_NAMES, PredictionReader
-from groundscore.sources.rows import Fields, Places, Rows, check_mapped_columns
+from groundscore.sources.rows import ID_NAMES, Fields, Places, Rows, check_mapped_columns
 from groundscore.sources.truth import read_ids
 from groundscore.store import paths
 from groundscore.store.inputs import Files
@@ -79,6 +79,7 @@ def read_predictions(
         fields = Fields(rows, PREDICTION_NAMES, reader.mapping)
         ids = read_ids(CellReader(rows), fields, "--map")
         samples = benchmark.rows_of(ids)
+        warnings.extend(_id_doubts(benchmark, fields, samples, shown) if "id" not in reader.mapping else ())
         known = np.flatnonzero(samples >= 0)
         rows = rows if len(known) == len(rows) else rows.take(known)
         parsed = Parsed.of(samples[known], reader.read(rows, samples[known]), options) if len(known) else None
@@ -103,7 +104,7 @@ def read_predictions(
         if not has_answers:
             raise InputError(
                 f"{shown} has no answer column (mask, polygons, boxes, points, count, answer or reply) among "
-                f"{first_few(list(columns), 20)}. Name it, as in --map mask={list(columns)[-1]}."
+                f"{first_few(list(columns), 20)}. Name it, as in --map {_usual_field(benchmark)}={list(columns)[-1]}."
             )
     if unknown_count and not matched:
         examples = first_few(benchmark.column("sample_id")[:3].to_pylist())
@@ -115,6 +116,24 @@ def read_predictions(
         ids = first_few(unknown, total=unknown_count)
         warnings.append(f"{shown}: {unknown_count:,} rows have unknown ids and were left out: {ids}")
     warnings += reader.boxes.warnings(shown)
+
+
+def _usual_field(benchmark: Benchmark) -> str:
+    return {"segmentation": "mask", "counting": "count", "qa": "answer"}.get(
+        benchmark.column("task")[0].as_py(), "boxes"
+    )
+
+
+def _id_doubts(benchmark: Benchmark, fields: Fields, samples: Ints, shown: str) -> Iterator[str]:
+    """A data frame's row numbers, saved as `index`, would take the place of the real ids."""
+    for name in ID_NAMES if fields.source("id") in ("index", "idx") else ():
+        if name in fields.rows.columns:
+            others = benchmark.rows_of(CellReader(fields.rows).names(fields.rows.columns[name], name))
+            if (others >= 0).all() and (others != samples).any():
+                yield (
+                    f'{shown}: rows are matched by "{fields.source("id")}", but "{name}" holds other ids of the '
+                    f"benchmark. If those are the right ones, use --map id={name}."
+                )
 
 
 class _Repeats:

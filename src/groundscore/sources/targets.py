@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from groundscore.geometry import boxes
 from groundscore.schemas import arrays, tables
-from groundscore.schemas.arrays import Bools, Floats, Ints
+from groundscore.schemas.arrays import Floats, Ints
 from groundscore.schemas.errors import first_few
 from groundscore.schemas.names import GEOMETRIC_TASKS, TASKS
 from groundscore.sources import shapes
@@ -54,7 +54,7 @@ def settle_tasks(reader: CellReader, fields: Fields, columns: dict[str, pa.Array
     region = cells.given | has["boxes"]
     needs = {"qa": has["answers"], "counting": countable | region, "segmentation": cells.given}
     supported = np.logical_or.reduce([arrays.among(tasks, [task]) & needs.get(task, region) for task in TASKS])
-    for row in np.flatnonzero(~supported).tolist():
+    for row in np.flatnonzero(~supported).tolist() if "_no_truth" not in fields else ():
         what = f"no truth for the task {tasks[row]}" if tasks[row].is_valid else "no mask, boxes, count or answer"
         names = first_few([name for name in reader.rows.columns if not name.startswith("_")], 20)
         reader.faults.add(row, f"it has {what} (columns: {names}; --truth-map can name one)")
@@ -79,8 +79,9 @@ def describe_targets(
         arrays.floats(columns["count"]), listed, shapes.length_or_nan(columns["points"]), density
     )
     count[np.isnan(count) & (area == 0)] = 0
-    uncounted: Bools = arrays.bools(fields.get("_uncounted")) if "_uncounted" in fields else np.zeros(len(area), bool)
-    objects = shapes.first_known(count, np.where((area > 0) & ~uncounted, 1, np.nan))
+    # A layout may know how many objects its one mask unites, or with -1 that this is unknown.
+    united = shapes.first_known(arrays.floats(reader.numbers(fields.get("_objects"), "objects")), np.ones(len(area)))
+    objects = shapes.first_known(count, np.where((area > 0) & (united >= 0), united, np.nan))
     for row in np.flatnonzero(objects >= 2**31):
         reader.faults.add(row, "count: it is too large")
     for row in np.flatnonzero(objects <= -0.5):

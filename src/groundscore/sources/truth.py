@@ -1,6 +1,6 @@
 """Raw truth rows to the `samples` schema. A bad row is an error, since dropping it would change the benchmark."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,7 +27,7 @@ from groundscore.store.media import Media
 
 _OWN_NAME = (
     "width", "height", "choices", "images", "input_points", "input_boxes", "task", "label", "ignore", "exemplars",
-    "cluster", "crowd", "absent_labels", "partial_labels", "_stored_frame", "_uncounted",
+    "cluster", "crowd", "absent_labels", "partial_labels", "_stored_frame", "_objects", "_no_truth",
 )  # fmt: skip
 TRUTH_NAMES = {
     "id": ID_NAMES,
@@ -96,8 +96,7 @@ class TruthReader:
         if "ignore" in fields:
             columns["ignore"] = self._united(reader, fields.get("ignore"), "ignore", size_hw)
         if "exemplars" in fields:
-            exemplars = self._exemplar_reader(rows)
-            columns["exemplars"] = reader.column(fields.get("exemplars"), "exemplars", exemplars, tables.EXEMPLARS)
+            columns["exemplars"] = self._exemplars(reader, fields.get("exemplars"))
         columns |= describe_targets(reader, fields, columns, cells, size_hw, densities[:, 0])
         refuse_faults()
 
@@ -171,28 +170,36 @@ class TruthReader:
         united = cells.validated(size_hw).unite(cells.counts, *np.maximum(size_hw, 1))
         return arrays.keep(united.to_arrow(), cells.counts > 0)
 
-    def _exemplar_reader(self, rows: Rows) -> Callable[[Any], list[dict[str, Any]]]:
-        def read(cell: Any) -> list[dict[str, Any]]:
+    def _exemplars(self, outer: CellReader, column: Any) -> pa.Array:
+        """All of a batch's exemplars are read together, as rows of their own."""
+
+        def listed(cell: Any) -> list[Any] | None:
             items = as_list(parse_literal(cell)) or []
             if not all(isinstance(item, dict) and item.get("image") and "mask" in item for item in items):
                 raise BadValue(f"each needs an `image` and a `mask`, but this is {excerpt(cell)}")
-            if not items:
-                return []
-            inner = Rows.from_records(items, Places(rows.places.file, "exemplar", range(len(items))), rows.folder)
-            reader, fields = CellReader(inner), Fields(inner, TRUTH_NAMES, {})
-            refs, size_hw = self.photos.read(reader, fields)["image_ref"], _stated_size(reader, fields)
-            cells = shapes.read_masks(reader, fields, self.masks, size_hw)
-            size_hw = np.where(size_hw > 0, size_hw, cells.own_size_hw())
-            self.photos.fill_sizes(reader, fields, refs, size_hw)
-            masks = cells.validated(size_hw)
-            if reader.faults or not cells.counts.all():
-                raise BadValue(next(iter(reader.faults.values()), "one has no mask"))
-            return [
-                {"image": ref, "width": mask.width, "height": mask.height, "mask": mask.counts}
-                for ref, mask in zip(refs.to_pylist(), masks.unite(cells.counts, *size_hw).to_list(), strict=True)
-            ]
+            return items or None
 
-        return read
+        lists = outer.each(column, "exemplars", listed)
+        counts = np.array([len(items or ()) for items in lists], np.int64)
+        if not counts.any():
+            return pa.nulls(len(lists), tables.EXEMPLARS)
+        owner, places = arrays.owners(counts), outer.rows.places
+        labels = Places(places.file, places.unit, [places.labels[row] for row in owner])
+        reader = CellReader(
+            Rows.from_records([item for items in lists for item in items or ()], labels, outer.rows.folder)
+        )
+        fields = Fields(reader.rows, TRUTH_NAMES, {})
+        refs, size_hw = self.photos.read(reader, fields)["image_ref"], _stated_size(reader, fields)
+        cells = shapes.read_masks(reader, fields, self.masks, size_hw)
+        size_hw = np.where(size_hw > 0, size_hw, cells.own_size_hw())
+        self.photos.fill_sizes(reader, fields, refs, size_hw)
+        masks = cells.validated(size_hw).unite(cells.counts, *np.maximum(size_hw, 1))
+        for item in np.flatnonzero(cells.counts == 0):
+            reader.faults.add(item, "one has no mask")
+        for number, problem in reader.faults.items():
+            outer.faults.add(owner[number], f"exemplars: {problem}")
+        parts = [refs, pa.array(size_hw[1]), pa.array(size_hw[0]), masks.to_arrow()]
+        return arrays.nest(pa.StructArray.from_arrays(parts, tables.EXEMPLARS.value_type.names), counts, counts > 0)
 
 
 def read_ids(reader: CellReader, fields: Fields, option: str) -> pa.Array:
