@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint constraints
+.PHONY: install demo test test-models lint constraints
 
 install: .venv/installed
 
@@ -17,6 +17,15 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+# torch is named first, so that pip takes a CPU build if it is offered one.
+.venv/models-installed: .venv/installed
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt transformers==5.27.1
+	touch $@
+
+test-models: .venv/models-installed
+	$(BIN)/pytest -m models tests/models
 
 lint: install
 	$(BIN)/ruff check .

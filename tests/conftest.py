@@ -20,3 +20,23 @@ def lab(tmp_path):
     from support import Lab
 
     return Lab(tmp_path / "lab")
+
+
+@pytest.fixture
+def server():
+    from chat_server import ChatServer
+
+    with ChatServer() as running:
+        yield running
+
+
+@pytest.fixture
+def chat_lab(lab, server):
+    """The lab with a chat model in place of its Python one. Each sample's prompt is its id."""
+    for row in lab.truth:
+        row["prompt"] = row["id"]
+    lab.settings["head"] = ""
+    lab.settings["mine"] = f'[models.mine]\nkind = "chat"\nbase_url = "{server.url}"\nmodel = "m"'
+    lab.settings["reading"] = 'dialect = "pixels"\nprompt = "{prompt}"'
+    lab.save()
+    return lab

@@ -70,6 +70,7 @@ def score(
     truth_map: Mapping[str, str] | None = None,
     boxes: str | None = None,
     truth_boxes: str | None = None,
+    dialect: str | None = None,
     resize: str | None = None,
     threshold: float | None = None,
     strict: bool = False,
@@ -94,6 +95,7 @@ def score(
         truth_map=as_pairs(truth_map),
         boxes=boxes,
         truth_boxes=truth_boxes,
+        dialect=dialect,
         resize=resize,
         threshold=threshold,
     )

@@ -78,7 +78,7 @@ def export(
 
 def list_(
     what: Annotated[
-        Literal["benchmarks", "models", "formats", "protocols", "metrics", "kinds"] | None,
+        Literal["benchmarks", "models", "formats", "protocols", "metrics", "kinds", "dialects"] | None,
         Argument(help="Default: all of these."),
     ] = None,
     config: options.Config = options.PROJECT,

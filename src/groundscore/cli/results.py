@@ -38,6 +38,7 @@ def score(
     truth_map: Annotated[list[str] | None, Option(metavar="NAME=COLUMN", help="Likewise, in the truth.")] = None,
     boxes: Annotated[str | None, Option(metavar="FORMAT", help=_BOX_HELP)] = None,
     truth_boxes: Annotated[str | None, Option(metavar="FORMAT", help="Likewise, in the truth.")] = None,
+    dialect: Annotated[str | None, Option(metavar="NAME", help="How replies state geometry.")] = None,
     resize: Annotated[str | None, Option(metavar="nearest", help="Accept predicted masks of another size.")] = None,
     threshold: Annotated[float | None, Option(metavar="N", help="In mask images, foreground is above N.")] = None,
     strict: options.Strict = False,
@@ -58,6 +59,7 @@ def score(
         truth_map=as_pairs(truth_map),
         boxes=boxes,
         truth_boxes=truth_boxes,
+        dialect=dialect,
         resize=resize,
         threshold=threshold,
     )

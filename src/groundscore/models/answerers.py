@@ -2,8 +2,11 @@
 
 from typing import Any, Protocol
 
+from groundscore.models.callables import CallableModel
 from groundscore.models.calls import Backend, Script
 from groundscore.models.requests import Request
+from groundscore.models.segmenter import Segmenter
+from groundscore.models.talkers import TalkingModel
 from groundscore.schemas.settings import ModelSettings
 from groundscore.store.media import Media
 
@@ -20,6 +23,6 @@ class Answerer(Protocol):
 
 
 def answerer_for(settings: ModelSettings, media: Media) -> Answerer:
-    from groundscore.models.callables import CallableModel
-
-    return CallableModel(settings, media)
+    if settings.kind in ("chat", "transformers"):
+        return TalkingModel(settings, media)
+    return Segmenter(settings, media) if settings.kind == "segmenter" else CallableModel(settings, media)

@@ -1,4 +1,4 @@
-"""Models that are Python code: a project's own function or class, or a plug-in's `Predictor`."""
+"""Models that are Python code: a project's own function or class, a plug-in's `Predictor`, or `one-shot`."""
 
 import inspect
 import json
@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from groundscore.geometry import density, rle
-from groundscore.models.calls import Backend, Call, Script, failure
+from groundscore.models.calls import RETURNED, Backend, Call, Script, failure
 from groundscore.models.registry import PREDICTORS
 from groundscore.models.requests import Request
 from groundscore.models.resident import resident
 from groundscore.models.user_code import UserCode, describe_exception
+from groundscore.models.weights import DEFAULT_FEATURES, DEFAULT_SAM, Weights
 from groundscore.schemas.errors import BadValue, GroundscoreError, InputError, InputUnavailable, excerpt
 from groundscore.schemas.hashing import digest
 from groundscore.schemas.settings import ModelSettings
@@ -23,8 +24,8 @@ from groundscore.store.inputs import Files
 from groundscore.store.journal import Reply
 from groundscore.store.media import Media
 
-# The finish reason of a reply that holds prediction fields as JSON rather than a model's text.
-RETURNED = "returned"
+# Part of its identity: raise it when the method changes.
+ONE_SHOT_VERSION = 1
 _ANSWERS = {
     "mask", "masks", "segmentation", "polygons", "boxes", "box", "bbox", "points", "count", "answer", "density",
     "reply", "response", "generated_text",
@@ -56,6 +57,12 @@ class CallableModel(Backend):
             self._code = UserCode(settings.callable, media.files)
             source = self._code.source_digest() if settings.version is None else self._code.module
             code: list[Any] = [source, self._code.attribute]
+        elif settings.kind == "one-shot":
+            self._weights = [
+                Weights.find(settings.model or DEFAULT_FEATURES, settings.revision, media.files),
+                Weights.find(settings.segmenter or DEFAULT_SAM, None, media.files),
+            ]
+            code = [ONE_SHOT_VERSION, *(weights.identity for weights in self._weights)]
         else:
             code = [PREDICTORS.get(settings.kind or "").version]
         depends = _dependencies(settings.depends, media.files)
@@ -75,6 +82,11 @@ class CallableModel(Backend):
 
     def _set_up(self) -> Callable[[list[Request]], Sequence[Any]]:
         settings = self._settings
+        if settings.kind == "one-shot":
+            from groundscore.models.one_shot import OneShot
+
+            one_shot = OneShot(self._weights[0], self._weights[1], settings.device, self._media.store)
+            return lambda requests: list(map(one_shot, requests))
         target: Any = self._code.load() if settings.callable else PREDICTORS.get(settings.kind or "")
         try:
             if isinstance(target, type):

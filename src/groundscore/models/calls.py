@@ -20,6 +20,8 @@ from groundscore.store.journal import Journal, Reply
 T = TypeVar("T")
 
 RETRIES = 3
+# The finish reason of a reply that holds prediction fields as JSON rather than a model's text.
+RETURNED = "returned"
 _GRACE_S = 5.0
 
 
@@ -48,6 +50,9 @@ class Backend:
         """Raise if `start` is bound to fail, without loading or calling anything."""
 
     def start(self) -> None:
+        pass
+
+    def stop(self) -> None:
         pass
 
     def execute(self, calls: Sequence[Call]) -> list[Reply]:
@@ -108,6 +113,7 @@ class Spending:
     calls_left: float = math.inf
     cost_left: float = math.inf
     calls: int = 0
+    metered_calls: int = 0
     cost: float = 0.0
     samples: int = 0
     errors: list[str] = field(default_factory=list)
@@ -141,7 +147,7 @@ class Caller:
                     while len(self._ready) < backend.batch_size and (job := next(fresh, None)):
                         outcomes.append(Outcome())
                         self._continue((job[0], outcomes[-1], job[1]), on_done)
-                    if self._ready and self._in_flight < backend.concurrency and not cannot_save.is_set():
+                    if self._ready and self._has_room() and not cannot_save.is_set():
                         self._send()
                     elif self._in_flight:
                         self._receive(on_done)
@@ -149,6 +155,20 @@ class Caller:
                         return outcomes
             finally:
                 self._let_land()
+                if self._started:
+                    backend.stop()
+
+    def _has_room(self) -> bool:
+        """Near a cost limit, calls in flight count at the mean cost so far, so it is passed by about one call."""
+        spending, flying = self._spending, self._in_flight
+        if not flying or not self._backend.is_metered or spending.cost_left == math.inf:
+            return flying < self._backend.concurrency
+        landed = spending.metered_calls - flying
+        return (
+            flying < self._backend.concurrency
+            and landed > 0
+            and spending.cost * (1 + flying / landed) < spending.cost_left
+        )
 
     def _continue(self, running: _Running, on_done: Callable[[], object]) -> None:
         script, outcome, freshness = running
@@ -164,13 +184,16 @@ class Caller:
     def _send(self) -> None:
         spending, backend = self._spending, self._backend
         batch = [self._ready.popleft() for _ in range(min(backend.batch_size, len(self._ready)))]
-        if backend.is_metered and (spending.calls >= spending.calls_left or spending.cost >= spending.cost_left):
+        if backend.is_metered and (
+            spending.metered_calls >= spending.calls_left or spending.cost >= spending.cost_left
+        ):
             spending.ran_out = True
             return
         if not self._started:
             backend.start()
             self._started = True
         spending.calls += len(batch)
+        spending.metered_calls += len(batch) * backend.is_metered
         self._in_flight += 1
         if backend.concurrency == 1:
             self._execute(batch)
@@ -198,6 +221,7 @@ class Caller:
         self._in_flight -= 1
         if isinstance(error, InputUnavailable):
             spending.calls -= len(batch)
+            spending.metered_calls -= len(batch) * self._backend.is_metered
             if len(batch) == 1:
                 spending.unavailable.append(str(error))
             for call in batch if len(batch) > 1 else ():

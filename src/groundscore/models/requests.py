@@ -101,6 +101,11 @@ class Request:
         """The further images, without `image`."""
         return [photo.load() for photo in self._further]
 
+    def _needed_photo(self) -> Photo:
+        if self._photo is None:
+            raise InputUnavailable(f'the sample "{self.id}" has no image. Give the truth an `image` column.')
+        return self._photo
+
     def _content_digest(self) -> str:
         return digest(
             [self.id, self.task, self.prompt, self.choices, self.label, self.width, self.height],

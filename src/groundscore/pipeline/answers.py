@@ -85,12 +85,17 @@ class Misses:
         self._mask_sources: Counter[str] = Counter()
         self._missed: list[pl.DataFrame] = []
         self._imported = False
+        self._asked = self._calls = 0
 
     def add(self, parsed: Parsed) -> None:
         predictions = parsed.predictions
         for counter, name in ((self.statuses, "status"), (self._mask_sources, "mask_source")):
             counted = predictions[name].drop_null().value_counts().to_pylist()
             counter.update({entry["values"]: entry["counts"] for entry in counted})
+        if (calls := predictions["calls"]).null_count < len(calls):
+            own = ~arrays.among(calls.flatten().field("step"), ["segment", "judge"])
+            self._asked += len(np.unique(arrays.owners(arrays.lengths(calls))[own]))
+            self._calls += int(own.sum())
         self._imported |= predictions["imported_union"].null_count < len(predictions)
         if (missed := arrays.among(predictions["status"], MISSES)).any():
             self._missed.append(pl.DataFrame(predictions.select(["sample_id", "status", "detail"]).filter(missed)))
@@ -103,6 +108,7 @@ class Misses:
     def about(self) -> dict[str, Any]:
         return {
             "mask_sources": dict(sorted(self._mask_sources.items())),
+            "calls_per_sample": round(self._calls / max(self._asked, 1), 2),
             "skipped": self.statuses["skipped"],
             "not_ok": self.statuses.total() - self.statuses["ok"] - self.statuses["skipped"],
         }

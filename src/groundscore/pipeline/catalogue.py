@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator, Sequence
 
+from groundscore.models.dialects import DIALECTS
 from groundscore.models.registry import PREDICTORS
 from groundscore.pipeline.project import Project, selected
 from groundscore.schemas.errors import plural
@@ -26,6 +27,16 @@ def available() -> Iterator[Row]:
     yield from (("metric", name, METRICS.get(name).about) for name in METRICS.names())
     yield from (("kind", name, about) for name, about in KINDS.items())
     yield from (("kind", name, _summary(PREDICTORS.get(name))) for name in PREDICTORS.names() if name not in KINDS)
+    for name in DIALECTS.names():
+        dialect = DIALECTS.get(name)
+        units = (
+            f"0 to {dialect.scale:g}"
+            if dialect.scale
+            else "pixels as resized"
+            if dialect.resizes_like_qwen
+            else "pixels"
+        )
+        yield "dialect", name, f"{'y, x' if dialect.y_first else 'x, y'} in {units}"
 
 
 def of_project(project: Project, benchmarks: Sequence[str], models: Sequence[str]) -> Iterator[Row]:

@@ -11,9 +11,12 @@ import pyarrow.compute as pc
 from groundscore.geometry import images
 from groundscore.geometry.boxes import ORDERS
 from groundscore.models.answerers import answerer_for
+from groundscore.models.dialects import DIALECTS
+from groundscore.models.requests import requests
 from groundscore.pipeline.answers import Misses, with_missing
 from groundscore.pipeline.ingest_stage import read_benchmark
 from groundscore.pipeline.project import Project, Unit, selected
+from groundscore.pipeline.selection import of_its_tasks
 from groundscore.pipeline.survey import Survey, has_file
 from groundscore.schemas import arrays
 from groundscore.schemas.arrays import Bools
@@ -116,17 +119,21 @@ def _convention_advice(
 def _file_advice(benchmark: Benchmark, unit: Unit, media: Media) -> Iterator[str]:
     path, options = media.files.absolute(unit.settings.path or ""), unit.settings.reading()
     warnings, misses, differing, has_boxes = list[str](), Misses(), np.zeros(len(benchmark), bool), False
+    has_replies = False
     stream: Iterator[Parsed] = with_missing(benchmark, read_predictions(benchmark, path, options, media, warnings))
     for parsed in stream:
         misses.add(parsed)
         boxes = arrays.lengths(parsed.predictions["boxes"])
         differing[parsed.rows] = (boxes > 0) & (arrays.floats(parsed.predictions["count"]) != boxes)
+        has_replies |= bool(arrays.present(parsed.predictions["reply"]).any())
         has_boxes |= bool(boxes.any()) or bool(misses.statuses["invalid"])
     yield from warnings
     yield from (warning.partition(": ")[2] for warning in misses.warnings("model"))
     if (differing := differing & arrays.present(benchmark.column("count"))).any():
         yield f"`count` disagrees with the number of boxes in {_ids(benchmark, differing)}"
-    if has_boxes:
+    if has_replies and options.dialect:
+        yield from _convention_advice(benchmark, path, options, media, "dialect", DIALECTS.names())
+    elif has_boxes:
         yield from _convention_advice(benchmark, path, options, media, "boxes", _BOX_FORMATS)
 
 
@@ -138,7 +145,10 @@ def _check_benchmark(project: Project, name: str, units: list[Unit]) -> Iterator
     for unit in units:
         try:
             if unit.calls_a_model:
-                answerer_for(unit.settings, media).backend.check()
+                answerer = answerer_for(unit.settings, media)
+                answerer.backend.check()
+                for request in requests(benchmark, np.flatnonzero(of_its_tasks(benchmark, unit.settings))[:100], media):
+                    next(answerer.script(request))
             elif unit.kind == "files" and has_file(media.files, unit):
                 yield from (Finding("warning", unit.label, advice) for advice in _file_advice(benchmark, unit, media))
         except GroundscoreError as error:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 
 import msgspec
@@ -11,6 +11,7 @@ from groundscore.models import resident
 from groundscore.models.calls import Spending
 from groundscore.pipeline import predict_stage, progress, stored
 from groundscore.pipeline.answers import in_slices
+from groundscore.pipeline.budget import Budget
 from groundscore.pipeline.executors import Executor
 from groundscore.pipeline.ingest_stage import IngestJob, ingest_benchmark
 from groundscore.pipeline.outcome import RunOutcome
@@ -37,6 +38,9 @@ class Coordinator:
         self._project, self._store, self._scope = survey.project, survey.store, survey.scope
         self._failed_benchmarks: set[str] = set()
         self._failed_units: list[Unit] = []
+        self._budget = Budget(self._project.settings.budget, self._store)
+        self._metered_calls = 0
+        self._unasked: list[Unit] = []
 
     def ingest(self, executor: Executor) -> None:
         def jobs() -> Iterator[IngestJob]:
@@ -71,21 +75,45 @@ class Coordinator:
     def units_to_ask(self) -> list[Unit]:
         """By model, since a worker keeps one loaded."""
         order = list(dict.fromkeys(unit.model for unit in self.survey.units))
-        return sorted((unit for unit in self.stale_units() if unit.calls_a_model), key=lambda u: order.index(u.model))
+        return sorted(
+            (unit for unit in self.stale_units() if unit.calls_a_model and unit not in self._unasked),
+            key=lambda u: order.index(u.model),
+        )
 
     def predict(self, executor: Executor) -> None:
+        self._hold_to_budget()
         for unit in self.units_to_ask():
             try:
-                self._predict_unit(unit, executor)
+                if unit not in self._failed_units:
+                    self._predict_unit(unit, executor)
             except (GroundscoreError, OSError) as error:
                 self._failed_units.append(unit)
                 self.outcome.fail(unit.label, error)
         resident.unload()
 
+    def _asking(self, unit: Unit, record: BenchmarkRecord) -> Asking:
+        return Asking(self._project, self._store, unit, stored.load_benchmark(self._store, unit.benchmark, record))
+
+    def _hold_to_budget(self) -> None:
+        """Count the chat calls first. Too many, and no chat model is asked; the rest of the run goes on."""
+        head, planned, calls = self._store.head(), set[str](), 0
+        metered = [unit for unit in self.units_to_ask() if unit.kind == "chat"]
+        for unit in metered:
+            record = head.benchmarks[unit.benchmark]
+            with suppress(GroundscoreError):  # Its own turn reports that.
+                asking = self._asking(unit, record)
+                redone = asking.redone(self._scope, record.rules, head.unit(unit.benchmark, unit.model))
+                calls += asking.needs(self._scope, self.outcome.started, redone, planned).calls
+            if self._project.settings.budget.max_cost is not None and unit.settings.price is None:
+                self.outcome.warnings.append(f"{unit.model} has no `price`, so max_cost does not count its calls.")
+        if refusal := self._budget.refusal(calls):
+            self.outcome.failures.append(refusal)
+            self._unasked += metered
+
     def _predict_unit(self, unit: Unit, executor: Executor) -> None:
         head = self._store.head()
         record = head.benchmarks[unit.benchmark]
-        asking = Asking(self._project, self._store, unit, stored.load_benchmark(self._store, unit.benchmark, record))
+        asking = self._asking(unit, record)
         known = msgspec.structs.replace(asking.media.files.seen, files=dict(asking.media.files.seen.files))
         # By identity rather than by name, since variants of a model share their calls.
         with holding(
@@ -118,7 +146,7 @@ class Coordinator:
                     stopped.append(GroundscoreError("another run took over while this one was stalled."))
                 if stopped or total.ran_out:
                     return
-                allowance = Spending()
+                allowance = self._budget.allowance(self._metered_calls, lanes) if backend.is_metered else Spending()
                 since = self.outcome.started
                 yield PredictJob(self._project, unit, record, shard, redone[shard], since, known, lanes, allowance)
 
@@ -135,6 +163,15 @@ class Coordinator:
         self._report(unit.label, total)
         if stopped:
             self.outcome.fail(unit.label, stopped[0])
+            # The same fault would stop it on its other benchmarks.
+            reach = (unit.model, unit.settings.base_url, unit.settings.api_key_env, unit.settings.model)
+            self._failed_units += [
+                other
+                for other in self.units_to_ask()
+                if other.kind == "chat"
+                and other != unit
+                and (other.model, other.settings.base_url, other.settings.api_key_env, other.settings.model) == reach
+            ]
             # A model that never answered would only add a row of blanks to the tables.
             if not total.samples and not self._store.head().unit(unit.benchmark, unit.model):
                 self._failed_units.append(unit)
@@ -142,6 +179,7 @@ class Coordinator:
     def _count(self, spent: Spending, total: Spending) -> None:
         self.outcome.calls += spent.calls
         self.outcome.cost += spent.cost
+        self._metered_calls += spent.metered_calls
         total.samples += spent.samples
         total.errors += spent.errors
         total.unavailable += spent.unavailable
@@ -150,6 +188,8 @@ class Coordinator:
     def _report(self, label: str, spent: Spending) -> None:
         if spent.errors:
             self.outcome.fail(label, GroundscoreError(f"{plural(len(spent.errors), 'call')} failed: {spent.errors[0]}"))
+        if spent.ran_out:
+            self.outcome.fail(label, self._budget.exhausted())
         if spent.unavailable:
             stays = f"{plural(len(spent.unavailable), 'sample')} left pending"
             self.outcome.fail(label, InputError(f"{stays}: {spent.unavailable[0]}"))
@@ -177,7 +217,15 @@ class Coordinator:
                     if unit.benchmark not in head.benchmarks or not self.survey.why_unit(unit, head):
                         continue
                     record = head.benchmarks[unit.benchmark]
-                    job = ScoreJob(self._project, unit, record, head.unit(unit.benchmark, unit.model), self._scope)
+                    job = ScoreJob(
+                        self._project,
+                        unit,
+                        record,
+                        head.unit(unit.benchmark, unit.model),
+                        self._scope,
+                        self.outcome.started,
+                        self._budget.allowance(self._metered_calls, executor.workers),
+                    )
                     advance = stack.enter_context(self.watcher.step(job.label, record.size))
                     stack.enter_context(progress.listening(job.label, advance))
                     held[job.label] = stack.pop_all()
@@ -192,6 +240,8 @@ class Coordinator:
                             continue
                         self._store.commit(partial(_put_unit, job.unit, result.record))
                     self.outcome.saved = True
+                    self._count(result.spending, Spending())
+                    self._report(job.unit.label, result.spending)
                     self.outcome.scored += result.scored
                     self.outcome.warnings += result.warnings
         finally:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from groundscore.pipeline import ingest_stage, stored
+from groundscore.pipeline.budget import Budget
 from groundscore.pipeline.outcome import RunOutcome
 from groundscore.pipeline.predict_stage import Asking
 from groundscore.pipeline.project import Unit
@@ -27,6 +28,7 @@ class Planner:
     def __init__(self, survey: Survey) -> None:
         self._survey, self._store = survey, survey.store
         self._planned_calls: set[str] = set()
+        self._metered_calls = 0
         self.outcome = RunOutcome(warnings=list(survey.warnings), failures=list(survey.failures))
         self.steps = [Step(name, None, "it left the project: drop it") for name in survey.dropped_benchmarks]
         self.steps += [Step(name, model, "it left the project: drop it") for name, model in survey.dropped_units]
@@ -39,6 +41,8 @@ class Planner:
         self.outcome.predicted = sum(step.predict for step in self.steps)
         self.outcome.scored = sum(step.score for step in self.steps)
         self.outcome.calls = sum(step.calls for step in self.steps)
+        if refusal := Budget(survey.project.settings.budget, self._store).refusal(self._metered_calls):
+            self.outcome.warnings.append(str(refusal))
 
     def _plan_benchmark(self, name: str) -> None:
         survey = self._survey
@@ -67,7 +71,7 @@ class Planner:
         survey, step = self._survey, Step(unit.benchmark, unit.model, why)
         previous = survey.head.unit(unit.benchmark, unit.model)
         kept = stored.StoredUnit(self._store, benchmark, rules, previous)
-        changes = Changes(survey.project, self._store, unit, benchmark, kept, survey.scope)
+        changes = Changes(survey.project, self._store, unit, benchmark, kept, survey.scope, self.outcome.started, None)
         for _ in changes:
             pass
         if unit.calls_a_model:
@@ -75,7 +79,9 @@ class Planner:
             redone = asking.redone(survey.scope, rules, previous)
             needs = asking.needs(survey.scope, self.outcome.started, redone, self._planned_calls)
             step.predict, step.calls = len(needs.rows), needs.calls
+            self._metered_calls += needs.calls * asking.answerer.backend.is_metered
             changes.scored[needs.unanswered] = True
-        step.score = int(changes.scored.sum())
+        step.calls += len(changes.refiner.calls_waiting)
+        step.score = int((changes.scored | changes.refiner.waiting).sum())
         self.outcome.warnings += changes.warnings
         return step

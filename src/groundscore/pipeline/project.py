@@ -1,6 +1,7 @@
 """A project file, read and resolved into benchmarks and (benchmark, model) units."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ from groundscore.store import paths, patterns
 from groundscore.store.inputs import Files, open_file
 
 FILE_NAME = "groundscore.toml"
-_MERGED_BY_KEY = ("tags", "args", "map", "set", "extra_body", "prompts", "processor")
+_MERGED_BY_KEY = ("tags", "args", "map", "extra_body", "prompts", "processor")
 
 
 @dataclass(frozen=True)
@@ -142,14 +143,22 @@ class Project:
         for name, lineage in self._models.items():
             for benchmark in self.benchmarks if _kind(lineage) else ():
                 if (settings := self._merged(lineage, benchmark)) is not None:
-                    required = REQUIRED_OF_KIND.get(settings.kind or "")
-                    if required and getattr(settings, required) is None:
-                        raise InputError(
-                            f"{self.shown}: models.{name} is of kind {settings.kind} and needs `{required}`."
-                        )
+                    _check_required(settings, f"{self.shown}: models.{name}")
                     path = settings.path and settings.path.replace("{benchmark}", benchmark).replace("{model}", name)
                     units.append(Unit(benchmark, name, settings.model_copy(update={"path": path})))
+        self._check_identities(units)
         return units + list(self._inbox_units())
+
+    def _check_identities(self, units: list[Unit]) -> None:
+        """Replies are filed by identity, so two servers under one would be taken for each other."""
+        first: dict[tuple[object, ...], Unit] = {}
+        for unit in (unit for unit in units if unit.kind == "chat"):
+            other = first.setdefault((unit.settings.model, unit.settings.version), unit)
+            if (other.settings.base_url or "").rstrip("/") != (unit.settings.base_url or "").rstrip("/"):
+                raise InputError(
+                    f'{self.shown}: {other.model} and {unit.model} are both the model "{unit.settings.model}", but at '
+                    "different URLs, so they would share their replies. Give each its own `version`."
+                )
 
     def inbox_unit(self, benchmark: str, model: str, captured: dict[str, str]) -> Unit | None:
         assert self.settings.inbox is not None
@@ -181,6 +190,14 @@ class Project:
         files, pattern = Files(), paths.resolve(self.settings.inbox, self.root)
         known = {path for name in self.benchmarks for path, _ in patterns.find(files, pattern, {"benchmark": name})}
         return [paths.shown(path) for path, _ in patterns.find(files, pattern) if path not in known]
+
+
+def _check_required(settings: ModelSettings, where: str) -> None:
+    for key in REQUIRED_OF_KIND.get(settings.kind or "", ()):
+        if getattr(settings, key) is None:
+            raise InputError(f"{where} is of kind {settings.kind} and needs `{key}`.")
+    if settings.base_url and not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", settings.base_url):
+        raise InputError(f"{where}: `base_url` should look like http://localhost:8000/v1. A key goes in `api_key_env`.")
 
 
 def _kind(lineage: list[ModelSettings]) -> str | None:

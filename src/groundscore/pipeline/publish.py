@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from groundscore.models.callables import RETURNED
+from groundscore.models.calls import RETURNED
 from groundscore.pipeline import sql_schema
 from groundscore.pipeline.outcome import RunOutcome
 from groundscore.pipeline.sql_schema import INTERNAL

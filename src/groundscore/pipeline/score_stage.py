@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from groundscore.models.calls import Outcome
+from groundscore.models.calls import Outcome, Spending
 from groundscore.pipeline import answers, keys, progress, selection
 from groundscore.pipeline.predict_stage import Asking
 from groundscore.pipeline.project import Project, Unit
+from groundscore.pipeline.refinements import Refiner
 from groundscore.pipeline.stored import StoredUnit, load_benchmark
 from groundscore.pipeline.survey import Scope, has_file
 from groundscore.schemas import arrays, tables
@@ -38,6 +39,8 @@ class ScoreJob:
     benchmark: BenchmarkRecord
     previous: UnitRecord | None
     scope: Scope
+    since: float
+    allowance: Spending
 
     @property
     def label(self) -> str:
@@ -48,6 +51,7 @@ class ScoreJob:
 class Scored:
     record: UnitRecord
     scored: int
+    spending: Spending
     warnings: list[str] = field(default_factory=list)
 
 
@@ -55,10 +59,20 @@ class Changes:
     """The predictions of a unit that differ from what is stored."""
 
     def __init__(
-        self, project: Project, store: Store, unit: Unit, benchmark: Benchmark, stored: StoredUnit, scope: Scope
+        self,
+        project: Project,
+        store: Store,
+        unit: Unit,
+        benchmark: Benchmark,
+        stored: StoredUnit,
+        scope: Scope,
+        since: float,
+        spending: Spending | None,
     ) -> None:
+        """Without `spending`, no call is made."""
         self._project, self._store, self._unit, self._benchmark, self._stored = project, store, unit, benchmark, stored
         self.media = Media(Files(project.root), store)
+        self.refiner = Refiner(unit, benchmark, self.media, since, spending)
         self.asked = selection.of_its_tasks(benchmark, unit.settings)
         self.wanted = selection.within_limit(benchmark, scope.limit)
         self.warnings: list[str] = []
@@ -108,11 +122,15 @@ class Changes:
 
     def _in_scope(self, parsed: Parsed) -> Iterator[Parsed]:
         """Other tasks are skipped. Outside `--limit` a stored score stands, and a new one waits."""
-        skipped = ~self.asked[parsed.rows]
-        waiting = ~skipped & ~self.wanted[parsed.rows] & self._is_stale(parsed)
-        yield parsed.take(np.flatnonzero(~skipped & ~waiting))
-        yield from answers.unanswered(self._benchmark, parsed.rows[skipped], "skipped")
-        yield from answers.unanswered(self._benchmark, parsed.rows[waiting], "pending")
+        asked, wanted = self.asked[parsed.rows], self.wanted[parsed.rows]
+        yield from answers.unanswered(self._benchmark, parsed.rows[~asked], "skipped")
+        if (inside := np.flatnonzero(asked & wanted)).size:
+            yield self.refiner.refine(parsed.take(inside), may_call=True)
+        if (outside := np.flatnonzero(asked & ~wanted)).size:
+            rest = self.refiner.refine(parsed.take(outside), may_call=False)
+            stale = self._is_stale(rest)
+            yield rest.take(np.flatnonzero(~stale))
+            yield from answers.unanswered(self._benchmark, rest.rows[stale], "pending")
 
     def __iter__(self) -> Iterator[Parsed]:
         everything = answers.with_missing(self._benchmark, self._predictions())
@@ -162,7 +180,7 @@ def score_unit(job: ScoreJob) -> Scored:
     store, unit = Store(job.project.store_url), job.unit
     benchmark = load_benchmark(store, unit.benchmark, job.benchmark)
     stored = StoredUnit(store, benchmark, job.benchmark.rules, job.previous)
-    changes = Changes(job.project, store, unit, benchmark, stored, job.scope)
+    changes = Changes(job.project, store, unit, benchmark, stored, job.scope, job.since, job.allowance)
 
     def score(parsed: Parsed) -> tuple[pa.RecordBatch, pa.RecordBatch]:
         scores = score_batch(benchmark, parsed.rows, parsed.predictions, job.benchmark.families, changes.media)
@@ -193,4 +211,6 @@ def score_unit(job: ScoreJob) -> Scored:
         marks=changes.misses.marks,
         about=changes.misses.about,
     )
-    return Scored(record, int(changes.scored.sum()), changes.warnings + changes.misses.warnings(unit.label))
+    return Scored(
+        record, int(changes.scored.sum()), job.allowance, changes.warnings + changes.misses.warnings(unit.label)
+    )

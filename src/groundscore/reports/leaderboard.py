@@ -107,6 +107,8 @@ class Board:
             sources = [words for source, words in _MASK_SOURCES.items() if about.get("mask_sources", {}).get(source)]
             some = "some " * bool(about.get("mask_sources", {}).get("model"))
             remarks += [f"{some}masks from {' and '.join(sources)}"] if sources else []
+        if (calls := about.get("calls_per_sample", 0)) > 1:
+            remarks.append(f"{calls:.3g} calls per sample")
         return plain(f"{model} ({'; '.join(remarks)})" if remarks else model)
 
     def _coverage(self, model: str, group: Group = ()) -> Cell:

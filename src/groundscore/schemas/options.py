@@ -56,4 +56,8 @@ def as_pairs(value: Mapping[str, Any] | str | Sequence[str] | None) -> dict[str,
 def split_options(**given: Any) -> tuple[TruthOptions, ReadingOptions]:
     """Sort the options of `score` into those on the truth and those on the predictions."""
     on_truth = {name: given.pop(name) for name in TruthOptions.__dataclass_fields__}
+    if (most := on_truth["set"].pop("max_pixels", None)) is not None:
+        if not str(most).isdecimal() or int(most) < 1:
+            raise InputError(f"max_pixels={most} should be a positive whole number.")
+        given["max_pixels"] = int(most)
     return TruthOptions(**on_truth), ReadingOptions(**given)

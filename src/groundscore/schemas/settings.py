@@ -3,7 +3,16 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from groundscore.schemas.errors import InputError
 from groundscore.schemas.options import ReadingOptions, TruthOptions, as_names, as_pairs
@@ -56,6 +65,18 @@ class BenchmarkSettings(Section):
         return TruthOptions(**self.model_dump(exclude={"path"}))
 
 
+class Price(Section):
+    input: NonNegativeFloat = 0.0
+    """Per million input tokens."""
+    output: NonNegativeFloat = 0.0
+    """Per million output tokens."""
+
+
+class ReadingRules(Section):
+    max_pixels: PositiveInt | None = None
+    """The largest image that a qwen2.5-vl model sees."""
+
+
 class ModelKeys(Section):
     """What `[defaults]`, a model and its `on.<benchmark>` may all set. `KEYS_OF_KIND` says which apply."""
 
@@ -72,6 +93,12 @@ class ModelKeys(Section):
     """Accept masks of another size than the image's."""
     threshold: float | None = None
     """In mask images, foreground is above this value."""
+    dialect: str | None = None
+    """How replies state geometry. `groundscore list dialects` names them."""
+    set: Annotated[ReadingRules, _lenient(as_pairs)] = ReadingRules()
+    """Options of the dialect."""
+    segmenter: str | None = None
+    """A SAM model, by hub name or folder, that turns boxes or points into masks."""
 
     path: str | None = None
     """A file, folder or glob of predictions. It may hold {benchmark}."""
@@ -89,8 +116,45 @@ class ModelKeys(Section):
     concurrency: Annotated[int, Field(ge=1, le=1024)] | None = None
     """Calls in flight at once."""
 
+    model: str | None = None
+    """The model's name at its server, or its hub name or folder."""
+    prompt: str | dict[Task, str] | None = None
+    """A template, or one per task, with {prompt}, {choices}, {label}, {width}, {height} and {format}."""
+    system: str | None = None
+    """The system message."""
+    temperature: NonNegativeFloat = 0.0
+    seed: int | None = None
+    max_tokens: PositiveInt | None = None
+    max_side: PositiveInt = 2048
+    """Larger images are shrunk to this before they are sent."""
+
+    base_url: str | None = None
+    """An OpenAI-compatible API, such as http://localhost:8000/v1."""
+    api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    """The name of the environment variable that holds the key."""
+    requests_per_minute: PositiveFloat | None = None
+    timeout: PositiveFloat = 300.0
+    """Seconds to wait for one response."""
+    retries: Annotated[int, Field(ge=0, le=100)] = 3
+    """Further attempts within a run, after a transient failure."""
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    """The name under which the server takes `max_tokens`."""
+    extra_body: dict[str, Any] = {}
+    """Further fields of each request."""
+    price: Price | None = None
+
+    revision: str | None = None
+    """A hub model's branch, tag or commit."""
+    device: str | None = None
+    """Such as cuda:1. By default a GPU if there is one."""
+    dtype: str | None = None
+    """Such as bfloat16. By default the model's own on a GPU, and float32 on a CPU."""
+    processor: dict[str, Any] = {}
+    """Keyword arguments for a transformers model's processor."""
+
     def reading(self) -> ReadingOptions:
-        return ReadingOptions(map=self.map, boxes=self.boxes, resize=self.resize, threshold=self.threshold)
+        given = self.model_dump(include={"map", "boxes", "resize", "threshold", "dialect"})
+        return ReadingOptions(**given, max_pixels=self.set.max_pixels)
 
 
 class Defaults(ModelKeys):
@@ -102,9 +166,16 @@ class Defaults(ModelKeys):
 
 class ModelSettings(Defaults):
     kind: str | None = None
-    """files, python, or a plug-in's name. Left out, the entry holds settings for the inbox's model of this name."""
+    """`groundscore list kinds` names them. Left out, the entry holds settings for the inbox's model of this name."""
     parent: str | None = Field(default=None, alias="from")
     """The model whose settings this variant inherits."""
+
+
+class BudgetSettings(Section):
+    max_calls: NonNegativeInt = 10_000
+    """A run that plans more chat calls makes none."""
+    max_cost: NonNegativeFloat | None = None
+    """Over the store's life, in the currency of each model's `price`."""
 
 
 class ProjectSettings(Section):
@@ -115,22 +186,50 @@ class ProjectSettings(Section):
     benchmarks: dict[str, BenchmarkSettings] = {}
     models: dict[str, ModelSettings] = {}
     defaults: Defaults = Defaults()
+    budget: BudgetSettings = BudgetSettings()
 
 
 KINDS = {
     "files": "Predictions that were saved elsewhere.",
     "python": "Your own function or class.",
+    "chat": "Any OpenAI-compatible server.",
+    "transformers": "A local vision-language model.",
+    "segmenter": "SAM, on the points or boxes that a benchmark supplies.",
+    "one-shot": "DINOv2 and SAM, on a benchmark's exemplars.",
 }
 _EVERY_KIND = {"kind", "parent", "benchmarks", "on", "tasks", "tags"}
-_READING = {"map", "boxes", "resize", "threshold"}
+_PARSING = {"dialect", "set", "segmenter", "device"}
+_READING = _PARSING | {"map", "boxes", "resize", "threshold"}
 _PLUG_IN = _EVERY_KIND | _READING | {"args", "depends", "version", "batch_size", "concurrency"}
+_TALKING = (
+    _EVERY_KIND | _PARSING | {"model", "version", "prompt", "system", "temperature", "seed", "max_tokens", "max_side"}
+)
+_REACHING = {
+    "base_url",
+    "api_key_env",
+    "concurrency",
+    "requests_per_minute",
+    "timeout",
+    "retries",
+    "max_tokens_field",
+    "price",
+}
 KEYS_OF_KIND = {
     "files": _EVERY_KIND | _READING | {"path"},
     "python": _PLUG_IN | {"callable"},
+    "chat": _TALKING | _REACHING | {"extra_body"},
+    "transformers": _TALKING | {"revision", "dtype", "processor", "batch_size"},
+    "segmenter": _EVERY_KIND | {"model", "revision", "device"},
+    "one-shot": _EVERY_KIND | {"model", "revision", "device", "segmenter", "version"},
 }
-REQUIRED_OF_KIND = {"files": "path", "python": "callable"}
+REQUIRED_OF_KIND = {
+    "files": ("path",),
+    "python": ("callable",),
+    "chat": ("base_url", "model"),
+    "transformers": ("model",),
+}
 # These change how a model is reached, never what it answers.
-OPERATIONAL_KEYS = {"parent", "benchmarks", "on", "concurrency"}
+OPERATIONAL_KEYS = {"parent", "benchmarks", "on", "device", "batch_size"} | _REACHING
 
 
 def keys_of(kind: str) -> set[str]:

@@ -17,6 +17,7 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.sources import shapes
 from groundscore.sources.cells import CellReader, as_list, as_text, as_texts, is_blank
 from groundscore.sources.mask_cells import MaskOptions
+from groundscore.sources.reply_cells import read_replies
 from groundscore.sources.rows import ID_NAMES, Fields, Rows, checked_mapping
 from groundscore.store.media import Media
 
@@ -90,10 +91,11 @@ class PredictionReader:
             for row, problem in enumerate(reader.each(fields.get("error"), "error", _as_problem)):
                 if problem:
                     draft.miss(row, "error", problem)
-        for row, problem in reader.faults.items():
-            draft.miss(row, "invalid", problem)
         if self._is_log:
             _refuse_copied_truth(draft, fields)
+        read_replies(reader, fields, draft, self.benchmark, samples, self.options)
+        for row, problem in reader.faults.items():
+            draft.miss(row, "invalid", problem)
         _read_blanks(draft, fields)
         return _finished(draft, len(rows), arrays.present(self.benchmark.take("mask_px", samples)))
 

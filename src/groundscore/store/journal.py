@@ -1,9 +1,10 @@
 """The journal: every reply of one model, written as it arrives and ahead of any commit.
 
-It is a folder of write-once Parquet segments named `<rows>-<digest>.parquet`. Of several replies under
-one key, the latest attempt counts.
+It is a folder of write-once Parquet segments named `<rows>-<cost in billionths>-<digest>.parquet`, so that a
+listing gives its size and cost. Of several replies under one key, the latest attempt counts.
 """
 
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from groundscore.schemas.errors import GroundscoreError
 from groundscore.schemas.hashing import digest_bytes
 from groundscore.store.commits import Store
 
+_BILLION = 10**9
 _FLUSH_EVERY_S = 1.0
 _SMALL_SEGMENT_ROWS = 5_000
 
@@ -54,7 +56,7 @@ class Journal:
         self.damaged: list[str] = []
 
     def segments(self) -> list[str]:
-        return [name for name in self._store.blobs.names(self._folder) if name.partition("-")[0].isdigit()]
+        return [name for name in self._store.blobs.names(self._folder) if re.fullmatch(r"\d+-\d+-\w+\.parquet", name)]
 
     def rows(self) -> int:
         """The number of stored replies, from the listing alone."""
@@ -94,7 +96,7 @@ class Journal:
 
     def total_cost(self) -> float:
         """What every attempt cost, those that were later replaced included."""
-        return sum({(reply.key, reply.at): reply.cost or 0.0 for reply in self._unread(set())}.values())
+        return sum(int(name.split("-")[1]) for name in self.segments()) / _BILLION
 
     def add(self, key: str, reply: Reply) -> None:
         with self._lock:
@@ -147,13 +149,14 @@ class Journal:
         from groundscore.store import parquet
 
         data = parquet.encode(pa.Table.from_pylist([msgspec.structs.asdict(reply) for reply in replies], REPLIES))
-        name = f"{len(replies)}-{digest_bytes(data)}.parquet"
+        cost = sum(round((reply.cost or 0.0) * _BILLION) for reply in replies)
+        name = f"{len(replies)}-{cost}-{digest_bytes(data)}.parquet"
         self._store.create()
         self._store.blobs.put(f"{self._folder}/{name}", data)
         return name
 
     def small_segments(self) -> list[str]:
-        return [name for name in self.segments() if segment_rows(name) < _SMALL_SEGMENT_ROWS]
+        return [name for name in self.segments() if 0 < segment_rows(name) < _SMALL_SEGMENT_ROWS]
 
     def compact(self) -> None:
         """Merge small segments. The merged one is written first, so this is safe beside readers and writers."""
@@ -174,3 +177,7 @@ class Journal:
                 kept = self._write(sorted(merged.values(), key=lambda reply: (reply.at, reply.key)))
                 for name in set(sources) - {kept}:
                     self._store.blobs.delete(f"{self._folder}/{name}")
+
+
+def lifetime_cost(store: Store) -> float:
+    return sum(Journal(store, name).total_cost() for name in store.blobs.names("journal"))

@@ -24,6 +24,11 @@ class Media:
         self._store = store
         self._held: dict[str, bytes] = {}
 
+    @property
+    def store(self) -> Store:
+        assert self._store is not None, "only a project has a store"
+        return self._store
+
     def hold(self, data: bytes) -> str:
         """Keep bytes in memory until `save`, and return their ref."""
         ref = stored_ref(data)
@@ -31,12 +36,11 @@ class Media:
         return ref
 
     def save(self) -> None:
-        assert self._store is not None
-        for ref in list(self._held):
-            if not self._store.blobs.exists(stored_path(ref)):
-                self._store.create()
-                self._store.blobs.put(stored_path(ref), self._held[ref])
-            del self._held[ref]
+        for ref, data in list(self._held.items()):
+            if not self.store.blobs.exists(stored_path(ref)):
+                self.store.create()
+                self.store.blobs.put(stored_path(ref), data)
+            self._held.pop(ref, None)
 
     def digest(self, ref: str) -> str:
         return ref.removeprefix(STORED) if ref.startswith(STORED) else self.files.digest(self.files.absolute(ref))

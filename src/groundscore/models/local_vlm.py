@@ -1,0 +1,100 @@
+"""A vision-language model in this process, through transformers."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from groundscore.models.calls import Backend, Call, failure
+from groundscore.models.prompts import Message
+from groundscore.models.resident import resident
+from groundscore.models.user_code import describe_exception
+from groundscore.models.weights import Weights, choose_device
+from groundscore.schemas.errors import InputUnavailable
+from groundscore.schemas.hashing import digest
+from groundscore.schemas.settings import ModelSettings
+from groundscore.store.inputs import Files
+from groundscore.store.journal import Reply
+
+_BATCH_SIZE = 4
+_MAX_TOKENS = 512
+
+
+class LocalBackend(Backend):
+    def __init__(self, settings: ModelSettings, files: Files) -> None:
+        self._settings = settings
+        self._weights = Weights.find(settings.model or "", settings.revision, files)
+        self.identity = digest(settings.kind, self._weights.identity, settings.version)
+        self.batch_size = settings.batch_size or _BATCH_SIZE
+
+    def start(self) -> None:
+        settings = self._settings
+        self._processor, self._model = resident(digest(self.identity, settings.processor, settings.dtype), self._load)
+
+    def _load(self) -> tuple[Any, Any]:
+        device = choose_device(self._settings.device)
+        processor = self._weights.load("AutoProcessor", **self._settings.processor)
+        processor.tokenizer.padding_side = "left"
+        dtype = self._settings.dtype or ("float32" if device == "cpu" else "auto")
+        return processor, self._weights.load("AutoModelForImageTextToText", dtype=dtype).to(device).eval()
+
+    def execute(self, calls: Sequence[Call]) -> list[Reply]:
+        # Sampled calls go one by one, each with its own seed, so a reply does not depend on its neighbours.
+        alike = groupby(calls, lambda call: call.key if call.payload.temperature else bool(call.payload.pictures))
+        return [reply for _, group in alike for reply in self._guarded(list(group))]
+
+    def _guarded(self, calls: list[Call]) -> list[Reply]:
+        try:
+            return self._generate(calls)
+        except InputUnavailable:
+            raise
+        except Exception as error:  # Out of memory, for one; a single sample may still fit.
+            return [failure(describe_exception(error))] if len(calls) == 1 else [self._guarded([c])[0] for c in calls]
+
+    def _text(self, message: Message) -> str:
+        if getattr(self._processor, "chat_template", None) is None:
+            return message.text
+        content = [*({"type": "image"} for _ in message.pictures), {"type": "text", "text": message.text}]
+        system = [{"role": "system", "content": [{"type": "text", "text": message.system}]}] if message.system else []
+        turns = [*system, {"role": "user", "content": content}]
+        return str(self._processor.apply_chat_template(turns, add_generation_prompt=True, tokenize=False))
+
+    def _generate(self, calls: list[Call]) -> list[Reply]:
+        import torch
+
+        messages: list[Message] = [call.payload for call in calls]
+        images = [[picture.load() for picture in message.pictures] for message in messages]
+        texts, tokenizer = list(map(self._text, messages)), self._processor.tokenizer
+        has_start = bool(tokenizer.bos_token) and texts[0].startswith(tokenizer.bos_token)
+        inputs = self._processor(
+            text=texts,
+            images=images if images[0] else None,
+            padding=True,
+            add_special_tokens=not has_start,
+            return_tensors="pt",
+        ).to(self._model.device, dtype=self._model.dtype)
+        temperature, most = messages[0].temperature, self._settings.max_tokens or _MAX_TOKENS
+        sampling = {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
+        with torch.inference_mode():
+            torch.manual_seed(int(calls[0].key[:15], 16))
+            output = self._model.generate(**inputs, max_new_tokens=most, **sampling)
+        written = output[:, 1:] if self._model.config.is_encoder_decoder else output[:, inputs["input_ids"].shape[1] :]
+        ends = torch.tensor(self._model.generation_config.eos_token_id or tokenizer.eos_token_id).flatten().tolist()
+
+        replies = []
+        for message, shown, tokens, mask in zip(
+            messages, images, written.tolist(), inputs["attention_mask"], strict=True
+        ):
+            length = next((at for at, token in enumerate(tokens) if token in ends), len(tokens))
+            replies.append(
+                Reply(
+                    # Special tokens stay, since several dialects write boxes with them.
+                    reply=tokenizer.decode(tokens[:length]).strip(),
+                    finish_reason="length" if length >= most else "stop",
+                    prompt=message.text,
+                    sent_width=shown[0].width if shown else None,
+                    sent_height=shown[0].height if shown else None,
+                    input_tokens=int(mask.sum()),
+                    output_tokens=length,
+                )
+            )
+        return replies

@@ -1,0 +1,100 @@
+"""The message that a vision-language model gets for a request."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from groundscore.models.dialects import DIALECTS, Dialect
+from groundscore.models.pictures import Picture
+from groundscore.models.replies import needs_dialect
+from groundscore.models.requests import Request
+from groundscore.schemas.errors import InputUnavailable
+from groundscore.schemas.names import GEOMETRIC_TASKS
+from groundscore.schemas.settings import ModelSettings
+from groundscore.scoring.answers import letter
+
+_DEFAULTS = {
+    "segmentation": "Locate in the image: {prompt}\n{format}",
+    "grounding": "Locate in the image: {prompt}\n{format}",
+    "detection": "Detect every object of these kinds, and label each: {prompt}\n{format}",
+    "counting": "{prompt}\nAnswer with a single number.",
+    "qa": "{prompt}\nAnswer with a single word or a short phrase.",
+}
+_WITH_CHOICES = "{prompt}\n{choices}\nAnswer with the option's letter."
+
+
+@dataclass(frozen=True)
+class Message:
+    text: str
+    pictures: tuple[Picture, ...] = ()
+    system: str | None = None
+    temperature: float = 0.0
+    draw: int = 0  # Tells apart repeated samplings of one message.
+
+
+def fill(template: str, values: Mapping[str, object]) -> str:
+    """One pass over known names only, so JSON in a template and braces in a question stay as they are."""
+    return re.sub(r"\{(\w+)\}", lambda found: str(values.get(found[1], found[0])), template)
+
+
+def _template(request: Request, settings: ModelSettings, dialect: Dialect | None) -> str:
+    own = settings.prompt.get(request.task) if isinstance(settings.prompt, dict) else settings.prompt  # type: ignore[call-overload]
+    if own is not None:
+        return str(own)
+    if request.task == "qa" and request.choices:
+        return _WITH_CHOICES
+    return dict(dialect.commands if dialect else ()).get(request.task, _DEFAULTS[request.task])
+
+
+def _subject(request: Request) -> str | None:
+    if request.prompt:
+        return request.prompt
+    thing = "object of the kind that is outlined in the example" if request.exemplars else request.label
+    if thing is None:
+        return "the object at each given point or region" if request.input_points or request.input_boxes else None
+    return f"Count every {thing}." if request.task == "counting" else f"every {thing}"
+
+
+def message_for(request: Request, settings: ModelSettings) -> Message:
+    dialect = DIALECTS.get(settings.dialect) if settings.dialect else None
+    if dialect is None and request.task in GEOMETRIC_TASKS:
+        raise needs_dialect()
+    template, subject = _template(request, settings, dialect), _subject(request)
+    if subject is None and "{prompt}" in template:
+        raise InputUnavailable(f'the sample "{request.id}" has no prompt. Give the truth one, or the model a `prompt`.')
+    main = [Picture(request._photo, settings.max_side)] if request._photo else []
+    others = [Picture(photo, settings.max_side) for photo in request._further]
+    examples = [Picture(example._photo, settings.max_side, example._mask) for example in request.exemplars]
+    size = (request.width or 0, request.height or 0)
+    sent = (main[0].size_wh if main else None) or size
+    seen = dialect.seen_size(*sent, settings.reading().max_pixels) if dialect and all(sent) else sent
+
+    choices = "\n".join(f"{letter(number)}. {choice}" for number, choice in enumerate(request.choices or ()))
+    # Whatever the benchmark supplies reaches the model, even if the template does not mention it.
+    before = [_describe_images(len(main), len(others), len(examples)), *_given_geometry(request, dialect, size, seen)]
+    values = {"width": seen[0], "height": seen[1], "prompt": subject, "label": request.label or "", "choices": choices}
+    text = fill(template, values | {"format": fill(dialect.ask, values) if dialect else ""}).strip()
+    lines = [*before, text, "" if "{choices}" in template else choices]
+    return Message("\n".join(filter(None, lines)), (*main, *others, *examples), settings.system, settings.temperature)
+
+
+def _describe_images(main: int, others: int, examples: int) -> str:
+    if not examples:
+        return ""
+    which = "The last image is an example" if examples == 1 else f"The last {examples} images are examples"
+    return f"{which}, with the target outlined in red." + " Answer about the first image." * main
+
+
+def _given_geometry(
+    request: Request, dialect: Dialect | None, size: tuple[int, int], seen: tuple[int, int]
+) -> list[str]:
+    frame = dialect if dialect and all(size) else DIALECTS.get("pixels")
+    size, seen = (size, seen) if all(size) else ((1, 1), (1, 1))
+    units = f"from 0 to {frame.scale:g}" if frame.scale else "in pixels"
+    axes = ("y, x", "y1, x1, y2, x2") if frame.y_first else ("x, y", "x1, y1, x2, y2")
+    given = zip(("Points", "Regions"), axes, (request.input_points, request.input_boxes), strict=True)
+    return [
+        f"{what} ([{order}], {units}): {', '.join(str(frame.from_pixels(shape, size, seen)) for shape in shapes)}"
+        for what, order, shapes in given
+        if shapes
+    ]

@@ -1,0 +1,65 @@
+"""SAM as a backend: it turns boxes or points into one mask each, for another model or as a model of its own."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from groundscore.geometry import rle
+from groundscore.models.calls import RETURNED, Backend, Call, Script
+from groundscore.models.requests import Photo, Request
+from groundscore.models.resident import resident
+from groundscore.models.sam import Sam
+from groundscore.models.weights import DEFAULT_SAM, Weights
+from groundscore.schemas.errors import InputUnavailable
+from groundscore.schemas.hashing import digest
+from groundscore.schemas.settings import ModelSettings
+from groundscore.store.journal import Reply
+from groundscore.store.media import Media
+
+Shapes = list[list[float]]
+
+
+class Segmenter(Backend):
+    calls_per_sample = 1
+
+    def __init__(self, settings: ModelSettings, media: Media) -> None:
+        own = settings.kind == "segmenter"
+        name = (settings.model if own else settings.segmenter) or DEFAULT_SAM
+        self._weights = Weights.find(name, settings.revision if own else None, media.files)
+        self._device, self._media = settings.device, media
+        self.identity = digest("segmenter", self._weights.identity)
+
+    @property
+    def backend(self) -> Backend:
+        return self
+
+    def script(self, request: Request) -> Script[dict[str, Any]]:
+        """As a model, it answers the boxes or points that the benchmark supplies."""
+        if not request.input_boxes and not request.input_points:
+            raise InputUnavailable(
+                f'the sample "{request.id}" has no `input_points` or `input_boxes` for SAM to answer. '
+                "Limit the model with `benchmarks`, or use it as another model's `segmenter`."
+            )
+        return {"mask": (yield from self.masks(request, request.input_boxes, request.input_points, "answer"))}
+
+    def masks(self, request: Request, boxes: Shapes | None, points: Shapes | None, step: str) -> Script[list[Any]]:
+        """COCO RLE for each box, or without boxes for each point."""
+        photo, prompts = request._needed_photo(), {"boxes": boxes} if boxes else {"points": points}
+        reply = yield Call(digest(self.identity, photo.identity(), prompts), step, (photo, prompts))
+        masks: list[Any] = json.loads(reply.reply or "[]")
+        return masks
+
+    def start(self) -> None:
+        self._sam = resident(self.identity, lambda: Sam(self._weights, self._device))
+
+    def execute(self, calls: Sequence[Call]) -> list[Reply]:
+        return [self._segment(*call.payload) for call in calls]
+
+    def _segment(self, photo: Photo, prompts: dict[str, Shapes]) -> Reply:
+        self._sam.look_at(photo, self._media.store)
+        if "boxes" in prompts:
+            dense = self._sam.from_boxes(prompts["boxes"])
+        else:
+            dense = (masks[confidence.argmax()] for masks, confidence in self._sam.from_points(prompts["points"]))
+        masks = [rle.to_coco(rle.from_dense(mask)) for mask in dense]
+        return Reply(reply=json.dumps(masks), finish_reason=RETURNED, prompt=json.dumps(prompts))

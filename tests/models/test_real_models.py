@@ -1,0 +1,73 @@
+"""Pretrained models on a few synthetic images. `make test-models` runs these."""
+
+import json
+
+import pyarrow.parquet as pq
+import pytest
+from pycocotools import mask as coco
+from support import overall, quietly, write_rows
+
+import groundscore
+from groundscore.demo import layouts
+
+pytestmark = pytest.mark.models
+
+
+def sql(query):
+    with groundscore.connect() as connection:
+        return connection.sql(query).fetchall()
+
+
+def test_a_local_model_answers_alike_alone_and_in_a_batch(tmp_path):
+    layouts.write_lvis_count(tmp_path / "data", 2)
+    entry = 'kind = "transformers"\nmodel = "HuggingFaceTB/SmolVLM-256M-Instruct"\nmax_tokens = 8'
+    (tmp_path / "groundscore.toml").write_text(
+        f'[benchmarks.b]\npath = "data"\n[models.batched]\n{entry}\nprocessor = {{do_image_splitting = false}}\n'
+        '[models.alone]\nfrom = "batched"\nversion = 2\nbatch_size = 1'
+    )
+    assert quietly(groundscore.run, direct=True)["predicted"] == 4
+    assert sql("SELECT count(DISTINCT reply), min(input_tokens) > 60 FROM calls GROUP BY sample_id") == [(1, True)] * 2
+    assert sql("SELECT DISTINCT status FROM b") == [("ok",)]
+    assert quietly(groundscore.run, direct=True)["predicted"] == 0
+
+
+def test_sam_beats_filled_boxes_and_encodes_a_shared_image_once(tmp_path, monkeypatch):
+    import transformers
+
+    rows = pq.read_table(layouts.write_lensbench(tmp_path / "data", 1)).to_pylist()[:2]
+    (tmp_path / "photo.jpg").write_bytes(rows[0]["image"]["bytes"])
+    x, y, width, height = coco.toBbox(rows[0]["segmentation"]).tolist()
+    shared = {"image": "photo.jpg", "mask": rows[0]["segmentation"], "input_points": [[x + width / 2, y + height / 2]]}
+    write_rows("truth.jsonl", [{"id": at, **shared} for at in range(2)])
+    write_rows("boxes.jsonl", [{"id": at, "boxes": [x - at, y, x + width, y + height]} for at in range(2)])
+    (tmp_path / "groundscore.toml").write_text(
+        '[benchmarks.b]\npath = "truth.jsonl"\n[models.filled]\nkind = "files"\npath = "boxes.jsonl"\n'
+        '[models.refined]\nfrom = "filled"\nsegmenter = "facebook/sam-vit-base"\n[models.sam]\nkind = "segmenter"'
+    )
+    encode, encoded = transformers.SamModel.get_image_embeddings, []
+    monkeypatch.setattr(
+        transformers.SamModel, "get_image_embeddings", lambda *given: encoded.append(1) or encode(*given)
+    )
+    quietly(groundscore.run, direct=True)
+    giou = dict(sql("SELECT model, avg(iou) FROM b GROUP BY ALL"))
+    assert min(giou["refined"], giou["sam"]) > giou["filled"]
+    assert len(encoded) == 1
+    assert dict(sql("SELECT DISTINCT model, mask_source FROM predictions")) == {
+        "filled": "box",
+        "refined": "segmenter",
+        "sam": "model",
+    }
+    assert quietly(groundscore.run, direct=True)["scored"] == 0
+
+
+def test_one_shot_finds_the_exemplars_kind_and_its_density_sums_to_its_count(tmp_path):
+    import numpy as np
+
+    layouts.write_persense_d(tmp_path / "data", 1)
+    (tmp_path / "groundscore.toml").write_text('[benchmarks.b]\npath = "data"\n[models.m]\nkind = "one-shot"')
+    quietly(groundscore.run, direct=True, limit=1)
+    assert overall(quietly(groundscore.table))["giou"] > 0.1
+    ((count, masks),) = sql("SELECT count, len(counts) FROM predictions JOIN predicted_masks USING (sample_id)")
+    (density,) = (tmp_path / "store" / "media").iterdir()
+    assert count == masks == pytest.approx(np.load(density).sum(), abs=1e-3)
+    assert json.dumps(sql("SELECT DISTINCT mask_source FROM predictions WHERE status = 'ok'")) == '[["model"]]'
