@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import groundscore
-from groundscore.cli import care, projects, results, runs
+from groundscore.cli import care, projects, results, runs, studies
 
 app = typer.Typer(
     help="Evaluate models on language-guided segmentation, grounding, counting and visual reasoning.",
@@ -40,6 +40,8 @@ _COMMANDS: list[tuple[Callable[..., None], str]] = [
     (runs.run, "run --model mine --limit 100"),
     (results.table, "table lensbench --by domain --where \"explicitness = 'implicit'\""),
     (results.sql, 'sql "SELECT model, avg(iou) FROM lensbench GROUP BY ALL"'),
+    (studies.synergy, "synergy lens --over images --model qwen"),
+    (studies.ablation, "ablation lens --where \"lens_task = 'SKI'\""),
     (projects.export, "export lensbench --shard 1/4 > requests.jsonl"),
     (projects.list_, "list metrics"),
     (care.check, "check --benchmark lensbench"),

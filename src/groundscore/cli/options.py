@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
+OneBenchmark = Annotated[str | None, Argument(metavar="[BENCHMARK]", help="Needed if the project has several.")]
 Config = Annotated[str, Option("--config", "-c", metavar="FILE", help="The project file.")]
 Models = Annotated[list[str] | None, Option("--model", metavar="GLOB", help="Only these models. Repeatable.")]
 Benchmarks = Annotated[

@@ -60,15 +60,23 @@ def export(
     images_to: Annotated[
         str | None, Option(metavar="DIR", help="Where to write embedded images. Default: export/images in the project.")
     ] = None,
+    submission: Annotated[
+        str | None, Option(metavar="MODEL", help="Print this model's answers as a LENS challenge submission instead.")
+    ] = None,
 ) -> None:
     """Print a benchmark's requests as JSON Lines, without their truth."""
-    from groundscore.pipeline.export import current_benchmark, export_requests, shard_rows
+    from groundscore.pipeline.export import challenge_submission, current_benchmark, export_requests, shard_rows
     from groundscore.pipeline.project import Project
     from groundscore.store import paths
 
     project = Project(config)
     if name not in project.benchmarks:
         raise unknown("benchmark", name, project.benchmarks)
+    if submission is not None:
+        answers, warnings = challenge_submission(project, name, submission)
+        console.warn(warnings)
+        print(json.dumps(answers, indent=1))
+        return
     benchmark, media = current_benchmark(project, name)
     rows = shard_rows(benchmark, shard)
     for row in export_requests(benchmark, rows, media, paths.resolve(images_to or f"{project.root}/export/images")):

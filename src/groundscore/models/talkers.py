@@ -1,13 +1,23 @@
 """A vision-language model behind any backend: each message is one cached call."""
 
+import re
+from collections.abc import Hashable
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from groundscore.models.calls import Backend, Call, Script
 from groundscore.models.dialects import DIALECTS
 from groundscore.models.prompts import Message, message_for
+from groundscore.models.replies import Asked, parse_reply
+from groundscore.models.reply_text import NoAnswer
 from groundscore.models.requests import Request
+from groundscore.models.strategies import STRATEGIES, Question
+from groundscore.schemas.errors import BadValue
 from groundscore.schemas.hashing import digest
 from groundscore.schemas.settings import ModelSettings
+from groundscore.scoring import answers
 from groundscore.store.journal import Reply
 from groundscore.store.media import Media
 
@@ -37,16 +47,32 @@ class Talker:
 
 
 class TalkingModel:
-    """Answers a request by asking a talker."""
+    """Answers a request by asking a talker, once or by a strategy."""
 
     def __init__(self, settings: ModelSettings, media: Media) -> None:
         self._settings, self._talker = settings, Talker(settings, media)
         self.backend = self._talker.backend
-        self.calls_per_sample = 1
+        self._strategy = STRATEGIES[settings.strategy]
+        self.calls_per_sample = self._strategy.most_calls(settings.strategy_rounds())
 
     def script(self, request: Request) -> Script[dict[str, Any]]:
-        reply = yield self._talker.call("answer", message_for(request, self._settings))
-        return self._fields(reply)
+        message = message_for(request, self._settings)
+        question = Question(message, self._settings, self._talker.call, partial(self._normalised, request))
+        return self._fields((yield from self._strategy.script(question, self._settings.strategy_rounds())))
+
+    def _normalised(self, request: Request, reply: Reply) -> Hashable | None:
+        """Equal for two replies that give the same answer."""
+        asked = Asked(request.task, request.choices, (request.width or 1000, request.height or 1000))
+        try:
+            fields = parse_reply(reply.reply or "", reply.finish_reason, asked, self._settings.reading())
+        except (NoAnswer, BadValue):
+            return None
+        if request.task == "qa":
+            verdict = re.match(r"\W*(yes|no)\W*(?:[,.!;:]|$)", folded := answers.fold(fields["answer"]))
+            return verdict[1] if verdict else folded
+        if request.task == "counting":
+            return int(fields["count"] or 0)
+        return str(sorted(np.round(fields["boxes"] or fields["points"] or []).tolist()))
 
     def _fields(self, reply: Reply) -> dict[str, Any]:
         fields: dict[str, Any] = {"reply": reply.reply or "", "finish_reason": reply.finish_reason}

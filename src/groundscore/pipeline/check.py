@@ -12,6 +12,7 @@ from groundscore.geometry import images
 from groundscore.geometry.boxes import ORDERS
 from groundscore.models.answerers import answerer_for
 from groundscore.models.dialects import DIALECTS
+from groundscore.models.judge import Judge
 from groundscore.models.requests import requests
 from groundscore.pipeline.answers import Misses, with_missing
 from groundscore.pipeline.ingest_stage import read_benchmark
@@ -158,6 +159,11 @@ def _check_benchmark(project: Project, name: str, units: list[Unit]) -> Iterator
 def check_project(survey: Survey) -> Iterator[Finding]:
     yield from (Finding("warning", "project", warning) for warning in survey.warnings)
     yield from (Finding("error", "project", str(failure)) for failure in survey.failures)
+    try:
+        if survey.project.judge is not None:
+            Judge(survey.project.judge, Media(Files(survey.project.root), survey.store)).check()
+    except GroundscoreError as error:
+        yield Finding("error", "judge", str(error))
     for name in survey.project.benchmarks:
         try:
             if selected(name, survey.scope.benchmarks):

@@ -12,12 +12,13 @@ from groundscore.models.requests import Photo, requests
 from groundscore.pipeline.executors import Executor
 from groundscore.pipeline.progress import Progress
 from groundscore.pipeline.project import Project
+from groundscore.pipeline.results import StoredResults
 from groundscore.pipeline.runs import run_stages
 from groundscore.pipeline.stored import load_benchmark
 from groundscore.pipeline.survey import Scope, take_survey
 from groundscore.schemas import arrays
 from groundscore.schemas.arrays import Ints
-from groundscore.schemas.errors import InputError
+from groundscore.schemas.errors import InputError, unknown
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.store import paths
 from groundscore.store.inputs import Files
@@ -71,3 +72,30 @@ def export_requests(benchmark: Benchmark, rows: Ints, media: Media, image_folder
             "exemplars": [{"image": place(e._photo), "mask": rle.to_coco(e._mask)} for e in request.exemplars],
         }
         yield {name: value for name, value in row.items() if value not in (None, [])}
+
+
+def challenge_submission(project: Project, name: str, model: str) -> tuple[list[dict[str, Any]], list[str]]:
+    """LENS's format: each question with its `result`, which is text or a box's two corners."""
+    stored = StoredResults(project)
+    benchmark = stored.benchmark(stored.one_benchmark([name]))
+    if model not in stored.scored_models(name):
+        raise unknown("model", model, stored.scored_models(name), where=name)
+    predictions = stored.unit(benchmark, model).predictions(["boxes", "count", "answer"])
+    rows = []
+    for sample, prediction in zip(
+        benchmark.frame.iter_rows(named=True), predictions.iter_rows(named=True), strict=True
+    ):
+        corners = np.reshape(prediction["boxes"] or [], (-1, 2, 2))
+        result: Any = prediction["answer"] or ""
+        if sample["task"] == "counting" and prediction["count"] is not None:
+            result = f"{prediction['count']:g}"
+        elif sample["task"] == "detection" or (sample["task"] == "grounding" and not len(corners)):
+            result = corners.tolist()
+        elif sample["task"] == "grounding":
+            result = [corners[:, 0].min(axis=0).tolist(), corners[:, 1].max(axis=0).tolist()]
+        path = sample.get("challenge_path") or (sample["image"] or "").replace("/", "\\")
+        rows.append({"image_path": path, "question": sample["prompt"], "result": result})
+    warnings = stored.staleness_warnings([name], [model])
+    if blank := int((~predictions["status"].is_in(["ok", "unjudged"])).sum()):
+        warnings.append(f"{model} has no answer to {blank:,} of the questions. Their results are empty.")
+    return rows, warnings

@@ -24,4 +24,5 @@ def benchmark_settings(project: Project, name: str) -> str:
 
 def unit_settings(project: Project, unit: Unit) -> str:
     settings = unit.settings.model_dump(exclude_defaults=True, exclude=OPERATIONAL_KEYS)
-    return digest(settings | {"path": _portable(project, unit.settings.path)}, unit.from_inbox, PARSER_VERSION)
+    judge = project.judge and project.judge.model_dump(exclude_defaults=True, exclude=OPERATIONAL_KEYS)
+    return digest(settings | {"path": _portable(project, unit.settings.path)}, unit.from_inbox, judge, PARSER_VERSION)

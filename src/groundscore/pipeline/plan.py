@@ -81,7 +81,9 @@ class Planner:
             step.predict, step.calls = len(needs.rows), needs.calls
             self._metered_calls += needs.calls * asking.answerer.backend.is_metered
             changes.scored[needs.unanswered] = True
-        step.calls += len(changes.refiner.calls_waiting)
+        step.calls += len(changes.refiner.calls_waiting - self._planned_calls)
+        self._metered_calls += len(changes.refiner.metered_waiting - self._planned_calls)
+        self._planned_calls |= changes.refiner.calls_waiting
         step.score = int((changes.scored | changes.refiner.waiting).sum())
         self.outcome.warnings += changes.warnings
         return step

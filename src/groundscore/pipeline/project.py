@@ -26,6 +26,7 @@ from groundscore.store import paths, patterns
 from groundscore.store.inputs import Files, open_file
 
 FILE_NAME = "groundscore.toml"
+_NOT_FOR_A_JUDGE = {"benchmarks", "on", "tasks", "tags", "strategy", "rounds", "prompts", "dialect", "set", "segmenter"}
 _MERGED_BY_KEY = ("tags", "args", "map", "extra_body", "prompts", "processor")
 
 
@@ -68,6 +69,7 @@ class Project:
         self.benchmarks = self._expand_splits()
         self._models = {name: self._lineage(name) for name in self.settings.models}
         self._check_models()
+        self.judge = self._judge()
 
     def _expand_splits(self) -> dict[str, BenchmarkSettings]:
         expanded: dict[str, BenchmarkSettings] = {}
@@ -120,6 +122,27 @@ class Project:
                 if stray := sorted(layer.model_fields_set - keys_of(kind or "files")):
                     raise InputError(f"{where}: `{stray[0]}` does not apply to a model of kind {kind}. Remove it.")
 
+    def _judge(self) -> ModelSettings | None:
+        """With `from`, it takes that model's way of being reached, but not its prompts or strategy."""
+        entry, where = self.settings.judge, f"{self.shown}: [judge]"
+        if entry is None:
+            return None
+        if entry.parent is not None and entry.parent not in self._models:
+            raise unknown("model", entry.parent, self._models, where=where)
+        lineage = self._models.get(entry.parent or "", [])
+        kind = _kind([*lineage, entry]) or "chat"
+        if kind not in ("chat", "transformers"):
+            raise InputError(f"{where} must be of kind chat or transformers.")
+        if stray := sorted(entry.model_fields_set - (keys_of(kind) - _NOT_FOR_A_JUDGE)):
+            raise InputError(f"{where}: `{stray[0]}` does not apply to a judge of kind {kind}. Remove it.")
+        inherited = keys_of(kind) - _NOT_FOR_A_JUDGE - {"prompt", "system", "temperature"}
+        merged = {key: getattr(layer, key) for layer in lineage for key in layer.model_fields_set & inherited}
+        judge = entry.model_copy(
+            update={k: v for k, v in merged.items() if k not in entry.model_fields_set} | {"kind": kind}
+        )
+        _check_required(judge, where)
+        return judge
+
     def _names_benchmark(self, glob: str, benchmark: str) -> bool:
         return glob == self._entry_of[benchmark] or selected(benchmark, [glob])
 
@@ -146,7 +169,7 @@ class Project:
                     _check_required(settings, f"{self.shown}: models.{name}")
                     path = settings.path and settings.path.replace("{benchmark}", benchmark).replace("{model}", name)
                     units.append(Unit(benchmark, name, settings.model_copy(update={"path": path})))
-        self._check_identities(units)
+        self._check_identities([*units, *([Unit("", "[judge]", self.judge)] if self.judge else [])])
         return units + list(self._inbox_units())
 
     def _check_identities(self, units: list[Unit]) -> None:
@@ -226,7 +249,7 @@ def _read(file: str) -> ProjectSettings:
 def _explained(error: ValidationError, shown: str) -> InputError:
     # A misspelt key also leaves a required one missing, and it is the better clue.
     first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-    *section, key = map(str, first["loc"])
+    *section, key = (str(part) for part in first["loc"] if "[" not in str(part))
     where = f"{shown}: [{'.'.join(section)}]" if section else shown
     if first["type"] == "extra_forbidden":
         return unknown("key", key, _keys_at(section), where=where)

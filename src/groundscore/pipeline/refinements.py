@@ -1,21 +1,27 @@
 """The optional stages between parsing and scoring. Their calls are cached like replies."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from groundscore.models.calls import Backend, Caller, Freshness, Outcome, Script, Spending, replay
+from groundscore.models.judge import Judge
 from groundscore.models.requests import requests
 from groundscore.models.segmenter import Segmenter
 from groundscore.pipeline.project import Unit
 from groundscore.schemas import arrays
-from groundscore.schemas.arrays import Ints
+from groundscore.schemas.arrays import Bools, Ints
+from groundscore.schemas.errors import GroundscoreError
+from groundscore.schemas.settings import ModelSettings
+from groundscore.scoring import answers
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.sources.prediction_files import Parsed
 from groundscore.sources.predictions import ANSWER_COLUMNS
 from groundscore.store.journal import Journal
+from groundscore.store.leases import holding
 from groundscore.store.media import Media
 
 T = TypeVar("T")
@@ -24,34 +30,83 @@ T = TypeVar("T")
 class Refiner:
     """With `spending` it makes the calls that the journal lacks. Without, it only counts them."""
 
-    def __init__(self, unit: Unit, benchmark: Benchmark, media: Media, since: float, spending: Spending | None) -> None:
+    def __init__(
+        self,
+        unit: Unit,
+        judge: ModelSettings | None,
+        benchmark: Benchmark,
+        media: Media,
+        since: float,
+        spending: Spending | None,
+    ) -> None:
         self._unit, self._benchmark, self._media, self._since = unit, benchmark, media, since
         self._spending = spending
         self._journals: dict[str, Journal] = {}
         self.waiting = np.zeros(len(benchmark), bool)
         self.calls_waiting: set[str] = set()
+        self.metered_waiting: set[str] = set()
+        self._stopped: set[str] = set()
+        self._open = _open_questions(benchmark) if judge else np.zeros(len(benchmark), bool)
+        self._judge = Judge(judge, media) if judge and self._open.any() else None
         self._segmenter = None
         if unit.settings.segmenter and unit.kind != "one-shot":
             self._segmenter = Segmenter(unit.settings, media)
 
+    @property
+    def marks(self) -> dict[str, str]:
+        return {"judge": self._judge.name} if self._judge else {}
+
     def refine(self, parsed: Parsed, *, may_call: bool) -> Parsed:
-        predictions = self._segment(parsed.rows, parsed.predictions, may_call)
+        predictions = self._judged(parsed.rows, self._segment(parsed.rows, parsed.predictions, may_call), may_call)
         if predictions is parsed.predictions:
             return parsed
         return Parsed.of(parsed.rows, predictions, self._unit.settings.reading())
 
-    def _drive(self, backend: Backend, samples: Ints, scripts: Sequence[Script[T]], may_call: bool) -> list[Outcome[T]]:
-        if backend.identity not in self._journals:
-            self._journals[backend.identity] = Journal(self._media.store, backend.identity).refresh()
-        journal, freshness = self._journals[backend.identity], Freshness(self._since if may_call else 0.0)
-        if may_call and self._spending is not None:
-            return Caller(backend, journal, self._spending).run((script, freshness) for script in scripts)
-        outcomes = [replay(script, journal, freshness) for script in scripts]
-        for sample, outcome in zip(samples, outcomes, strict=True):
-            if may_call and outcome.waiting:
-                self.waiting[sample] = True
-                self.calls_waiting.add(outcome.waiting.key)
-        return outcomes
+    def _drive(
+        self, backend: Backend, samples: Ints, scripts: Callable[[], Iterable[Script[T]]], may_call: bool
+    ) -> list[Outcome[T]]:
+        store = self._media.store
+        journal = self._journals.setdefault(backend.identity, Journal(store, backend.identity)).refresh()
+        freshness = Freshness(self._since if may_call else 0.0)
+        outcomes = [replay(script, journal, freshness) for script in scripts()]
+        waiting = {sample: one.waiting.key for sample, one in zip(samples, outcomes, strict=True) if one.waiting}
+        if not waiting or not may_call or backend.identity in self._stopped:
+            return outcomes
+        if self._spending is None:
+            self.waiting[list(waiting)] = True
+            self.calls_waiting.update(waiting.values())
+            self.metered_waiting.update(waiting.values() if backend.is_metered else ())
+            return outcomes
+        try:
+            # Models that give the same answer share its verdict, also when they are scored by different runs.
+            with holding(store, "verdicts", backend.identity) if backend.is_metered else nullcontext():
+                Caller(backend, journal.refresh(), self._spending).run((script, freshness) for script in scripts())
+        except GroundscoreError as error:  # The other samples' scores are still worth keeping.
+            self._stopped.add(backend.identity)
+            self._spending.errors.append(str(error))
+        return [replay(script, journal) for script in scripts()]
+
+    def _judged(self, samples: Ints, predictions: pa.RecordBatch, may_call: bool) -> pa.RecordBatch:
+        """Open answers that do not match go to the judge."""
+        predictions = _without_verdicts(predictions)
+        rows = np.flatnonzero(
+            self._open[samples] & arrays.among(predictions["status"], ["ok"]) & arrays.present(predictions["answer"])
+        )
+        asked = (self._benchmark.take(name, samples[rows]).to_pylist() for name in ("prompt", "answers"))
+        cases = zip(rows, *asked, predictions["answer"].take(rows).to_pylist(), strict=True)
+        disputed = {row: case for row, *case in cases if not answers.matches(case[2], case[1])}
+        if (judge := self._judge) is None or not disputed:
+            return predictions
+        rows = np.array(list(disputed))
+        return _updated(
+            predictions,
+            rows,
+            self._drive(judge, samples[rows], lambda: (judge.verdict(*case) for case in disputed.values()), may_call),
+            judge,
+            verdict=lambda outcome: outcome.value,
+            status=lambda outcome: "unjudged" if outcome.value is None else "ok",
+            detail=lambda outcome: outcome.failed and outcome.failed.error,
+        )
 
     def _segment(self, samples: Ints, predictions: pa.RecordBatch, may_call: bool) -> pa.RecordBatch:
         """Only where the benchmark has masks to compare with."""
@@ -66,11 +121,13 @@ class Refiner:
         images = arrays.ints(self._benchmark.take("cluster", samples[rows]).dictionary_encode().indices)
         rows = rows[np.argsort(images, kind="stable")]
         given = predictions.select(["boxes", "points"]).take(rows).to_pylist()
-        scripts = [
-            self._segmenter.masks(request, shapes["boxes"], shapes["points"], "segment")
-            for request, shapes in zip(requests(self._benchmark, samples[rows], self._media), given, strict=True)
-        ]
-        outcomes = self._drive(self._segmenter, samples[rows], scripts, may_call)
+        segmenter = self._segmenter
+
+        def scripts() -> Iterator[Script[list[Any]]]:
+            for request, shapes in zip(requests(self._benchmark, samples[rows], self._media), given, strict=True):
+                yield segmenter.masks(request, shapes["boxes"], shapes["points"], "segment")
+
+        outcomes = self._drive(segmenter, samples[rows], scripts, may_call)
         done = np.array([outcome.value is not None for outcome in outcomes])
         predictions = _updated(
             predictions,
@@ -85,6 +142,32 @@ class Refiner:
         return arrays.with_columns(
             predictions, **{name: arrays.keep(predictions[name], kept) for name in ANSWER_COLUMNS}
         )
+
+
+def _open_questions(benchmark: Benchmark) -> Bools:
+    free = arrays.among(benchmark.column("task"), ["qa"]) & ~arrays.present(benchmark.column("choices"))
+    accepted = benchmark.take("answers", np.flatnonzero(free)).to_pylist()
+    free[free] = [bool(truths) and answers.is_open(truths) for truths in accepted]
+    return free
+
+
+def _without_verdicts(predictions: pa.RecordBatch) -> pa.RecordBatch:
+    """Stored predictions come with those of an earlier judge, or on an earlier truth."""
+    rows = np.flatnonzero(arrays.present(predictions["verdict"]) | arrays.among(predictions["status"], ["unjudged"]))
+    if not len(rows):
+        return predictions
+    calls = [
+        [c for c in made or [] if c["step"] != "judge"] or None for made in predictions["calls"].take(rows).to_pylist()
+    ]
+    values: dict[str, list[Any]] = {
+        "calls": calls,
+        "status": ["ok"] * len(rows),
+        "verdict": [None] * len(rows),
+        "detail": [None] * len(rows),
+    }
+    return arrays.with_columns(
+        predictions, **{name: arrays.replace(predictions[name], rows, new) for name, new in values.items()}
+    )
 
 
 def _updated(

@@ -42,6 +42,18 @@ class StoredResults:
         names = dict.fromkeys([*self.project.settings.models, *sorted(stored)])
         return [name for name in names if name in stored and selected(name, globs)]
 
+    def scored_models(self, benchmark: str, globs: Sequence[str] = ()) -> list[str]:
+        """Without those that only bring published figures."""
+        return [name for name in self.model_names(benchmark, globs) if self.head.units[benchmark][name].parts]
+
+    def one_benchmark(self, globs: Sequence[str], prefer: str = "") -> str:
+        """The only match, or the only one of the protocol `prefer`."""
+        names = self.benchmark_names(globs)
+        names = [name for name in names if self.head.benchmarks[name].facts.protocol == prefer] or names
+        if len(names) > 1:
+            raise InputError(f"name one benchmark: {first_few(names, 30)}.")
+        return names[0]
+
     def benchmark(self, name: str, *, masks: bool = False) -> Benchmark:
         return load_benchmark(self.store, name, self.head.benchmarks[name], masks=masks)
 

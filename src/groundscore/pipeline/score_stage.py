@@ -72,7 +72,7 @@ class Changes:
         """Without `spending`, no call is made."""
         self._project, self._store, self._unit, self._benchmark, self._stored = project, store, unit, benchmark, stored
         self.media = Media(Files(project.root), store)
-        self.refiner = Refiner(unit, benchmark, self.media, since, spending)
+        self.refiner = Refiner(unit, project.judge, benchmark, self.media, since, spending)
         self.asked = selection.of_its_tasks(benchmark, unit.settings)
         self.wanted = selection.within_limit(benchmark, scope.limit)
         self.warnings: list[str] = []
@@ -176,6 +176,11 @@ def write_parts(store: Store, batches: Iterable[tuple[pa.RecordBatch, pa.RecordB
     return list(in_order(write, _in_parts(batches), workers=2))
 
 
+def _strategy(unit: Unit) -> dict[str, Any]:
+    talks = unit.kind in ("chat", "transformers")
+    return {"strategy": unit.settings.strategy, "rounds": unit.settings.strategy_rounds() or None} if talks else {}
+
+
 def score_unit(job: ScoreJob) -> Scored:
     store, unit = Store(job.project.store_url), job.unit
     benchmark = load_benchmark(store, unit.benchmark, job.benchmark)
@@ -208,8 +213,8 @@ def score_unit(job: ScoreJob) -> Scored:
         unfinished=changes.unfinished(),
         journal=changes.journal,
         journal_rows=changes.journal_rows,
-        marks=changes.misses.marks,
-        about=changes.misses.about,
+        marks=changes.misses.marks | changes.refiner.marks,
+        about=changes.misses.about | _strategy(unit),
     )
     return Scored(
         record, int(changes.scored.sum()), job.allowance, changes.warnings + changes.misses.warnings(unit.label)

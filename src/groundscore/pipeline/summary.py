@@ -26,5 +26,6 @@ def headline_tables(project: Project, output: str) -> str:
         for figure in figures:
             if figure.benchmark == name:
                 figure.n_skipped = about.get(figure.model, {}).get("skipped", 0)
+                figure.is_partial = figure.n_skipped > 0
         boards.append(Board(name, [figure for figure in figures if figure.benchmark == name], about))
     return render_boards([board for board in boards if board.figures], output)

@@ -50,6 +50,10 @@ def _width(cell: Cell) -> int:
     return sum(cell_len(one_line(span.text)) for span in cell)
 
 
+def _ruled(label: str, width: int) -> str:
+    return f" {label} ".center(width, "─") if label and len(label) + 4 <= width else label.center(width)
+
+
 def to_text(grid: Grid, *, styled: bool = False, width: int | None = None) -> str:
     """A table wider than `width` goes on below, with its first column repeated."""
     codes = {"bold": "1", "underline": "4", "dim": "2"} if styled else {}
@@ -57,9 +61,12 @@ def to_text(grid: Grid, *, styled: bool = False, width: int | None = None) -> st
     def show(text: str, style: str) -> str:
         return f"\x1b[{codes[style]}m{one_line(text)}\x1b[0m" if style in codes and text else one_line(text)
 
-    heads = [*([grid.over] if any(grid.over) else []), grid.header]
-    body = [[plain(label) for label in head] for head in heads] + grid.rows
+    body = [list(map(plain, grid.header)), *grid.rows]
     widths = [max(_width(row[column]) for row in body) for column in range(len(grid.header))]
+    start = 0
+    for label, count in grid.spans_over():
+        widths[start] += max(0, _width(plain(label)) - sum(widths[start : start + count]) - 3 * (count - 1))
+        start += count
     blocks: list[list[int]] = [[0]]
     for column in range(1, len(widths)):
         if width and len(blocks[-1]) > 1 and sum(widths[at] + 3 for at in blocks[-1]) + widths[column] > width:
@@ -68,13 +75,16 @@ def to_text(grid: Grid, *, styled: bool = False, width: int | None = None) -> st
 
     lines = [show(grid.title, "bold")] if grid.title else []
     for block in blocks:
+        if any(grid.over):
+            runs = ((label, [widths[at] + 3 for at in run]) for label, run in groupby(block, grid.over.__getitem__))
+            lines.append("".join(_ruled(one_line(text), sum(spans) - 3) + "   " for text, spans in runs).rstrip())
         for number, row in enumerate(body):
             cells = []
             for column in block:
                 text, gap = "".join(show(*span) for span in row[column]), " " * (widths[column] - _width(row[column]))
                 cells.append(text + gap if column in grid.left else gap + text)
             lines.append("   ".join(cells).rstrip())
-            if number == len(heads) - 1:
+            if number == 0:
                 lines.append(show("   ".join("─" * widths[column] for column in block), "dim"))
         lines += [""] * (block is not blocks[-1])
     return "\n".join(lines + [show(note, "dim") for note in grid.notes])

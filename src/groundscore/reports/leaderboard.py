@@ -1,5 +1,6 @@
 """One benchmark's figures as a table of models by subgroups, with every caveat in sight."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any
 
 from groundscore.reports.grid import Cell, Grid, Span, plain
 from groundscore.schemas.errors import plural
+from groundscore.schemas.names import LENS_TASKS
 from groundscore.scoring.aggregate import Figure
 from groundscore.scoring.metrics import Metric, find_metrics
 
@@ -79,7 +81,7 @@ class Board:
         """Ranks go by the digits shown, so equal-looking figures share a mark."""
 
         def merit(one: Figure) -> float | None:
-            ranked = one.value is not None and one.complete and not one.n_skipped
+            ranked = one.value is not None and one.complete and not one.is_partial
             return metric.merit(float(show_value(one.value or 0.0, metric))) if ranked else None
 
         merits = [value for value in map(merit, self._across(group, metric)) if value is not None]
@@ -95,10 +97,10 @@ class Board:
         for figure, metric in zip(figures, metrics, strict=True):
             spans.append(Span(" / "))
             if figure is None or figure.value is None:
-                spans.append(Span("–"))
+                spans.append(Span("N/A" if figure and figure.is_partial else "–"))
             else:
                 spans.append(Span(show_value(figure.value, metric), self._style(figure, group, metric)))
-        marks = _marks(first)
+        marks = "".join(dict.fromkeys("".join(_marks(figure) for figure in figures if figure)))
         return spans[1:] + [Span(marks, "mark")] * bool(marks)
 
     def _model_cell(self, model: str) -> Cell:
@@ -141,7 +143,7 @@ class Board:
         grids = [Grid(["model", *headings, "ok"], overall, self._title())]
         for tags, run in groupby((group for group in self.groups if group), _tags):
             groups = list(run)
-            if len(self.models) == 1:
+            if len(self.models) == 1 and tags != "lens_task":
                 rows = [[plain(group_label(group)), *by_metric(self.models[0], group)] for group in groups]
                 grids.append(Grid([tags, *headings, "ok"], rows))
             else:
@@ -164,18 +166,23 @@ class Board:
     def _by_groups(self, groups: list[Group], title: str, *, with_tags: bool) -> Grid:
         shown = {group: self.metrics_of(group) for group in groups}
         names = {group: " / ".join(map(heading, metrics)) for group, metrics in shown.items()}
-        alike = len(set(names.values())) == 1
-        header = [group_label(group) + ("" if alike else f" ({names[group]})") for group in groups]
+        usual = Counter(names.values()).most_common(1)[0][0]
+        title += f": {usual}" + "".join(f"; {group_label(g)}: {text}" for g, text in names.items() if text != usual)
+        over = [_level(group) or _tags(group) * with_tags for group in groups]
         rows = [
             [self._model_cell(model) if with_tags else plain(model), *(self.cell(model, g, shown[g]) for g in groups)]
             for model in self.models
         ]
-        title += f": {names[groups[0]]}" if alike else ""
-        return Grid(["model", *header], rows, title, ["", *map(_tags, groups)] if with_tags else [])
+        return Grid(["model", *map(group_label, groups)], rows, title, ["", *over])
+
+
+def _level(group: Group) -> str:
+    """LENS's tasks stand under their levels."""
+    return LENS_TASKS.get(group[0][1] or "", ("", ""))[1] if _tags(group) == "lens_task" else ""
 
 
 def _marks(figure: Figure) -> str:
     if not figure.complete:
         return _INCOMPLETE
     missed = figure.n is not None and figure.n_ok is not None and figure.n_ok + figure.n_skipped < figure.n
-    return _MISSES * missed + _PARTLY_SKIPPED * bool(figure.n_skipped)
+    return _MISSES * missed + _PARTLY_SKIPPED * (figure.is_partial and figure.value is not None)

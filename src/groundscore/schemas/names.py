@@ -47,3 +47,10 @@ LENS_TASKS = {
     "SRC": ("qa", "reasoning"),
     "SKI": ("qa", "reasoning"),
 }
+
+# Tags whose values have an order of their own. Other values follow, sorted.
+VALUE_ORDERS = {
+    "lens_task": tuple(LENS_TASKS),
+    "level": ("perception", "understanding", "reasoning", "concept", "simple", "complex"),
+    "density_tier": ("low", "medium", "high"),
+}

@@ -128,6 +128,12 @@ class ModelKeys(Section):
     max_side: PositiveInt = 2048
     """Larger images are shrunk to this before they are sent."""
 
+    strategy: Literal["direct", "vote", "self-refine", "smec"] = "direct"
+    rounds: Annotated[int, Field(ge=1, le=100)] | None = None
+    """The number of votes (default 5), or of rounds (default 3)."""
+    prompts: dict[Literal["critique", "rewrite", "meta", "revised_meta", "expert", "consensus"], str] = {}
+    """Replacements for the strategies' own prompts."""
+
     base_url: str | None = None
     """An OpenAI-compatible API, such as http://localhost:8000/v1."""
     api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
@@ -151,6 +157,9 @@ class ModelKeys(Section):
     """Such as bfloat16. By default the model's own on a GPU, and float32 on a CPU."""
     processor: dict[str, Any] = {}
     """Keyword arguments for a transformers model's processor."""
+
+    def strategy_rounds(self) -> int:
+        return 0 if self.strategy == "direct" else self.rounds or (5 if self.strategy == "vote" else 3)
 
     def reading(self) -> ReadingOptions:
         given = self.model_dump(include={"map", "boxes", "resize", "threshold", "dialect"})
@@ -186,6 +195,8 @@ class ProjectSettings(Section):
     benchmarks: dict[str, BenchmarkSettings] = {}
     models: dict[str, ModelSettings] = {}
     defaults: Defaults = Defaults()
+    judge: ModelSettings | None = None
+    """A chat or transformers model that grades open answers."""
     budget: BudgetSettings = BudgetSettings()
 
 
@@ -204,6 +215,7 @@ _PLUG_IN = _EVERY_KIND | _READING | {"args", "depends", "version", "batch_size",
 _TALKING = (
     _EVERY_KIND | _PARSING | {"model", "version", "prompt", "system", "temperature", "seed", "max_tokens", "max_side"}
 )
+_TALKING |= {"strategy", "rounds", "prompts"}
 _REACHING = {
     "base_url",
     "api_key_env",

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from groundscore.schemas.arrays import Ints
-from groundscore.schemas.names import INCOMPLETE, OK
+from groundscore.schemas.names import INCOMPLETE, OK, VALUE_ORDERS
 from groundscore.scoring.average_precision import average_precision
+from groundscore.scoring.families import FAMILIES
 from groundscore.scoring.metrics import AveragePrecision, Metric, Sums
 from groundscore.scoring.results import Result
 
@@ -32,13 +33,14 @@ class Figure:
     high: float | None = None
     signature: str
     n_skipped: int = 0
+    is_partial: bool = False  # Some samples that this metric would cover were skipped.
 
     @property
     def subgroup(self) -> str:
         return subgroup_name(self.group)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "n_skipped"}
+        return {name: value for name, value in vars(self).items() if name not in ("n_skipped", "is_partial")}
 
 
 def subgroup_name(group: dict[str, str | None]) -> str:
@@ -55,7 +57,16 @@ def _distinct(frame: pl.DataFrame, names: Sequence[str]) -> tuple[pl.DataFrame, 
     """The distinct values of these columns, sorted, and each row's place among them."""
     if list(names) == [GROUP]:
         return pl.DataFrame({GROUP: np.arange(frame[GROUP].to_numpy().max() + 1)}), frame[GROUP].to_numpy()
-    distinct = frame.select(names).unique().sort(names, nulls_last=True)
+    keys = []
+    for name in names:
+        if name in VALUE_ORDERS and frame[name].dtype == pl.String:
+            keys.append(
+                pl.col(name)
+                .replace_strict({v: at for at, v in enumerate(VALUE_ORDERS[name])}, default=None)
+                .alias(f"__{name}")
+            )
+        keys.append(pl.col(name))
+    distinct = frame.select(names).unique().sort(keys, nulls_last=True)
     places = distinct.with_columns(__place=np.arange(len(distinct)))
     return distinct, frame.select(names).join(places, names, nulls_equal=True, maintain_order="left")[
         "__place"
@@ -137,9 +148,13 @@ def aggregate(result: Result, metrics: Sequence[Metric], groupings: Sequence[Seq
         frame, groups = number_groups(result.frame, by)
         values = {metric.name: _values(result, frame, metric, by) for metric in metrics}
         counts = frame.group_by(GROUP).agg(
-            n=pl.len(), ok=(status == OK).sum(), open=status.is_in(INCOMPLETE).any(), skip=(status == "skipped").sum()
+            n=pl.len(),
+            ok=(status == OK).sum(),
+            open=status.is_in(INCOMPLETE).any(),
+            skip=(status == "skipped").sum(),
+            tasks=pl.col("task").filter(status == "skipped").unique(),
         )
-        for number, size, n_ok, incomplete, n_skipped in counts.sort(GROUP).iter_rows():
+        for number, size, n_ok, incomplete, n_skipped, skipped_tasks in counts.sort(GROUP).iter_rows():
             figures += [
                 Figure(
                     benchmark=result.benchmark.name,
@@ -152,6 +167,7 @@ def aggregate(result: Result, metrics: Sequence[Metric], groupings: Sequence[Seq
                     complete=not incomplete,
                     signature=signature,
                     n_skipped=n_skipped,
+                    is_partial=bool(set(skipped_tasks) & set(FAMILIES[metric.needs].home_tasks or skipped_tasks)),
                 )
                 for metric in metrics
             ]

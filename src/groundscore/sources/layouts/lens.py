@@ -57,7 +57,8 @@ class Lens(Source):
             )
             added: dict[str, Any] = {"lens_task": codes, "task": list(tasks), "level": list(levels)}
             if _is_challenge(rows):
-                added["_no_truth"] = pa.repeat(True, len(rows))
+                # A submission must spell each path as the challenge does.
+                added |= {"_no_truth": pa.repeat(True, len(rows)), "challenge_path": rows.columns["image_path"]}
             if not rows.columns.keys() & {*ID_NAMES, origin._id_column}:
                 added["id"] = pa.array(range(count, count + len(rows)))
             count += len(rows)

@@ -1,0 +1,165 @@
+"""How tasks go together: Pearson correlations, and regressions of each reasoning task on the lower ones."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+
+from groundscore.analysis.significance import holm
+from groundscore.schemas.arrays import Floats
+from groundscore.schemas.errors import InputError
+from groundscore.schemas.names import INCOMPLETE, LENS_TASKS
+from groundscore.scoring.aggregate import aggregate, number_groups
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.metrics import Metric, find_metrics
+from groundscore.scoring.results import Result
+
+UNITS = ("models", "images")
+_METRIC_OF_TASK = {
+    "segmentation": "giou",
+    "grounding": "box_prec@0.5",
+    "detection": "box_ap50",
+    "counting": "accuracy",
+    "qa": "accuracy",
+}
+_FEWEST_POINTS = 4
+_NO_VARIANCE = 1e-12
+
+
+@dataclass(kw_only=True)
+class Relation:
+    over: str  # The unit: "models", or the "images" of one model.
+    model: str | None
+    kind: str  # "correlation", or "regression": the coefficient of `other` in a joint fit of `task`.
+    task: str
+    other: str
+    n: int
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    p_adjusted: float | None = None  # By Holm's method, among the relations of its kind.
+    r2: float | None = None
+    note: str | None = None
+
+
+def task_metrics(benchmark: Benchmark, tag: str) -> dict[str, Metric]:
+    """Each value of the tag, in table order, with the metric of its samples' task."""
+    frame, groups = number_groups(benchmark.frame.drop_nulls(tag), [tag])
+    tasks = dict(frame.group_by("__group").agg(pl.col("task").mode().sort().first()).iter_rows())
+    if len(groups) < 2:
+        raise InputError(
+            f"{benchmark.name} has only one {tag}, and synergy relates several. Name another tag with --by."
+        )
+    return {str(group[tag]): find_metrics([_METRIC_OF_TASK[tasks[at]]])[0] for at, group in enumerate(groups)}
+
+
+def _scores(
+    result: Result, tag: str, metrics: dict[str, Metric], within: Sequence[str]
+) -> dict[str | None, dict[str, float]]:
+    """Each task's figure, overall or for each image. Skipped and incomplete ones are left out."""
+    found: dict[str | None, dict[str, float]] = {}
+    for metric in {metric.name: metric for metric in metrics.values()}.values():
+        for figure in aggregate(result, [metric], [(*within, tag)]):
+            task = figure.group[tag]
+            if task and metrics[task].name == metric.name and figure.value is not None and figure.complete:
+                found.setdefault(figure.group.get("cluster"), {})[task] = figure.value
+    return found
+
+
+def _matrix(rows: Iterable[dict[str, float]], tasks: Sequence[str]) -> dict[str, Floats]:
+    values = np.array([[row.get(task, np.nan) for task in tasks] for row in rows]).reshape(-1, len(tasks))
+    return dict(zip(tasks, values.T, strict=True))
+
+
+def over_models(results: Iterable[Result], tag: str, metrics: dict[str, Metric]) -> list[Relation]:
+    rows = [_scores(result, tag, metrics, ()).get(None, {}) for result in results]
+    return relate(_matrix(rows, list(metrics)), "models", None)
+
+
+def over_images(result: Result, tag: str, metrics: dict[str, Metric]) -> list[Relation]:
+    relations = relate(
+        _matrix(_scores(result, tag, metrics, ["cluster"]).values(), list(metrics)), "images", result.model
+    )
+    if result.frame["status"].is_in(INCOMPLETE).any():
+        for relation in relations:
+            relation.note = relation.note or "incomplete: some samples are pending or unjudged"
+    return relations
+
+
+def relate(scores: dict[str, Floats], over: str, model: str | None) -> list[Relation]:
+    """`scores` has a value per point for each task, NaN where there is none."""
+    correlations = [_correlation(scores, *pair, over, model) for pair in combinations(scores, 2)]
+    levels = {task: LENS_TASKS[task][1] for task in scores if task in LENS_TASKS}
+    lower = [task for task, level in levels.items() if level != "reasoning"]
+    upper = [task for task, level in levels.items() if level == "reasoning"]
+    regressions = [relation for task in upper for relation in _regression(scores, task, lower, over, model)]
+    for relations in (correlations, regressions):
+        for relation, adjusted in zip(relations, holm([relation.p for relation in relations]), strict=True):
+            relation.p_adjusted = adjusted
+    return correlations + regressions
+
+
+def _correlation(scores: dict[str, Floats], task: str, other: str, over: str, model: str | None) -> Relation:
+    from scipy import stats
+
+    both = ~np.isnan(scores[task] + scores[other])
+    relation = Relation(over=over, model=model, kind="correlation", task=task, other=other, n=int(both.sum()))
+    if relation.n < _FEWEST_POINTS:
+        relation.note = f"too few {over}: it needs {_FEWEST_POINTS}"
+    elif flat := [name for name in (task, other) if np.ptp(scores[name][both]) < _NO_VARIANCE]:
+        relation.note = f"{flat[0]} has no variance"
+    else:
+        found = stats.pearsonr(scores[task][both], scores[other][both])
+        relation.value, relation.p = float(found.statistic), float(found.pvalue)
+        relation.low, relation.high = map(float, found.confidence_interval(0.95))
+    return relation
+
+
+def _regression(
+    scores: dict[str, Floats], task: str, lower: list[str], over: str, model: str | None
+) -> Iterator[Relation]:
+    """Ordinary least squares with an intercept, on the points that have every task in the fit."""
+    from scipy import stats
+
+    known = ~np.isnan(scores[task])
+    # A task that most points lack would leave too few for the others.
+    notes = {
+        name: f"{name} is absent for most {over}"
+        for name in lower
+        if np.isnan(scores[name][known]).sum() * 2 > known.sum()
+    }
+    rows = known & ~np.isnan(sum(scores[name] for name in lower if name not in notes))
+    n, y = int(rows.sum()), scores[task][rows]
+    notes |= {
+        name: f"{name} has no variance"
+        for name in lower
+        if name not in notes and n > 1 and np.ptp(scores[name][rows]) < _NO_VARIANCE
+    }
+    used = [name for name in lower if name not in notes]
+    design = np.column_stack([np.ones(n), *(scores[name][rows] for name in used)])
+    if n < len(used) + 3:
+        notes = dict.fromkeys(lower, f"too few {over}: a fit on {len(used)} tasks needs {len(used) + 3}")
+    elif np.ptp(y) < _NO_VARIANCE:
+        notes = dict.fromkeys(lower, f"{task} has no variance")
+    elif np.linalg.matrix_rank(design) <= len(used):
+        notes = dict.fromkeys(used, "the lower tasks determine each other") | notes
+    relations = {
+        name: Relation(over=over, model=model, kind="regression", task=task, other=name, n=n, note=notes.get(name))
+        for name in lower
+    }
+    if len(notes) < len(lower):
+        inverse = np.linalg.pinv(design)
+        weights, freedom = inverse @ y, n - design.shape[1]
+        residual = float(np.square(y - design @ weights).sum())
+        errors = np.sqrt(np.square(inverse).sum(axis=1) * max(residual, _NO_VARIANCE**2) / freedom)
+        for name, weight, error in zip(used, weights[1:].tolist(), errors[1:].tolist(), strict=True):
+            reach, relation = float(stats.t.ppf(0.975, freedom)) * error, relations[name]
+            relation.value, relation.low, relation.high = weight, weight - reach, weight + reach
+            relation.p, relation.r2 = (
+                float(2 * stats.t.sf(abs(weight) / error, freedom)),
+                1 - residual / float(n * y.var()),
+            )
+    yield from relations.values()

@@ -1,0 +1,100 @@
+"""Commands that relate tasks or strategies: `synergy` and `ablation`."""
+
+from dataclasses import asdict
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+from groundscore.cli import console, options
+from groundscore.schemas.options import as_names
+
+if TYPE_CHECKING:
+    from groundscore.pipeline.results import StoredResults
+
+
+def open_results(
+    config: str, name: str | None, globs: list[str] | None, *, prefer: str = ""
+) -> tuple["StoredResults", str]:
+    """A project's results and the one benchmark that the command is about."""
+    from groundscore.pipeline.project import Project
+    from groundscore.pipeline.results import StoredResults
+
+    stored = StoredResults(Project(config))
+    chosen = stored.one_benchmark([*([name] if name else []), *(globs or [])], prefer)
+    console.warn(stored.staleness_warnings([chosen], []))
+    return stored, chosen
+
+
+def synergy(
+    name: options.OneBenchmark = None,
+    config: options.Config = options.PROJECT,
+    model: options.Models = None,
+    benchmark: options.Benchmarks = None,
+    over: Annotated[
+        Literal["models", "images"] | None, Option(help="The points: models, or each model's images. Default: both.")
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="TAG", help="What names the tasks. Default: lens_task, else task.")
+    ] = None,
+    output: options.Output = "text",
+) -> None:
+    """Relate tasks to each other: correlations, and regressions of reasoning on the lower levels."""
+    from groundscore.analysis.synergy import UNITS
+    from groundscore.pipeline.studies import synergy_of
+    from groundscore.reports.render import render_grids, render_records
+    from groundscore.reports.synergy import synergy_grids
+
+    stored, chosen = open_results(config, name, benchmark, prefer="lens")
+    relations = synergy_of(stored, chosen, model or [], [over] if over else UNITS, by)
+    if output in ("json", "csv"):
+        print(render_records(list(map(asdict, relations)), output))
+    else:
+        print(render_grids(list(synergy_grids(relations)), output))
+
+
+def ablation(
+    name: options.OneBenchmark = None,
+    config: options.Config = options.PROJECT,
+    model: options.Models = None,
+    benchmark: options.Benchmarks = None,
+    metrics: options.Metrics = None,
+    where: options.Where = None,
+    output: options.Output = "text",
+) -> None:
+    """Show what each answering strategy gains over asking directly, and what it costs."""
+    from groundscore.pipeline.studies import ablation_of
+    from groundscore.reports.grid import Grid, plain
+    from groundscore.reports.leaderboard import heading, show_value
+    from groundscore.reports.render import render_grids, render_records
+
+    stored, chosen = open_results(config, name, benchmark, prefer="lens")
+    rows, shown = ablation_of(stored, chosen, model or [], as_names(metrics), where)
+    if output in ("json", "csv"):
+        print(render_records(list(map(asdict, rows)), output))
+        return
+    lines = []
+    for _, run in groupby(rows, lambda row: row.model):
+        first, *_ = own = list(run)
+        line = [first.model, first.strategy, first.rounds or ""]
+        for row, metric in zip(own, shown, strict=True):
+            line.append("–" if row.value is None else show_value(row.value, metric) + "†" * (not row.complete))
+            line.append("" if row.gain is None else show_value(row.gain, metric, signed=True))
+        lines.append(
+            [*line, f"{first.n_ok}/{first.n}", f"{first.calls_per_sample:.1f}", f"{first.tokens_per_sample:,.0f}"]
+        )
+    header = [
+        "model",
+        "strategy",
+        "rounds",
+        *(text for m in shown for text in (heading(m), "gain")),
+        "ok",
+        "calls",
+        "tokens",
+    ]
+    notes = ["calls and tokens are per sample", *["† incomplete"] * any(not row.complete for row in rows)]
+    print(
+        render_grids(
+            [Grid(header, [list(map(plain, line)) for line in lines], chosen, [], notes, frozenset({0, 1}))], output
+        )
+    )
