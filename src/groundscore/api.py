@@ -73,6 +73,7 @@ def score(
     dialect: str | None = None,
     resize: str | None = None,
     threshold: float | None = None,
+    ci: bool = False,
     strict: bool = False,
 ) -> "pl.DataFrame":
     """Score predictions at once, with no project or store. The options are those of `groundscore score`.
@@ -99,7 +100,7 @@ def score(
         resize=resize,
         threshold=threshold,
     )
-    return _frame(score_files(truth, predictions, *options), strict=strict)
+    return _frame(score_files(truth, predictions, *options, ci=ci), strict=strict)
 
 
 def table(
@@ -110,13 +111,14 @@ def table(
     metrics: Names = None,
     by: Names = None,
     where: str | None = None,
+    ci: bool = False,
 ) -> "pl.DataFrame":
     """A project's stored results, in the rows that `score` returns. `where` is SQL that filters the samples."""
     from groundscore.pipeline.boards import stored_tables
     from groundscore.pipeline.project import Project
 
     return _frame(
-        stored_tables(Project(config), _globs(benchmark), _globs(model), as_names(metrics), as_names(by), where)
+        stored_tables(Project(config), _globs(benchmark), _globs(model), as_names(metrics), as_names(by), where, ci=ci)
     )
 
 

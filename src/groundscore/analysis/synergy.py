@@ -11,7 +11,7 @@ from groundscore.analysis.significance import holm
 from groundscore.schemas.arrays import Floats
 from groundscore.schemas.errors import InputError
 from groundscore.schemas.names import INCOMPLETE, LENS_TASKS
-from groundscore.scoring.aggregate import aggregate, number_groups
+from groundscore.scoring.aggregate import GROUP, aggregate, number_groups
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.metrics import Metric, find_metrics
 from groundscore.scoring.results import Result
@@ -48,7 +48,7 @@ class Relation:
 def task_metrics(benchmark: Benchmark, tag: str) -> dict[str, Metric]:
     """Each value of the tag, in table order, with the metric of its samples' task."""
     frame, groups = number_groups(benchmark.frame.drop_nulls(tag), [tag])
-    tasks = dict(frame.group_by("__group").agg(pl.col("task").mode().sort().first()).iter_rows())
+    tasks = dict(frame.group_by(GROUP).agg(pl.col("task").mode().sort().first()).iter_rows())
     if len(groups) < 2:
         raise InputError(
             f"{benchmark.name} has only one {tag}, and synergy relates several. Name another tag with --by."

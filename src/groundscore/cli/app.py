@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import groundscore
-from groundscore.cli import care, projects, results, runs, studies
+from groundscore.cli import care, comparisons, projects, results, runs, studies
 
 app = typer.Typer(
     help="Evaluate models on language-guided segmentation, grounding, counting and visual reasoning.",
@@ -40,6 +40,9 @@ _COMMANDS: list[tuple[Callable[..., None], str]] = [
     (runs.run, "run --model mine --limit 100"),
     (results.table, "table lensbench --by domain --where \"explicitness = 'implicit'\""),
     (results.sql, 'sql "SELECT model, avg(iou) FROM lensbench GROUP BY ALL"'),
+    (comparisons.compare, "compare lensbench new old --by domain --fail-if-worse"),
+    (comparisons.paired, "paired lensbench --by explicitness"),
+    (comparisons.slices, "slices lensbench --model mine"),
     (studies.synergy, "synergy lens --over images --model qwen"),
     (studies.ablation, "ablation lens --where \"lens_task = 'SKI'\""),
     (projects.export, "export lensbench --shard 1/4 > requests.jsonl"),

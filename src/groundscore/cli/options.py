@@ -20,6 +20,7 @@ By = Annotated[
     list[str] | None, Option("--by", metavar="A,B+C", help="Subgroups: each value of A, then each pair of B and C.")
 ]
 Where = Annotated[str | None, Option("--where", metavar="SQL", help="Only the samples that meet this condition.")]
+Ci = Annotated[bool, Option("--ci", help="Add 95% intervals, by a bootstrap over clusters.")]
 Strict = Annotated[bool, Option("--strict", help="Exit with status 1 if any row is not ok.")]
 Limit = Annotated[
     int | None, Option("--limit", metavar="N", help="A seeded sample of whole clusters, with at most N samples.")

@@ -41,6 +41,7 @@ def score(
     dialect: Annotated[str | None, Option(metavar="NAME", help="How replies state geometry.")] = None,
     resize: Annotated[str | None, Option(metavar="nearest", help="Accept predicted masks of another size.")] = None,
     threshold: Annotated[float | None, Option(metavar="N", help="In mask images, foreground is above N.")] = None,
+    ci: options.Ci = False,
     strict: options.Strict = False,
     output: options.Output = "text",
 ) -> None:
@@ -63,7 +64,7 @@ def score(
         resize=resize,
         threshold=threshold,
     )
-    _print(score_files(truth, predictions, *chosen), output, strict=strict)
+    _print(score_files(truth, predictions, *chosen, ci=ci), output, strict=strict)
 
 
 def table(
@@ -74,6 +75,7 @@ def table(
     metrics: options.Metrics = None,
     by: options.By = None,
     where: options.Where = None,
+    ci: options.Ci = False,
     strict: options.Strict = False,
     output: options.Output = "text",
 ) -> None:
@@ -83,7 +85,7 @@ def table(
 
     benchmarks = [*([name] if name else []), *(benchmark or [])]
     _print(
-        stored_tables(Project(config), benchmarks, model or [], as_names(metrics), as_names(by), where),
+        stored_tables(Project(config), benchmarks, model or [], as_names(metrics), as_names(by), where, ci=ci),
         output,
         strict=strict,
     )

@@ -1,16 +1,19 @@
 """From results to the figures that `score` and `table` show."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
+from groundscore.analysis.bootstrap import Draws, Resampler, add_intervals
+from groundscore.analysis.compare import mark_ties
 from groundscore.pipeline import direct_score
 from groundscore.reports.leaderboard import Board
 from groundscore.schemas.errors import InputError
 from groundscore.schemas.options import ReadingOptions, TruthOptions
-from groundscore.scoring.aggregate import aggregate
+from groundscore.scoring.aggregate import Figure, aggregate
 from groundscore.scoring.benchmark import Benchmark
-from groundscore.scoring.metrics import Metric
+from groundscore.scoring.metrics import Metric, Sums
+from groundscore.scoring.published import published_figures
 from groundscore.scoring.results import Result, chosen_groupings, chosen_metrics, result_warnings
 from groundscore.sources.readers import Data
 
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 class Boards:
     boards: list[Board] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    ci: bool = False
 
     def add(
         self,
@@ -30,12 +34,31 @@ class Boards:
         metrics: Sequence[Metric],
         by: Sequence[str],
         where: str | None,
+        published: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
-        groupings, figures, about = chosen_groupings(benchmark, by), [], {}
+        groupings, figures, about = chosen_groupings(benchmark, by), list[Figure](), {}
+        draws: list[Draws | None] = []
+        resampler = None
         for result in results:
             self.warnings += result_warnings(result, metrics)
             figures += aggregate(result, metrics, groupings)
             about[result.model] = result.about
+            if self.ci:
+                resampler = resampler or Resampler(result.frame["cluster"])
+                draws += resampler.draws(result, metrics, groupings)
+        if self.ci:
+            add_intervals(figures, draws)
+            mark_ties(figures, draws, metrics)
+            ranked = (m.name for m in metrics if not isinstance(m.formula(benchmark.protocol), Sums))
+            self.warnings += [f"{name} has no interval, since it does not add up over samples." for name in ranked]
+        # A paper's figures are for the whole benchmark.
+        for model, facts in ({} if where else published or {}).items():
+            about[model] = facts
+            shown = {(frozenset(tags), metric.name): tags for tags in groupings for metric in metrics}
+            for figure in published_figures(benchmark.name, model, facts):
+                if (tags := shown.get((frozenset(figure.group), figure.metric))) is not None:
+                    figures.append(replace(figure, group={tag: figure.group[tag] for tag in tags}))
+        figures.sort(key=lambda figure: (list(about).index(figure.model), groupings.index(tuple(figure.group))))
         self.boards.append(Board(benchmark.name, figures, about, where))
 
     def rows_not_ok(self) -> int:
@@ -43,10 +66,12 @@ class Boards:
         return sum((f.n or 0) - (f.n_ok or 0) - f.n_skipped for f in overall.values())
 
 
-def score_files(truth: Data, predictions: Data, truth_options: TruthOptions, reading: ReadingOptions) -> Boards:
-    boards, media = Boards(), direct_score.new_media()
+def score_files(
+    truth: Data, predictions: Data, truth_options: TruthOptions, reading: ReadingOptions, *, ci: bool = False
+) -> Boards:
+    boards, media = Boards(ci=ci), direct_score.new_media()
     by_image = any(name.strip().lower() == "cluster" for spec in truth_options.by for name in spec.split("+"))
-    benchmark = direct_score.read_truth(truth, truth_options, media, boards.warnings, clusters=by_image)
+    benchmark = direct_score.read_truth(truth, truth_options, media, boards.warnings, clusters=ci or by_image)
     results = direct_score.score_models(
         benchmark, direct_score.name_models(predictions), reading, media, boards.warnings
     )
@@ -61,20 +86,23 @@ def stored_tables(
     metrics: Sequence[str],
     by: Sequence[str],
     where: str | None,
+    *,
+    ci: bool = False,
 ) -> Boards:
     from groundscore.pipeline.results import StoredResults
 
     stored = StoredResults(project)
-    boards = Boards(warnings=stored.staleness_warnings(benchmarks, models))
+    boards = Boards(warnings=stored.staleness_warnings(benchmarks, models), ci=ci)
     names = [name for name in stored.benchmark_names(benchmarks) if stored.model_names(name, models)]
     refused = []
     for name in names:
         benchmark = stored.benchmark(name)
         chosen = chosen_metrics(benchmark, metrics)
+        records = {model: stored.head.units[name][model] for model in stored.model_names(name, models)}
+        published = {model: record.about for model, record in records.items() if record.kind == "published"}
         try:
-            boards.add(
-                benchmark, stored.results(benchmark, stored.model_names(name, models), chosen, where), chosen, by, where
-            )
+            results = stored.results(benchmark, stored.scored_models(name, models), chosen, where)
+            boards.add(benchmark, results, chosen, by, where, published)
         except InputError as error:  # A tag that one benchmark lacks should not hide the others.
             refused.append(error)
     if refused and not boards.boards:

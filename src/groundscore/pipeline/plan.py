@@ -69,6 +69,8 @@ class Planner:
 
     def _plan_unit(self, unit: Unit, benchmark: Benchmark, rules: str, why: str) -> Step:
         survey, step = self._survey, Step(unit.benchmark, unit.model, why)
+        if unit.kind == "published":
+            return step
         previous = survey.head.unit(unit.benchmark, unit.model)
         kept = stored.StoredUnit(self._store, benchmark, rules, previous)
         changes = Changes(survey.project, self._store, unit, benchmark, kept, survey.scope, self.outcome.started, None)

@@ -118,6 +118,10 @@ class Project:
                 raise InputError(f"{where} needs a `kind`: {', '.join(KEYS_OF_KIND)}.")
             if kind is not None and kind not in KEYS_OF_KIND and kind not in PREDICTORS:
                 raise unknown("kind", kind, [*KEYS_OF_KIND, *PREDICTORS.names()], where=where)
+            if entry.figures and len(self.benchmarks) > 1 and len(entry.benchmarks) != 1:
+                raise InputError(
+                    f"{where}: say which benchmark its `figures` are for, under [models.{name}.on.BENCHMARK]."
+                )
             for layer in (entry, *entry.on.values()):
                 if stray := sorted(layer.model_fields_set - keys_of(kind or "files")):
                     raise InputError(f"{where}: `{stray[0]}` does not apply to a model of kind {kind}. Remove it.")
@@ -156,6 +160,8 @@ class Project:
                     value = getattr(layer, key)
                     merged[key] = {**merged.get(key, {}), **value} if key in _MERGED_BY_KEY else value
         if merged.get("benchmarks") and not any(self._names_benchmark(g, benchmark) for g in merged["benchmarks"]):
+            return None
+        if kind == "published" and not merged.get("figures"):
             return None
         tags = fixed.pop("tags", {}) | merged.get("tags", {})
         return ModelSettings().model_copy(update=merged | {"kind": kind, "tags": tags} | fixed)

@@ -18,8 +18,9 @@ from groundscore.pipeline.sql_schema import INTERNAL
 from groundscore.pipeline.stored import StoredUnit, load_benchmark
 from groundscore.schemas import tables
 from groundscore.schemas.names import view_name
-from groundscore.scoring.aggregate import aggregate
+from groundscore.scoring.aggregate import Figure, aggregate
 from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.published import published_figures
 from groundscore.scoring.results import chosen_groupings, chosen_metrics, result_warnings
 from groundscore.store import database
 from groundscore.store.commits import Store
@@ -167,6 +168,9 @@ class _Publisher:
         self._insert("samples", rows, f"{tags} AS tags", benchmark=benchmark.name)
 
     def _add_unit(self, benchmark: Benchmark, model: str, unit: StoredUnit) -> None:
+        if unit.record and unit.record.kind == "published":
+            self._add_figures(list(published_figures(benchmark.name, model, unit.record.about)))
+            return
         result, metrics = unit.result(model), chosen_metrics(benchmark)
         self.warnings += result_warnings(result, metrics)
         owner = {"benchmark": benchmark.name, "model": model}
@@ -175,11 +179,11 @@ class _Publisher:
         predictions = unit.predictions([*_PREDICTION_COLUMNS, "calls"])
         self._insert("predictions", predictions.drop("calls"), **owner)
         self._insert("calls", self._calls(predictions), **owner)
-        figures = aggregate(result, metrics, _stored_groupings(benchmark))
-        fields = ("subgroup", "metric", "value", "n", "n_ok", "complete", "signature")
-        self._insert(
-            "metrics", pa.table({name: [getattr(figure, name) for figure in figures] for name in fields}), **owner
-        )
+        self._add_figures(aggregate(result, metrics, _stored_groupings(benchmark)))
+
+    def _add_figures(self, figures: list[Figure]) -> None:
+        fields = ("benchmark", "model", "subgroup", "metric", "value", "n", "n_ok", "complete", "signature")
+        self._insert("metrics", pa.table({name: [getattr(figure, name) for figure in figures] for name in fields}))
 
     def _calls(self, predictions: pl.DataFrame) -> pa.Table:
         made = predictions.select("sample_id", "calls").explode("calls").drop_nulls().unnest("calls")

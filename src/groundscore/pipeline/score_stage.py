@@ -20,13 +20,14 @@ from groundscore.schemas.arrays import Bools
 from groundscore.schemas.names import INCOMPLETE
 from groundscore.schemas.parallel import in_order
 from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.published import published_figures
 from groundscore.scoring.statistics import score_batch
 from groundscore.sources.prediction_files import Parsed, read_predictions
 from groundscore.store.commits import Store
-from groundscore.store.inputs import Files
+from groundscore.store.inputs import Files, Seen
 from groundscore.store.journal import Journal
 from groundscore.store.keys import same
-from groundscore.store.manifest import BenchmarkRecord, Part, UnitRecord
+from groundscore.store.manifest import BenchmarkRecord, DataFile, Part, UnitRecord
 from groundscore.store.media import Media
 
 _BYTES_PER_PART = 32 * 2**20
@@ -181,8 +182,27 @@ def _strategy(unit: Unit) -> dict[str, Any]:
     return {"strategy": unit.settings.strategy, "rounds": unit.settings.strategy_rounds() or None} if talks else {}
 
 
+def _record(job: ScoreJob, parts: list[Part], seen: DataFile, **details: Any) -> UnitRecord:
+    tags = job.unit.settings.tags
+    return UnitRecord(
+        kind=job.unit.kind,
+        tags={name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in tags.items()},
+        from_inbox=job.unit.from_inbox,
+        settings=keys.unit_settings(job.project, job.unit),
+        content=job.benchmark.content,
+        rules=job.benchmark.rules,
+        parts=parts,
+        seen=seen,
+        **details,
+    )
+
+
 def score_unit(job: ScoreJob) -> Scored:
     store, unit = Store(job.project.store_url), job.unit
+    if unit.kind == "published":
+        about = {"citation": unit.settings.citation, "figures": unit.settings.figures}
+        list(published_figures(unit.benchmark, unit.model, about))
+        return Scored(_record(job, [], store.write_seen(Seen()), about=about), 0, job.allowance)
     benchmark = load_benchmark(store, unit.benchmark, job.benchmark)
     stored = StoredUnit(store, benchmark, job.benchmark.rules, job.previous)
     changes = Changes(job.project, store, unit, benchmark, stored, job.scope, job.since, job.allowance)
@@ -197,24 +217,17 @@ def score_unit(job: ScoreJob) -> Scored:
         )
 
     written = write_parts(store, in_order(score, changes))
+    skipped = benchmark.column("task").filter(~changes.asked)
     kept = [part for part, _, rows in stored.live_parts() if not changes.changed[rows].all()]
-    record = UnitRecord(
-        kind=unit.kind,
-        tags={
-            name: str(value).lower() if isinstance(value, bool) else str(value)
-            for name, value in unit.settings.tags.items()
-        },
-        from_inbox=unit.from_inbox,
-        settings=keys.unit_settings(job.project, unit),
-        content=job.benchmark.content,
-        rules=job.benchmark.rules,
-        parts=kept + written,
-        seen=store.write_seen(changes.media.files.seen),
+    record = _record(
+        job,
+        kept + written,
+        store.write_seen(changes.media.files.seen),
         unfinished=changes.unfinished(),
         journal=changes.journal,
         journal_rows=changes.journal_rows,
         marks=changes.misses.marks | changes.refiner.marks,
-        about=changes.misses.about | _strategy(unit),
+        about=changes.misses.about | _strategy(unit) | {"skipped_tasks": sorted(skipped.unique().to_pylist())},
     )
     return Scored(
         record, int(changes.scored.sum()), job.allowance, changes.warnings + changes.misses.warnings(unit.label)

@@ -4,6 +4,8 @@ from groundscore.pipeline.project import Project
 from groundscore.reports.leaderboard import Board
 from groundscore.reports.render import render_boards
 from groundscore.scoring.aggregate import Figure
+from groundscore.scoring.families import FAMILIES
+from groundscore.scoring.metrics import find_metrics
 from groundscore.store import database
 from groundscore.store.commits import Store
 
@@ -26,6 +28,7 @@ def headline_tables(project: Project, output: str) -> str:
         for figure in figures:
             if figure.benchmark == name:
                 figure.n_skipped = about.get(figure.model, {}).get("skipped", 0)
-                figure.is_partial = figure.n_skipped > 0
+                skipped = about.get(figure.model, {}).get("skipped_tasks", ())
+                figure.is_partial = FAMILIES[find_metrics([figure.metric])[0].needs].covers_any(skipped)
         boards.append(Board(name, [figure for figure in figures if figure.benchmark == name], about))
     return render_boards([board for board in boards if board.figures], output)

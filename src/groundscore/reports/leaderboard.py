@@ -16,6 +16,7 @@ from groundscore.scoring.metrics import Metric, find_metrics
 Group = tuple[tuple[str, str | None], ...]
 
 _INCOMPLETE, _MISSES, _PARTLY_SKIPPED = "†", "*", "‡"
+_TIES = "≈"
 _NOTES = {
     _INCOMPLETE: "incomplete: some samples are pending or unjudged, so it is not ranked",
     _MISSES: "some samples have no usable answer, and count as misses",
@@ -60,7 +61,10 @@ class Board:
 
     @cached_property
     def groups(self) -> list[Group]:
-        return list(dict.fromkeys(tuple(figure.group.items()) for figure in self.figures))
+        """Those of one grouping together, in the order in which they first appear."""
+        groups = list(dict.fromkeys(tuple(figure.group.items()) for figure in self.figures))
+        order = list(dict.fromkeys(["", *map(_tags, groups)]))
+        return sorted(groups, key=lambda group: order.index(_tags(group)))
 
     @cached_property
     def _index(self) -> dict[tuple[str, Group, str], Figure]:
@@ -91,7 +95,9 @@ class Board:
     def cell(self, model: str, group: Group, metrics: Sequence[Metric]) -> Cell:
         figures = [self.figure(model, group, metric) for metric in metrics]
         first = next((figure for figure in figures if figure is not None), None)
-        if first is None or (first.n and first.n_skipped == first.n):
+        if first is None:
+            return plain("–")
+        if first.n and first.n_skipped == first.n:
             return plain("N/A")
         spans = []
         for figure, metric in zip(figures, metrics, strict=True):
@@ -100,6 +106,9 @@ class Board:
                 spans.append(Span("N/A" if figure and figure.is_partial else "–"))
             else:
                 spans.append(Span(show_value(figure.value, metric), self._style(figure, group, metric)))
+                spans += [Span(_TIES, "mark")] * figure.ties_best
+                if figure.low is not None and figure.high is not None:
+                    spans.append(Span(f" [{show_value(figure.low, metric)}, {show_value(figure.high, metric)}]"))
         marks = "".join(dict.fromkeys("".join(_marks(figure) for figure in figures if figure)))
         return spans[1:] + [Span(marks, "mark")] * bool(marks)
 
@@ -109,6 +118,7 @@ class Board:
             sources = [words for source, words in _MASK_SOURCES.items() if about.get("mask_sources", {}).get(source)]
             some = "some " * bool(about.get("mask_sources", {}).get("model"))
             remarks += [f"{some}masks from {' and '.join(sources)}"] if sources else []
+        remarks += ["published"] * ("citation" in about)
         if (calls := about.get("calls_per_sample", 0)) > 1:
             remarks.append(f"{calls:.3g} calls per sample")
         return plain(f"{model} ({'; '.join(remarks)})" if remarks else model)
@@ -121,14 +131,20 @@ class Board:
 
     def _title(self) -> str:
         size = max((figure.n or 0 for figure in self.figures), default=0)
-        return f"{self.benchmark}, {plural(size, 'sample')}" + (f" where {self.where}" if self.where else "")
+        return (
+            self.benchmark + f", {plural(size, 'sample')}" * bool(size) + (f" where {self.where}" if self.where else "")
+        )
 
     def notes(self) -> list[str]:
         used = "".join(_marks(figure) for figure in self.figures if figure.n_skipped != figure.n)
         notes = [f"{mark} {note}" for mark, note in _NOTES.items() if mark in used]
+        if any(figure.low is not None for figure in self.figures):
+            notes.append("[ ] 95% interval, by a bootstrap over clusters")
+        if any(figure.ties_best for figure in self.figures):
+            notes.append(f"{_TIES} a paired test cannot tell it from the best of the models that were scored here")
         signatures: dict[str, list[str]] = {}
         for model, signature in dict.fromkeys((figure.model, figure.signature) for figure in self.figures):
-            signatures.setdefault(signature, []).append(model)
+            signatures.setdefault(signature.replace("published|", "as published in ", 1), []).append(model)
         several = len(signatures) > 1
         return notes + [f"{', '.join(models)}: {text}" if several else text for text, models in signatures.items()]
 

@@ -40,7 +40,9 @@ def render_records(records: Sequence[dict[str, Any]], output: str) -> str:
 def render_boards(boards: Sequence["Board"], output: str) -> str:
     if output in ("json", "csv"):
         return render_records([figure.to_json() for board in boards for figure in board.figures], output)
-    return render_grids([one for b in boards for one in (b.blocks() if output == "text" else [b.wide()])], output)
+    return render_grids(
+        [one for b in boards if b.figures for one in (b.blocks() if output == "text" else [b.wide()])], output
+    )
 
 
 def render_rows(header: Sequence[str], rows: Sequence[Sequence[Any]], output: str, title: str = "") -> str:

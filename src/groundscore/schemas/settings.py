@@ -158,6 +158,11 @@ class ModelKeys(Section):
     processor: dict[str, Any] = {}
     """Keyword arguments for a transformers model's processor."""
 
+    citation: str | None = None
+    """Where a published model's figures come from."""
+    figures: dict[str, dict[str, float]] = {}
+    """By metric, then by subgroup: all, or like "domain=aerial". Shares are in percent."""
+
     def strategy_rounds(self) -> int:
         return 0 if self.strategy == "direct" else self.rounds or (5 if self.strategy == "vote" else 3)
 
@@ -207,6 +212,7 @@ KINDS = {
     "transformers": "A local vision-language model.",
     "segmenter": "SAM, on the points or boxes that a benchmark supplies.",
     "one-shot": "DINOv2 and SAM, on a benchmark's exemplars.",
+    "published": "A paper's figures, shown beside yours.",
 }
 _EVERY_KIND = {"kind", "parent", "benchmarks", "on", "tasks", "tags"}
 _PARSING = {"dialect", "set", "segmenter", "device"}
@@ -231,6 +237,7 @@ KEYS_OF_KIND = {
     "python": _PLUG_IN | {"callable"},
     "chat": _TALKING | _REACHING | {"extra_body"},
     "transformers": _TALKING | {"revision", "dtype", "processor", "batch_size"},
+    "published": _EVERY_KIND | {"citation", "figures"},
     "segmenter": _EVERY_KIND | {"model", "revision", "device"},
     "one-shot": _EVERY_KIND | {"model", "revision", "device", "segmenter", "version"},
 }
@@ -239,6 +246,7 @@ REQUIRED_OF_KIND = {
     "python": ("callable",),
     "chat": ("base_url", "model"),
     "transformers": ("model",),
+    "published": ("citation",),
 }
 # These change how a model is reached, never what it answers.
 OPERATIONAL_KEYS = {"parent", "benchmarks", "on", "device", "batch_size"} | _REACHING

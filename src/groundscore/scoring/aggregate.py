@@ -34,13 +34,16 @@ class Figure:
     signature: str
     n_skipped: int = 0
     is_partial: bool = False  # Some samples that this metric would cover were skipped.
+    ties_best: bool = False  # A paired test cannot tell it from the best.
 
     @property
     def subgroup(self) -> str:
         return subgroup_name(self.group)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("n_skipped", "is_partial")}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("n_skipped", "is_partial", "ties_best")
+        }
 
 
 def subgroup_name(group: dict[str, str | None]) -> str:
@@ -53,7 +56,7 @@ def _as_text(value: object) -> str | None:
     return str(value).lower().removesuffix(".0")
 
 
-def _distinct(frame: pl.DataFrame, names: Sequence[str]) -> tuple[pl.DataFrame, Ints]:
+def distinct(frame: pl.DataFrame, names: Sequence[str]) -> tuple[pl.DataFrame, Ints]:
     """The distinct values of these columns, sorted, and each row's place among them."""
     if list(names) == [GROUP]:
         return pl.DataFrame({GROUP: np.arange(frame[GROUP].to_numpy().max() + 1)}), frame[GROUP].to_numpy()
@@ -66,9 +69,9 @@ def _distinct(frame: pl.DataFrame, names: Sequence[str]) -> tuple[pl.DataFrame, 
                 .alias(f"__{name}")
             )
         keys.append(pl.col(name))
-    distinct = frame.select(names).unique().sort(keys, nulls_last=True)
-    places = distinct.with_columns(__place=np.arange(len(distinct)))
-    return distinct, frame.select(names).join(places, names, nulls_equal=True, maintain_order="left")[
+    values = frame.select(names).unique().sort(keys, nulls_last=True)
+    places = values.with_columns(__place=np.arange(len(values)))
+    return values, frame.select(names).join(places, names, nulls_equal=True, maintain_order="left")[
         "__place"
     ].to_numpy()
 
@@ -77,7 +80,7 @@ def number_groups(frame: pl.DataFrame, by: Sequence[str]) -> tuple[pl.DataFrame,
     """The frame with each row's group number in `GROUP`, and the groups in sorted order."""
     if not by:
         return frame.with_columns(pl.lit(0, pl.Int64).alias(GROUP)), [{}]
-    groups, numbers = _distinct(frame, by)
+    groups, numbers = distinct(frame, by)
     named = [dict(zip(by, map(_as_text, row), strict=True)) for row in groups.iter_rows()]
     return frame.with_columns(pl.Series(GROUP, numbers)), named
 
@@ -103,15 +106,11 @@ class Reduction:
             undrawn = {fold: classes[fold] - count for fold, count in drawn.iter_rows() if fold in classes}
         return cls(formula, levels, undrawn)
 
-    @property
-    def term_names(self) -> list[str]:
-        return [f"__term{number}" for number in range(len(self.formula.terms))]
-
     def sums(self, frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
         """The sum of each term for each value of `keys` and of the levels."""
         names = list(dict.fromkeys([*keys, *self.levels]))
-        cells, cell = _distinct(frame, names)
-        terms = frame.select(**dict(zip(self.term_names, self.formula.terms, strict=True)))
+        cells, cell = distinct(frame, names)
+        terms = self.formula.of_rows(frame)
         sums = {}
         # In row order and in 64 bits. polars' own sum varies in its last digits with the timing of its threads.
         for term in terms:
@@ -122,7 +121,7 @@ class Reduction:
 
     def values(self, sums: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
         """One row of `keys` and `value` for each of their values."""
-        values = sums.select(*keys, *self.levels, value=self.formula.combine(*map(pl.col, self.term_names)))
+        values = sums.select(*keys, *self.levels, value=self.formula.combine(*map(pl.col, self.formula.names)))
         for depth in reversed(range(len(self.levels))):
             mean = pl.col("value").mean()
             if self.undrawn and depth == 1:
@@ -167,7 +166,7 @@ def aggregate(result: Result, metrics: Sequence[Metric], groupings: Sequence[Seq
                     complete=not incomplete,
                     signature=signature,
                     n_skipped=n_skipped,
-                    is_partial=bool(set(skipped_tasks) & set(FAMILIES[metric.needs].home_tasks or skipped_tasks)),
+                    is_partial=FAMILIES[metric.needs].covers_any(skipped_tasks),
                 )
                 for metric in metrics
             ]

@@ -1,5 +1,6 @@
 """Families of statistics. A metric needs one; a prediction can answer some and not others."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 # Raise this when a statistic's definition changes, so that stored scores are computed again.
@@ -15,6 +16,9 @@ class Family:
     home_tasks: tuple[str, ...] = ()
     # Costly, so computed only when a metric asks for it.
     optional: bool = False
+
+    def covers_any(self, tasks: Collection[str]) -> bool:
+        return any(task in (self.home_tasks or tasks) for task in tasks)
 
 
 _ONE_TARGET = ("segmentation", "grounding")

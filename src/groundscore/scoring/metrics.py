@@ -21,6 +21,14 @@ class Sums:
     combine: Callable[..., pl.Expr]
     within: str | None = None  # Computed for each value of this column, then averaged.
 
+    @property
+    def names(self) -> list[str]:
+        return [f"__term{number}" for number in range(len(self.terms))]
+
+    def of_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Each sample's terms."""
+        return frame.select(**dict(zip(self.names, self.terms, strict=True)))
+
 
 @dataclass(frozen=True)
 class AveragePrecision:

@@ -1,0 +1,35 @@
+"""A paper's figures, brought in beside ours. They have no samples, so no coverage and no intervals."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from groundscore.schemas.errors import InputError
+from groundscore.scoring.aggregate import Figure
+from groundscore.scoring.metrics import find_metrics
+
+OVERALL = "all"
+SIGNATURE = "published"
+
+
+def published_figures(benchmark: str, model: str, about: Mapping[str, Any]) -> Iterator[Figure]:
+    """`about["figures"]` maps a metric and then a subgroup to a value, with shares in percent as papers print them."""
+    for name, values in about["figures"].items():
+        (metric,) = find_metrics([name])
+        if metric.is_share and (
+            not all(0 <= value <= 100 for value in values.values()) or 0 < max(values.values(), default=0) < 1
+        ):
+            raise InputError(f"give its {name} in percent, from 0 to 100, as in 74.2.")
+        for subgroup, value in values.items():
+            pairs = [] if subgroup == OVERALL else [pair.split("=", 1) for pair in subgroup.split(",")]
+            if any(len(pair) != 2 for pair in pairs):
+                raise InputError(f'the subgroup "{subgroup}" should be "{OVERALL}", or like "domain=aerial".')
+            yield Figure(
+                benchmark=benchmark,
+                model=model,
+                group={tag.strip().lower(): text.strip() for tag, text in pairs},
+                metric=metric.name,
+                value=round(value / 100, 12) if metric.is_share else value,
+                n=None,
+                n_ok=None,
+                signature=f"{SIGNATURE}|{about['citation']}",
+            )
