@@ -40,3 +40,20 @@ def chat_lab(lab, server):
     lab.settings["reading"] = 'dialect = "pixels"\nprompt = "{prompt}"'
     lab.save()
     return lab
+
+
+@pytest.fixture(scope="session")
+def _s3_server(tmp_path_factory):
+    import s3_server
+
+    with (
+        pytest.MonkeyPatch.context() as monkeypatch,
+        s3_server.running(tmp_path_factory.mktemp("s3"), monkeypatch) as system,
+    ):
+        yield system
+
+
+@pytest.fixture
+def s3(_s3_server, tmp_path):
+    """The file system, and a URL that this test has to itself."""
+    return _s3_server, f"s3://lab/{tmp_path.name}"

@@ -122,12 +122,14 @@ def table(
     )
 
 
-def _survey(config: Location, model: Names, benchmark: Names, limit: int | None, redo: Names) -> "Survey":
+def _survey(
+    config: Location, model: Names, benchmark: Names, limit: int | None, redo: Names, *, to_run: bool = False
+) -> "Survey":
     from groundscore.pipeline.project import Project
-    from groundscore.pipeline.survey import Scope, take_survey
+    from groundscore.pipeline.survey import Scope, survey_for_a_run, take_survey
 
     scope = Scope(models=_globs(model), benchmarks=_globs(benchmark), limit=limit, redo=as_names(redo))
-    return take_survey(Project(config), scope)
+    return (survey_for_a_run if to_run else take_survey)(Project(config), scope)
 
 
 def _execute(survey: "Survey", watcher: "Progress", *, direct: bool) -> "RunOutcome":
@@ -164,7 +166,7 @@ def run(
     """
     from groundscore.pipeline.progress import Progress
 
-    return _counts(_execute(_survey(config, model, benchmark, limit, redo), Progress(), direct=direct))
+    return _counts(_execute(_survey(config, model, benchmark, limit, redo, to_run=True), Progress(), direct=direct))
 
 
 def plan(

@@ -15,8 +15,12 @@ def main() -> None:
             stream.reconfigure(errors="replace")
     try:
         app(prog_name="groundscore")
-    except (GroundscoreError, OSError, MemoryError) as error:
-        if os.environ.get("GROUNDSCORE_DEBUG"):
+    except Exception as error:
+        # Absent credentials or an unreachable server come as a client library's own errors.
+        remote = type(error).__module__.partition(".")[0] in ("botocore", "httpx", "httpx2", "huggingface_hub")
+        if os.environ.get("GROUNDSCORE_DEBUG") or not (
+            remote or isinstance(error, GroundscoreError | OSError | MemoryError)
+        ):
             raise
         console.error(str(error) or "out of memory")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -47,8 +47,10 @@ _COMMANDS: list[tuple[Callable[..., None], str]] = [
     (studies.ablation, "ablation lens --where \"lens_task = 'SKI'\""),
     (projects.export, "export lensbench --shard 1/4 > requests.jsonl"),
     (projects.list_, "list metrics"),
+    (care.serve, "serve -c /srv/lab/groundscore.toml"),
     (care.check, "check --benchmark lensbench"),
     (runs.forget, "forget old-model"),
+    (care.gc, "gc --apply"),
 ]
 for _command, _example in _COMMANDS:
     app.command(_example.split()[0], epilog=f"Example: groundscore {_example}")(_command)

@@ -1,8 +1,10 @@
 """Commands that look after a project and its store."""
 
 from dataclasses import astuple
+from typing import Annotated
 
 import typer
+from typer import Option
 
 from groundscore import api
 from groundscore.cli import console, options
@@ -15,12 +17,14 @@ def check(
     benchmark: options.Benchmarks = None,
     output: options.Output = "text",
 ) -> None:
-    """Validate the project and its store, before anything is spent. It changes nothing."""
-    from groundscore.pipeline.check import check_project
+    """Validate the project and its store, before anything is spent. It changes no score."""
+    from groundscore.pipeline.check import check_project, check_store
     from groundscore.reports.render import render_rows
 
-    findings = list(dict.fromkeys(check_project(api._survey(config, model, benchmark, None, None))))
-    errors = sum(finding.level == "error" for finding in findings)
+    survey = api._survey(config, model, benchmark, None, None)
+    findings = list(dict.fromkeys([*check_project(survey), *check_store(survey.store)]))
+    levels = {finding.level for finding in findings}
+    errors = sum(finding.level != "warning" for finding in findings)
     if output != "text":
         print(render_rows(("level", "where", "finding"), list(map(astuple, findings)), output))
     else:
@@ -28,4 +32,50 @@ def check(
             print(console.printable(f"{finding.level}: {finding.where}: {finding.finding}"))
         counts = f"{plural(errors, 'error')}, {plural(len(findings) - errors, 'warning')}."
         print(counts if findings else "Nothing to report.")
-    raise typer.Exit(2 if errors else 0)
+    raise typer.Exit(2 if "error" in levels else int("damaged" in levels))
+
+
+def gc(
+    config: options.Config = options.PROJECT,
+    apply: Annotated[bool, Option("--apply", help="Do it. Without this, gc only says what it would do.")] = False,
+    grace: Annotated[float, Option(metavar="HOURS", min=0, help="Keep whatever was current this recently.")] = 24,
+    replies: Annotated[bool, Option("--replies", help="Also drop the replies that no stored model uses.")] = False,
+    caches: Annotated[bool, Option("--caches", help="Also drop SAM's image embeddings.")] = False,
+    output: options.Output = "text",
+) -> None:
+    """Merge small files and reclaim space. It is safe beside a running job."""
+    from groundscore.pipeline.gc import merge, remove
+    from groundscore.pipeline.project import Project
+    from groundscore.reports.render import render_rows
+    from groundscore.store.commits import Store
+
+    store, chores = Store(Project(config).store_url), []
+    if store.head().number:
+        chores = [
+            *merge(store, apply=apply),
+            *remove(store, apply=apply, grace_s=3600 * grace, replies=replies, caches=caches),
+        ]
+    if chores or output != "text":
+        print(render_rows(("action", "what", "files", "bytes"), list(map(astuple, chores)), output))
+    if output == "text":
+        print(
+            "Nothing to do."
+            if not chores
+            else "\nDone."
+            if apply
+            else "\nNothing was changed. To do this, add --apply."
+        )
+
+
+def serve(
+    config: options.Config = options.PROJECT,
+    port: Annotated[int, Option(min=0, max=65535, help="For the Prefect server, if none is configured.")] = 4200,
+) -> None:
+    """Run the project on its [schedule] until stopped."""
+    from groundscore.pipeline.project import Project
+
+    project = Project(config)
+    project.units()
+    from groundscore.flows.serve import serve
+
+    serve(project, port, lambda message: print(message, flush=True))

@@ -63,7 +63,7 @@ def run(
     output: options.Output = "text",
 ) -> None:
     """Bring the store up to date, doing only what changed."""
-    survey = api._survey(config, model, benchmark, limit, redo)
+    survey = api._survey(config, model, benchmark, limit, redo, to_run=True)
     with console.watching() as watcher:
         outcome = api._execute(survey, watcher, direct=direct)
     console.report_problems(outcome)

@@ -4,26 +4,35 @@ Their parameters are only the project file's path and the run's scope, since Pre
 """
 
 import logging
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.states import Completed, Failed
 
-from groundscore.flows.server import prefect_api
+from groundscore.flows.server import await_task_states, prefect_api
 from groundscore.pipeline import runs
 from groundscore.pipeline.coordinator import Coordinator
+from groundscore.pipeline.executors import Executor
 from groundscore.pipeline.outcome import RunOutcome
 from groundscore.pipeline.progress import Progress
 from groundscore.pipeline.project import FILE_NAME, Project
 from groundscore.pipeline.summary import headline_tables
-from groundscore.pipeline.survey import Scope, Survey, take_survey
+from groundscore.pipeline.survey import Scope, Survey, survey_for_a_run
 from groundscore.schemas.errors import GroundscoreError
+from groundscore.store import paths
+from groundscore.store.commits import Store
+from groundscore.store.leases import Lease
+from groundscore.tasks.cluster import on_cluster
 from groundscore.tasks.stages import TaskExecutor
+
+_QUIET_S = 5.0
+_REPORTED = "reported"
 
 
 @dataclass
@@ -34,6 +43,7 @@ class _Session:
     watcher: Progress
     coordinator: Coordinator | None = None
     outcome: RunOutcome | None = None
+    executor: Executor = field(default_factory=TaskExecutor)
 
 
 _session: ContextVar[_Session | None] = ContextVar("groundscore_session", default=None)
@@ -53,11 +63,15 @@ def _state(outcome: RunOutcome, since: int = 0) -> Any:
 
 
 def _run(config: str, scope: Scope, stages: Callable[[Coordinator], None]) -> Any:
-    session = _session.get() or _Session(take_survey(Project(config), scope), _LoggedProgress())
+    session = _session.get() or _Session(survey_for_a_run(Project(config), scope), _LoggedProgress())
 
     def coordinate(coordinator: Coordinator) -> None:
-        session.coordinator, coordinator.outcome.executor = coordinator, TaskExecutor.name
-        stages(coordinator)
+        with ExitStack() as stack:
+            if (cluster := session.survey.project.settings.cluster) is not None:
+                session.executor = stack.enter_context(on_cluster(cluster))
+                stack.callback(await_task_states)
+            session.coordinator, coordinator.outcome.executor = coordinator, session.executor.name
+            stages(coordinator)
 
     token = _session.set(session)
     try:
@@ -75,9 +89,9 @@ def _stage(name: str, config: str, scope: Scope) -> Any:
     """As part of `evaluate`, or else as a whole run of this one stage."""
     session = _session.get()
     if session is None or session.coordinator is None:
-        return _run(config, scope, lambda coordinator: getattr(coordinator, name)(TaskExecutor()))
+        return _run(config, scope, lambda _: _stage(name, config, scope))
     before = len(session.coordinator.outcome.failures)
-    getattr(session.coordinator, name)(TaskExecutor())
+    getattr(session.coordinator, name)(session.executor)
     return _state(session.coordinator.outcome, before)
 
 
@@ -106,8 +120,12 @@ def evaluate(
     benchmarks: list[str] | None = None,
     limit: int | None = None,
     redo: list[str] | None = None,
+    scheduled: bool = False,
 ) -> Any:
-    """Bring a project's store up to date, and leave its table as an artifact."""
+    """Bring a project's store up to date, and leave its table as an artifact.
+
+    A `scheduled` run never overlaps another, leaves files alone while they are being written, and refreshes the report.
+    """
 
     def chain(coordinator: Coordinator) -> None:
         def run(stage: Any, *arguments: Any) -> None:
@@ -123,7 +141,33 @@ def evaluate(
         if coordinator.stale_units():
             run(score, models, benchmarks)
 
-    return _run(config, Scope(models=models or (), benchmarks=benchmarks or (), limit=limit, redo=redo or ()), chain)
+    scope = Scope(models=models or (), benchmarks=benchmarks or (), limit=limit, redo=redo or ())
+    if not scheduled:
+        return _run(config, scope, chain)
+    project = Project(config)
+    store, schedule = Store(project.store_url), project.settings.schedule
+    if not (lease := Lease(store, "schedule")).try_acquire():
+        return Completed(name="Skipped", message="The previous scheduled run is still going.")
+    try:
+        state = _run(config, replace(scope, quiet_s=schedule.quiet_seconds if schedule else _QUIET_S), chain)
+        _refresh_report(project, store)
+        return state
+    finally:
+        lease.release()
+
+
+def _refresh_report(project: Project, store: Store) -> None:
+    """Only if the results changed since it was written, by this run or any other."""
+    from groundscore.pipeline.report import write_report
+
+    head = store.head()
+    with suppress(FileNotFoundError):
+        version, _, path = store.blobs.get(_REPORTED).decode().partition(" ")
+        if version == head.version and os.path.exists(f"{project.root}/{path}"):
+            return
+    if head.units:
+        path = paths.relative(paths.resolve(write_report(project)), project.root)
+        store.blobs.put(_REPORTED, f"{head.version} {path}".encode())
 
 
 @contextmanager
@@ -145,11 +189,12 @@ def _console_logs_off() -> Iterator[None]:
 def run_with_prefect(survey: Survey, watcher: Progress) -> RunOutcome:
     """Run `evaluate` on a survey that the caller has already taken."""
     session = _Session(survey, watcher)
-    scope = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(survey.scope).items()}
+    scope = survey.scope
+    parameters = (list(scope.models), list(scope.benchmarks), scope.limit, list(scope.redo))
     token = _session.set(session)
     try:
         with _console_logs_off(), prefect_api(watcher):
-            state = evaluate(survey.project.file, **scope, return_state=True)
+            state = evaluate(survey.project.file, *parameters, return_state=True)
             if session.outcome is None:
                 state.result()
     finally:

@@ -18,7 +18,7 @@ from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from groundscore.pipeline.progress import Progress
-from groundscore.schemas.errors import GroundscoreError
+from groundscore.schemas.errors import GroundscoreError, InputError
 from groundscore.tasks import stages
 
 _START_TIMEOUT_S = 180.0
@@ -37,7 +37,13 @@ def own_server(*, temporary: bool, port: int = 0) -> Iterator[str]:
     """Start a server on Prefect's usual database, so that its history outlives it. Yields its API's URL."""
     home = get_current_settings().home
     home.mkdir(parents=True, exist_ok=True)
-    with socket.create_server(("127.0.0.1", port)) as listener, tempfile.TemporaryFile() as log:
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise InputError(
+            f"port {port} is taken. Choose another with --port, or set PREFECT_API_URL to use what is there."
+        ) from error
+    with listener, tempfile.TemporaryFile() as log:
         api_url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
         settings = {
             "PREFECT_API_URL": api_url,
@@ -45,6 +51,7 @@ def own_server(*, temporary: bool, port: int = 0) -> Iterator[str]:
             "PREFECT_SERVER_UI_ENABLED": str(not temporary),
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
             "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+            "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "20",
         }
         arguments = [str(listener.fileno()), "temporary" if temporary else "standing"]
         process = None
@@ -76,19 +83,23 @@ def own_server(*, temporary: bool, port: int = 0) -> Iterator[str]:
                 process.communicate()
 
 
-def _await_history() -> None:
-    """Task states travel as events, and a server that stops at once would lose the last of them."""
-    EventsWorker.drain_all(timeout=_HISTORY_TIMEOUT_S)
-    APILogWorker.drain_all(timeout=_HISTORY_TIMEOUT_S)
-    deadline, waiting = time.monotonic() + _HISTORY_TIMEOUT_S, set(stages.started_runs)
+def await_task_states() -> None:
+    """Task states travel as events, and a server or worker that stops at once would lose the last of them."""
+    deadline, waiting = time.monotonic() + _HISTORY_TIMEOUT_S, stages.started_runs
     with get_client(sync_client=True) as client, suppress(httpx.HTTPError):
         while waiting and time.monotonic() < deadline:
             asked = TaskRunFilter(id=TaskRunFilterId(any_=list(waiting)[:_IDS_PER_QUERY]))
-            ended = {
-                run.id for run in client.read_task_runs(task_run_filter=asked) if run.state and run.state.is_final()
-            }
+            runs = client.read_task_runs(task_run_filter=asked)
+            ended = {run.id for run in runs if run.state and run.state.is_final()}
             waiting -= ended
             time.sleep(0 if ended else 0.1)
+    waiting.clear()
+
+
+def _await_history() -> None:
+    EventsWorker.drain_all(timeout=_HISTORY_TIMEOUT_S)
+    APILogWorker.drain_all(timeout=_HISTORY_TIMEOUT_S)
+    await_task_states()
 
 
 def configured_api() -> str | None:

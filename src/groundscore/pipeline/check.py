@@ -17,6 +17,7 @@ from groundscore.models.requests import requests
 from groundscore.pipeline.answers import Misses, with_missing
 from groundscore.pipeline.ingest_stage import read_benchmark
 from groundscore.pipeline.project import Project, Unit, selected
+from groundscore.pipeline.repair import find_damage
 from groundscore.pipeline.selection import of_its_tasks
 from groundscore.pipeline.survey import Survey, has_file
 from groundscore.schemas import arrays
@@ -27,6 +28,7 @@ from groundscore.schemas.parallel import in_order
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.statistics import score_batch
 from groundscore.sources.prediction_files import Parsed, read_predictions
+from groundscore.store.commits import Store
 from groundscore.store.inputs import Files
 from groundscore.store.media import STORED, Media
 
@@ -38,7 +40,7 @@ _OUTSIDE_SHARE = 0.05
 
 @dataclass(frozen=True)
 class Finding:
-    level: str  # "error" stops a run; "warning" does not.
+    level: str  # "error" stops a run, "warning" does not, and "damaged" is about the store.
     where: str
     finding: str
 
@@ -154,6 +156,14 @@ def _check_benchmark(project: Project, name: str, units: list[Unit]) -> Iterator
                 yield from (Finding("warning", unit.label, advice) for advice in _file_advice(benchmark, unit, media))
         except GroundscoreError as error:
             yield Finding("error", unit.label, str(error))
+
+
+def check_store(store: Store) -> Iterator[Finding]:
+    damaged = find_damage(store, store.head()) if store.exists else {}
+    for path, problem in damaged.items():
+        yield Finding("damaged", "store", f"{path} {problem}. `groundscore run` rebuilds what can be derived")
+    if damaged:
+        store.flag_damage()
 
 
 def check_project(survey: Survey) -> Iterator[Finding]:

@@ -17,13 +17,13 @@ from groundscore.pipeline.ingest_stage import IngestJob, ingest_benchmark
 from groundscore.pipeline.outcome import RunOutcome
 from groundscore.pipeline.predict_stage import Asking, PredictJob, predict_shard
 from groundscore.pipeline.project import Unit
-from groundscore.pipeline.score_stage import ScoreJob, score_unit
+from groundscore.pipeline.score_stage import ScoreJob, StillChanging, score_unit
 from groundscore.pipeline.survey import Survey
 from groundscore.schemas.arrays import Bools, Ints
 from groundscore.schemas.errors import GroundscoreError, InputError, plural
 from groundscore.store.inputs import Seen
 from groundscore.store.journal import Journal
-from groundscore.store.leases import Lease, holding
+from groundscore.store.leases import Lease, Presence, holding
 from groundscore.store.manifest import BenchmarkRecord, Manifest, UnitRecord
 
 _SHARD_SAMPLES = 2_000
@@ -33,7 +33,8 @@ _SHARDS_PER_LANE = 4
 class Coordinator:
     """A failure stays within its benchmark or unit: the others go on, and each is committed as it finishes."""
 
-    def __init__(self, survey: Survey, outcome: RunOutcome, watcher: progress.Progress) -> None:
+    def __init__(self, survey: Survey, outcome: RunOutcome, watcher: progress.Progress, presence: Presence) -> None:
+        self._presence = presence
         self.survey, self.outcome, self.watcher = survey, outcome, watcher
         self._project, self._store, self._scope = survey.project, survey.store, survey.scope
         self._failed_benchmarks: set[str] = set()
@@ -57,6 +58,8 @@ class Coordinator:
                     self._failed_benchmarks.add(job.name)
                     self.outcome.fail(job.name, result)
                     continue
+                self._store.create()
+                self._presence.announce()
                 self._store.commit(partial(_put_benchmark, job.name, result.record))
                 self.outcome.saved = True
                 self.outcome.ingested += result.changed
@@ -235,6 +238,9 @@ class Coordinator:
             for wait in (False, True):
                 for job, result in executor.map(score_unit, jobs(wait), 1 if wait else executor.workers):
                     with held.pop(job.label):
+                        if isinstance(result, StillChanging):
+                            self.outcome.warnings.append(f"{job.unit.label} waits for the next run: {result}")
+                            continue
                         if isinstance(result, Exception):
                             self.outcome.fail(job.unit.label, result)
                             continue

@@ -20,7 +20,7 @@ from groundscore.sources.ingest import ingest
 from groundscore.store.commits import DamagedFile, Store
 from groundscore.store.inputs import Files
 from groundscore.store.keys import row_keys, set_digest
-from groundscore.store.manifest import BenchmarkRecord
+from groundscore.store.manifest import DAMAGED, BenchmarkRecord
 from groundscore.store.media import Media, stored_path
 
 _BYTES_PER_FILE = 64 * 2**20
@@ -135,7 +135,8 @@ def _store_embedded(project: Project, store: Store, reading: Reading) -> None:
 
 def ingest_benchmark(job: IngestJob) -> Ingested:
     store, reading = Store(job.project.store_url), read_benchmark(job.project, job.name)
-    benchmark, previous = reading.benchmark, job.previous
+    benchmark = reading.benchmark
+    previous = None if job.previous and job.previous.settings == DAMAGED else job.previous
     changed = count_changed(store, benchmark, previous)
     _store_embedded(job.project, store, reading)
     content, tag_content = content_digest(benchmark), _tag_digest(benchmark)

@@ -50,16 +50,19 @@ def finish(survey: Survey, outcome: RunOutcome, watcher: Progress) -> None:
 
 
 def run_stages(survey: Survey, watcher: Progress, stages: Callable[["Coordinator"], None]) -> RunOutcome:
-    outcome = begin(survey)
     if not survey.has_work:
-        finish(survey, outcome, watcher)
+        finish(survey, outcome := begin(survey), watcher)
         return outcome
     from groundscore.pipeline.coordinator import Coordinator, release_caches
+    from groundscore.store.leases import Presence
 
+    presence = Presence(survey.store)
     try:
-        stages(Coordinator(survey, outcome, watcher))
+        presence.announce()
+        stages(Coordinator(survey, outcome := begin(survey), watcher, presence))
         finish(survey, outcome, watcher)
     finally:
+        presence.release()
         release_caches()
     outcome.warnings = list(dict.fromkeys(outcome.warnings))
     return outcome

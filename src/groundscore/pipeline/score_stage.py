@@ -17,6 +17,7 @@ from groundscore.pipeline.stored import StoredUnit, load_benchmark
 from groundscore.pipeline.survey import Scope, has_file
 from groundscore.schemas import arrays, tables
 from groundscore.schemas.arrays import Bools
+from groundscore.schemas.errors import GroundscoreError
 from groundscore.schemas.names import INCOMPLETE
 from groundscore.schemas.parallel import in_order
 from groundscore.scoring.benchmark import Benchmark
@@ -31,6 +32,10 @@ from groundscore.store.manifest import BenchmarkRecord, DataFile, Part, UnitReco
 from groundscore.store.media import Media
 
 _BYTES_PER_PART = 32 * 2**20
+
+
+class StillChanging(GroundscoreError):
+    """A prediction file is being written, so whatever was read from it must not be published."""
 
 
 @dataclass(frozen=True)
@@ -216,7 +221,15 @@ def score_unit(job: ScoreJob) -> Scored:
             scores, prediction_key=parsed.keys, truth_key=truths, input_key=inputs
         )
 
-    written = write_parts(store, in_order(score, changes))
+    try:
+        written = write_parts(store, in_order(score, changes))
+    finally:  # A half-written file may well fail to parse, which is then no fault of its own.
+        if (
+            job.scope.quiet_s
+            and unit.kind == "files"
+            and (change := changes.media.files.still_changing(job.scope.quiet_s))
+        ):
+            raise StillChanging(f"{change} while it was read.")
     skipped = benchmark.column("task").filter(~changes.asked)
     kept = [part for part, _, rows in stored.live_parts() if not changes.changed[rows].all()]
     record = _record(

@@ -17,7 +17,7 @@ from groundscore.scoring.statistics import score_batch
 from groundscore.store import keys
 from groundscore.store.commits import Store
 from groundscore.store.manifest import BenchmarkRecord, Part, UnitRecord
-from groundscore.store.media import Media
+from groundscore.store.media import STORED, Media, stored_path
 
 KEY_COLUMNS = ["prediction_key", "truth_key", "input_key"]
 _MASK_COLUMNS = ("mask", "instances", "ignore", "exemplars")
@@ -46,6 +46,20 @@ def load_benchmark(store: Store, name: str, record: BenchmarkRecord, *, masks: b
         if masks:
             remember(store, record, benchmark)
         return benchmark
+
+
+def referenced_media(store: Store, record: BenchmarkRecord) -> set[str]:
+    """The paths of the embedded images that a benchmark's samples use."""
+    refs: set[str | None] = set()
+    for file in record.samples:
+        table = store.read_table(file, ["image_ref", "images", "exemplars"])
+        named = (
+            table["image_ref"],
+            pc.list_flatten(table["images"]),
+            pc.struct_field(pc.list_flatten(table["exemplars"]), "image"),
+        )
+        refs.update(ref for column in named for ref in column.unique().to_pylist())
+    return {stored_path(ref) for ref in refs if ref and ref.startswith(STORED)}
 
 
 class StoredUnit:
@@ -107,9 +121,8 @@ class StoredUnit:
             keep = slice(None) if wanted is None else wanted[rows]
             if len(rows[keep]):
                 table = self._store.read_table(part.predictions)
-                columns = {name: arrays.whole(table[name]) for name in table.column_names}
-                columns["masks"] = arrays.whole(self._store.read_table(part.masks, ["masks"])["masks"])
-                yield rows[keep], tables.assemble(tables.PREDICTIONS, len(table), columns).take(places[keep])
+                table = table.append_column("masks", self._store.read_table(part.masks, ["masks"])["masks"])
+                yield rows[keep], tables.from_table(tables.PREDICTIONS, table).take(places[keep])
 
     def result(self, model: str) -> Result:
         assert self.record is not None

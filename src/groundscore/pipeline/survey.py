@@ -7,11 +7,11 @@ from groundscore.pipeline import keys
 from groundscore.pipeline.project import Project, Unit, selected
 from groundscore.schemas.errors import InputError, first_few, unknown
 from groundscore.schemas.names import MISSES, UNSCORED
-from groundscore.store import paths, patterns
-from groundscore.store.commits import DamagedFile, Store
+from groundscore.store import integrity, paths, patterns
+from groundscore.store.commits import SUSPECT, DamagedFile, Store
 from groundscore.store.inputs import Files, Seen
 from groundscore.store.journal import Journal
-from groundscore.store.manifest import DataFile, Manifest
+from groundscore.store.manifest import DAMAGED, DataFile, Manifest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,7 @@ class Scope:
     benchmarks: Sequence[str] = ()
     limit: int | None = None
     redo: Sequence[str] = ()
+    quiet_s: float = 0.0  # A prediction file must have been left alone for this long.
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit < 1:
@@ -65,6 +66,8 @@ class Survey:
         record = self.head.benchmarks.get(name)
         if record is None:
             return "it is new"
+        if record.settings == DAMAGED:
+            return "its stored files were damaged"
         if record.settings != keys.benchmark_settings(self.project, name):
             return "its settings changed"
         return self._file_change(record.seen)
@@ -113,6 +116,18 @@ def check_globs(kind: str, globs: Sequence[str], names: Sequence[str]) -> None:
     for glob in globs:
         if not any(selected(name, [glob]) for name in names):
             raise unknown(kind, glob, set(names))
+
+
+def survey_for_a_run(project: Project, scope: Scope) -> Survey:
+    """As `take_survey`, after setting aside whatever is damaged."""
+    store, warnings = Store(project.store_url), []
+    if store.exists and (store.blobs.exists(SUSPECT) or integrity.disturbed(store, store.head())):
+        from groundscore.pipeline.repair import repair
+
+        warnings = repair(store)
+    survey = take_survey(project, scope)
+    survey.warnings += warnings
+    return survey
 
 
 def take_survey(project: Project, scope: Scope) -> Survey:

@@ -1,5 +1,6 @@
 """The project file's keys and their types."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    model_validator,
 )
 
 from groundscore.schemas.errors import InputError
@@ -192,6 +194,35 @@ class BudgetSettings(Section):
     """Over the store's life, in the currency of each model's `price`."""
 
 
+class ScheduleSettings(Section):
+    cron: str | None = None
+    """Five cron fields, such as "0 2 * * *"."""
+    every: str | None = None
+    """An interval, such as 30s, 10m, 2h or 1d."""
+    timezone: str | None = None
+    """For `cron`, such as Europe/Berlin. By default UTC."""
+    quiet_seconds: NonNegativeFloat = 5.0
+    """A prediction file is scored only once it has stopped changing for this long."""
+
+    def every_seconds(self) -> float:
+        parts = re.findall(r"(\d+(?:\.\d+)?) ?([smhd])", self.every or "")
+        is_whole = re.fullmatch(r"(\d+(\.\d+)? ?[smhd] ?)+", self.every or "") is not None
+        return is_whole * sum(float(count) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[unit] for count, unit in parts)
+
+    @model_validator(mode="after")
+    def _check(self) -> "ScheduleSettings":
+        if (self.cron is None) == (self.every is None) or (self.every is not None and self.every_seconds() < 1):
+            raise ValueError('give either `cron`, or `every` of a second or more, such as "10m"')
+        return self
+
+
+class ClusterSettings(Section):
+    address: str | None = None
+    """A running Dask scheduler, such as tcp://10.0.0.5:8786. Without it, local workers are started."""
+    workers: PositiveInt | None = None
+    """How many tasks run at once. By default the scheduler's workers, or two local ones."""
+
+
 class ProjectSettings(Section):
     store: str = "store"
     """Where results are kept: a path from this file, or any fsspec URL."""
@@ -202,6 +233,8 @@ class ProjectSettings(Section):
     defaults: Defaults = Defaults()
     judge: ModelSettings | None = None
     """A chat or transformers model that grades open answers."""
+    schedule: ScheduleSettings | None = None
+    cluster: ClusterSettings | None = None
     budget: BudgetSettings = BudgetSettings()
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
+from groundscore.schemas import arrays
+
 TEXT = pa.large_string()
 RLE = pa.large_binary()
 KEY = pa.binary(16)
@@ -148,3 +150,7 @@ def assemble(schema: pa.Schema, length: int, columns: Mapping[str, pa.Array]) ->
         for field in schema
     ]
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def from_table(schema: pa.Schema, table: pa.Table) -> pa.RecordBatch:
+    return assemble(schema, len(table), {name: arrays.whole(table[name]) for name in table.column_names})

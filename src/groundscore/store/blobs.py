@@ -60,9 +60,9 @@ class LocalBlobs:
         except (FileNotFoundError, NotADirectoryError):
             return []
 
-    def entries(self) -> list[Entry]:
+    def entries(self, folder: str = "") -> list[Entry]:
         found = []
-        for at, _, names in os.walk(self.root):
+        for at, _, names in os.walk(f"{self.root}/{folder}".rstrip("/")):
             for name in names:
                 with suppress(FileNotFoundError):
                     info = os.stat(f"{at}/{name}")
@@ -96,7 +96,13 @@ class RemoteBlobs:
         return bool(self._system.exists(f"{self._base}/{path}"))
 
     def put(self, path: str, data: bytes | memoryview, *, exclusive: bool = False) -> None:
-        self._system.pipe_file(f"{self._base}/{path}", bytes(data), mode="create" if exclusive else "overwrite")
+        try:
+            self._system.pipe_file(f"{self._base}/{path}", bytes(data), mode="create" if exclusive else "overwrite")
+        except OSError as error:
+            # S3 words a race between two conditional writes differently from a lost one.
+            if exclusive and "ConditionalRequestConflict" in str(error.__cause__):
+                raise FileExistsError(path) from error
+            raise
 
     def scratch_path(self) -> str:
         import tempfile
@@ -115,9 +121,9 @@ class RemoteBlobs:
         except FileNotFoundError:
             return []
 
-    def entries(self) -> list[Entry]:
+    def entries(self, folder: str = "") -> list[Entry]:
         found = []
-        for path, info in self._system.find(self._base, detail=True).items():
+        for path, info in self._system.find(f"{self._base}/{folder}".rstrip("/"), detail=True).items():
             modified = info.get("LastModified") or self._system.modified(path)
             found.append(Entry(paths.relative(path, self._base), info["size"], modified.timestamp()))
         return found

@@ -1,5 +1,6 @@
 """The store: write-once data files, and numbered commits that say which of them are current."""
 
+import os
 import random
 import time
 import uuid
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 FORMAT = 1
+# Left by whoever finds a damaged file, so that the next run verifies the whole store.
+SUSPECT = "suspect"
 
 
 class DamagedFile(GroundscoreError):
@@ -56,6 +59,10 @@ class Store:
                 f"format {FORMAT}. Upgrade groundscore."
             )
         return True
+
+    @property
+    def exists(self) -> bool:
+        return self._created
 
     def create(self) -> None:
         if not self._created:
@@ -105,7 +112,8 @@ class Store:
         self.create()
         path = f"data/{folder}/{uuid.uuid4().hex}{suffix}"
         self.blobs.put(path, data)
-        return DataFile(path, digest_bytes(data), len(data))
+        written_ns = 0 if paths.is_url(self.url) else os.stat(f"{self.url}/{path}").st_mtime_ns
+        return DataFile(path, digest_bytes(data), len(data), written_ns)
 
     def read(self, file: DataFile) -> bytes:
         try:
@@ -116,7 +124,15 @@ class Store:
             if digest_bytes(data) == file.digest:
                 return data
             problem = "fails its checksum"
-        raise DamagedFile(f"{paths.shown(self.url)}/{file.path} {problem}. Rebuild it with: groundscore run --repair")
+        raise self.damaged(file.path, problem)
+
+    def damaged(self, path: str, problem: str) -> DamagedFile:
+        self.flag_damage()
+        return DamagedFile(f"{paths.shown(self.url)}/{path} {problem}. The next `groundscore run` rebuilds it.")
+
+    def flag_damage(self) -> None:
+        with suppress(OSError):
+            self.blobs.put(SUSPECT, b"")
 
     def write_table(self, folder: str, table: "pa.Table | pa.RecordBatch") -> DataFile:
         from groundscore.store import parquet

@@ -14,7 +14,7 @@ from groundscore.schemas.errors import GroundscoreError, InputError
 from groundscore.store import paths
 from groundscore.store.blobs import RemoteBlobs
 from groundscore.store.commits import Store
-from groundscore.store.inputs import stamp
+from groundscore.store.inputs import file_digest, stamp
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -30,6 +30,7 @@ class _Receipt(msgspec.Struct):
     version: str
     commit: int
     stamp: str | None
+    digest: str
 
 
 def quoted(name: str) -> str:
@@ -58,6 +59,18 @@ def published_version(store: Store) -> str | None:
     """The version of the manifest that the database shows; None if it is absent or not as we left it."""
     receipt = _receipt(store)
     return receipt.version if receipt else None
+
+
+def problem(store: Store) -> str | None:
+    """A database that is absent or was written to by someone else is rebuilt by any run, and is no damage."""
+    receipt = _receipt(store)
+    intact = receipt is None or file_digest(f"{store.url}/{FILE}") == receipt.digest or _receipt(store) != receipt
+    return None if intact else "fails its checksum"
+
+
+def disown(store: Store) -> None:
+    """Have the next run build the database afresh."""
+    store.blobs.delete(_RECEIPT)
 
 
 def _copy(store: Store, target: str) -> None:
@@ -119,8 +132,9 @@ class Draft:
             return
         # A log that someone's client left beside the old file would be replayed onto the new one.
         blobs.delete(f"{FILE}.wal")
+        content = file_digest(self._scratch)
         blobs.put_file(FILE, self._scratch)
-        blobs.put(_RECEIPT, msgspec.json.encode(_Receipt(version, commit, _stamp(self._store))))
+        blobs.put(_RECEIPT, msgspec.json.encode(_Receipt(version, commit, _stamp(self._store), content)))
 
 
 @contextmanager
@@ -155,8 +169,6 @@ def open_read_only(store: Store) -> "DuckDBPyConnection":
         connection = _attach(f"{folder}/{FILE}", "READ_ONLY")
     except (duckdb.Error, OSError) as error:
         shutil.rmtree(folder, ignore_errors=True)
-        raise GroundscoreError(
-            f"{FILE} cannot be opened ({error}). Rebuild it with: groundscore run --repair"
-        ) from error
+        raise store.damaged(FILE, f"cannot be opened ({error})") from error
     weakref.finalize(connection, shutil.rmtree, folder, ignore_errors=True)
     return connection

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, cast
@@ -69,13 +70,17 @@ def open_file(location: str) -> Iterator[IO[bytes]]:
         yield file
 
 
+def file_digest(location: str) -> str:
+    hasher = xxhash.xxh3_128()
+    with open_file(location) as file:
+        while block := file.read(2**22):
+            hasher.update(block)
+    return hasher.hexdigest()
+
+
 def _content_digest(location: str, stamped: str) -> str:
     if (location, stamped) not in _known_digests:
-        hasher = xxhash.xxh3_128()
-        with open_file(location) as file:
-            while block := file.read(2**22):
-                hasher.update(block)
-        _known_digests[location, stamped] = hasher.hexdigest()
+        _known_digests[location, stamped] = file_digest(location)
     return _known_digests[location, stamped]
 
 
@@ -108,6 +113,7 @@ class Files:
         """Without a project's `root` nothing is kept between runs, so files are not hashed."""
         self._root = root
         self._listed: dict[str, list[str]] = {}
+        self._began = time.time()
         self.seen = Seen()
 
     def portable(self, location: str) -> str:
@@ -191,3 +197,13 @@ class Files:
             elif content is None or now == _FOLDER or self.digest(location) != content:
                 return f"{path} changed"
         return None
+
+    def still_changing(self, quiet_s: float) -> str | None:
+        """Wait until all that was read has had `quiet_s` to change, and say what did."""
+        stamps = [(path, stamped) for path, (stamped, _) in self.seen.files.items() if stamped and stamped != _FOLDER]
+        # A remote clock is not to be trusted, so there the wait counts from when reading began.
+        changes = [
+            self._began if paths.is_url(self.absolute(p)) else int(s.rpartition(":")[2]) / 1e9 for p, s in stamps
+        ]
+        time.sleep(min(quiet_s, max(0.0, max(changes, default=self._began) + quiet_s - time.time())))
+        return Files(self._root).first_change(self.seen)

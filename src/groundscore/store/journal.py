@@ -53,7 +53,6 @@ class Journal:
         self._loaded: set[str] = set()
         self._unsaved: list[Reply] = []
         self._lock = threading.RLock()
-        self.damaged: list[str] = []
 
     def segments(self) -> list[str]:
         return [name for name in self._store.blobs.names(self._folder) if re.fullmatch(r"\d+-\d+-\w+\.parquet", name)]
@@ -68,7 +67,6 @@ class Journal:
 
         data = self._store.blobs.get(f"{self._folder}/{name}")
         if not name.endswith(f"-{digest_bytes(data)}.parquet"):
-            self.damaged.append(f"{self._folder}/{name}")
             return None
         return [Reply(**row) for row in parquet.decode(data).to_pylist()]
 
@@ -81,6 +79,9 @@ class Journal:
                     yield from self.read_segment(name) or []
                 except FileNotFoundError:
                     continue
+
+    def all_replies(self) -> Iterator[Reply]:
+        return self._unread(set())
 
     def refresh(self) -> "Journal":
         """Load what was written since the last call."""
@@ -142,18 +143,26 @@ class Journal:
         if failed.is_set():
             raise GroundscoreError("the store could not be written for a while, so calls were stopped. Run again.")
 
-    def _write(self, replies: list[Reply]) -> str:
+    def _write(self, replies: list[Reply], dropped_cost: int = 0) -> str:
         import pyarrow as pa
 
         from groundscore.schemas.tables import REPLIES
         from groundscore.store import parquet
 
         data = parquet.encode(pa.Table.from_pylist([msgspec.structs.asdict(reply) for reply in replies], REPLIES))
-        cost = sum(round((reply.cost or 0.0) * _BILLION) for reply in replies)
+        cost = dropped_cost + sum(round((reply.cost or 0.0) * _BILLION) for reply in replies)
         name = f"{len(replies)}-{cost}-{digest_bytes(data)}.parquet"
         self._store.create()
         self._store.blobs.put(f"{self._folder}/{name}", data)
         return name
+
+    def drop(self, names: list[str]) -> None:
+        """Remove segments. An empty one keeps their cost, which still counts against the budget."""
+        names = list({*names, *(name for name in self.segments() if not segment_rows(name))})
+        cost = sum(int(name.split("-")[1]) for name in names if name in self.segments())
+        kept = self._write([], cost) if cost else None
+        for name in set(names) - {kept}:
+            self._store.blobs.delete(f"{self._folder}/{name}")
 
     def small_segments(self) -> list[str]:
         return [name for name in self.segments() if 0 < segment_rows(name) < _SMALL_SEGMENT_ROWS]

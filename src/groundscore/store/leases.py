@@ -8,6 +8,7 @@ import os
 import socket
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -19,12 +20,14 @@ from groundscore.store.commits import Store
 
 LIFETIME_S = 60.0
 _POLL_S = 0.2
+_RUNS = "leases/runs"
 
 
 class _Holder(msgspec.Struct):
     machine: str
     pid: int
     started: float
+    since: float
     expires: float
 
 
@@ -55,27 +58,42 @@ def _still_holds(holder: _Holder) -> bool:
     return started is not None and abs(started - holder.started) < 2
 
 
+def _live_holder(store: Store, path: str) -> _Holder | None:
+    try:
+        holder = msgspec.json.decode(store.blobs.get(path), type=_Holder)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+    return holder if _still_holds(holder) else None
+
+
 class Lease:
     def __init__(self, store: Store, *name: str) -> None:
         self._store = store
         self._folder = f"leases/{digest(*name)}"
         self._number = 0
+        self._since = time.time()
         self._released = threading.Event()
+
+    @property
+    def _path(self) -> str:
+        return f"{self._folder}/{self._number}"
 
     def _numbers(self) -> list[int]:
         return [int(name) for name in self._store.blobs.names(self._folder) if name.isdigit()]
 
     def _write(self, lifetime_s: float, *, exclusive: bool = False) -> None:
-        holder = _Holder(_machine(), os.getpid(), _started(os.getpid()) or 0.0, time.time() + lifetime_s)
-        self._store.blobs.put(f"{self._folder}/{self._number}", msgspec.json.encode(holder), exclusive=exclusive)
+        holder = _Holder(_machine(), os.getpid(), _started(os.getpid()) or 0.0, self._since, time.time() + lifetime_s)
+        self._store.blobs.put(self._path, msgspec.json.encode(holder), exclusive=exclusive)
+
+    def is_held(self) -> bool:
+        return _live_holder(self._store, f"{self._folder}/{max(self._numbers(), default=0)}") is not None
 
     def try_acquire(self) -> bool:
         self._store.create()
         earlier = self._numbers()
         latest = max(earlier, default=0)
-        with suppress(FileNotFoundError, msgspec.DecodeError):
-            if _still_holds(msgspec.json.decode(self._store.blobs.get(f"{self._folder}/{latest}"), type=_Holder)):
-                return False
+        if _live_holder(self._store, f"{self._folder}/{latest}") is not None:
+            return False
         self._number = latest + 1
         try:
             self._write(LIFETIME_S, exclusive=True)
@@ -86,16 +104,19 @@ class Lease:
             return False
         for number in earlier:
             self._store.blobs.delete(f"{self._folder}/{number}")
+        self._keep_renewing()
+        return True
+
+    def _keep_renewing(self) -> None:
         self._renewer = threading.Thread(target=self._renew, daemon=True)
         self._renewer.start()
-        return True
 
     def is_lost(self) -> bool:
         return max(self._numbers(), default=0) != self._number
 
     def _renew(self) -> None:
         while not self._released.wait(LIFETIME_S / 4):
-            with suppress(OSError):
+            with suppress(Exception):  # The next attempt may get through.
                 self._write(LIFETIME_S)
 
     def release(self) -> None:
@@ -106,7 +127,7 @@ class Lease:
         except OSError:
             # A full disk must not keep the next run waiting.
             with suppress(OSError):
-                self._store.blobs.delete(f"{self._folder}/{self._number}")
+                self._store.blobs.delete(self._path)
 
 
 @contextmanager
@@ -121,3 +142,35 @@ def holding(store: Store, *name: str, on_wait: Callable[[], None] = lambda: None
         yield lease
     finally:
         lease.release()
+
+
+class Presence(Lease):
+    """Says that a run is under way, so that `gc` leaves alone all that it may yet commit or read."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._folder, self._number = _RUNS, 0
+
+    def announce(self) -> None:
+        """A store that does not exist yet has nothing to protect, and a run that fails must not create it."""
+        if self._number or not self._store.exists:
+            return
+        self._number = uuid.uuid4().int
+        self._keep_renewing()
+        self._write(LIFETIME_S)
+        while Lease(self._store, "gc").is_held():
+            time.sleep(_POLL_S)
+
+    def release(self) -> None:
+        if self._number:
+            self._released.set()
+            self._renewer.join()
+            self._store.blobs.delete(self._path)
+
+
+def oldest_run(store: Store) -> float | None:
+    """When the oldest live run began. The marks of dead ones are cleared away."""
+    holders = {path: _live_holder(store, path) for path in (f"{_RUNS}/{name}" for name in store.blobs.names(_RUNS))}
+    for path in (path for path, holder in holders.items() if holder is None):
+        store.blobs.delete(path)
+    return min((holder.since for holder in holders.values() if holder), default=None)

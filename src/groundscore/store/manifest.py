@@ -7,11 +7,15 @@ import msgspec
 
 from groundscore.schemas.hashing import digest
 
+# In place of the digest of a benchmark's settings: its stored files cannot be reused.
+DAMAGED = "damaged"
+
 
 class DataFile(msgspec.Struct, frozen=True):
     path: str
     digest: str
     size: int
+    written_ns: int = 0  # A local file's modification time, which shows cheaply whether it was disturbed.
 
 
 class Facts(msgspec.Struct, frozen=True):

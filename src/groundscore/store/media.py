@@ -56,5 +56,6 @@ class Media:
         except FileNotFoundError:
             data = b""
         if stored_ref(data) != ref:
-            raise InputError(f"the store's {stored_path(ref)} is damaged. Rebuild it with: groundscore run --repair")
+            problem = self._store.damaged(stored_path(ref), "is damaged") if self._store else f"{ref} does not exist."
+            raise InputError(str(problem))
         return data
