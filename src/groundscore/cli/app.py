@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import groundscore
-from groundscore.cli import care, comparisons, projects, results, runs, studies
+from groundscore.cli import care, comparisons, projects, report, results, runs, studies
 
 app = typer.Typer(
     help="Evaluate models on language-guided segmentation, grounding, counting and visual reasoning.",
@@ -45,6 +45,7 @@ _COMMANDS: list[tuple[Callable[..., None], str]] = [
     (comparisons.slices, "slices lensbench --model mine"),
     (studies.synergy, "synergy lens --over images --model qwen"),
     (studies.ablation, "ablation lens --where \"lens_task = 'SKI'\""),
+    (report.report, "report lensbench --to lensbench.html --samples 100"),
     (projects.export, "export lensbench --shard 1/4 > requests.jsonl"),
     (projects.list_, "list metrics"),
     (care.check, "check --benchmark lensbench"),

@@ -9,9 +9,11 @@ from groundscore.demo import layouts
 from groundscore.pipeline import queries
 from groundscore.pipeline.boards import stored_tables
 from groundscore.pipeline.project import FILE_NAME, Project
+from groundscore.pipeline.report import write_report
 from groundscore.pipeline.summary import headline_tables
 from groundscore.reports.render import render_boards, render_rows
 from groundscore.schemas.errors import InputError
+from groundscore.store import paths
 from groundscore.store.commits import Store
 
 _PROJECT_FILES = (FILE_NAME, "shape_models.py")
@@ -66,9 +68,12 @@ def tour(folder: str, run: Callable[[str], str]) -> Iterator[str]:
     yield f"Adding a model to {FILE_NAME}. Only that one is run:\n{_NEW_MODEL}\n$ groundscore run"
     yield run(str(config))
     yield render_boards(stored_tables(Project(config), ["lensbench"], [], [], ["explicitness"], None).boards, "text")
+    yield "$ groundscore report"
+    report = paths.shown(write_report(Project(config)))
     yield (
         f"Try next:\n  cd {shlex.quote(folder)}\n"
         "  groundscore table lensbench --by explicitness+cardinality\n"
         "  groundscore sql 'DESCRIBE lensbench'\n"
         "  groundscore plan        # after editing shape_models.py"
     )
+    yield f"Open the report in a browser: {report}"

@@ -1,0 +1,37 @@
+"""The `report` command."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from groundscore.cli import console, options
+
+
+def report(
+    name: Annotated[str | None, Argument(metavar="[BENCHMARK]", help="Default: all benchmarks.")] = None,
+    config: options.Config = options.PROJECT,
+    model: options.Models = None,
+    benchmark: options.Benchmarks = None,
+    to: Annotated[
+        str | None, Option(metavar="FILE", help="Where to write it. Default: report.html beside the project file.")
+    ] = None,
+    samples: Annotated[
+        int | None, Option(metavar="N", help="The most samples in each benchmark's gallery. Default: 60.")
+    ] = None,
+    no_images: Annotated[bool, Option("--no-images", help="Leave the photos out, and draw on a blank canvas.")] = False,
+) -> None:
+    """Write the results as one HTML file, with charts and a gallery, that opens without a network."""
+    from groundscore.pipeline.project import Project
+    from groundscore.pipeline.report import SAMPLES, write_report
+    from groundscore.store import paths
+
+    path = write_report(
+        Project(config),
+        to,
+        benchmarks=[*([name] if name else []), *(benchmark or [])],
+        models=model or [],
+        samples=SAMPLES if samples is None else samples,
+        images=not no_images,
+        warn=console.warn,
+    )
+    print(paths.shown(path))

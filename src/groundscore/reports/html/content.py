@@ -1,0 +1,63 @@
+"""What a report shows, as data."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from groundscore.reports.grid import Grid
+from groundscore.reports.leaderboard import Board
+
+THRESHOLDS = tuple(step / 20 for step in range(1, 20))
+
+
+def clip(text: str, most: int = 120) -> str:
+    return text if len(text) <= most else f"{text[:most]}… [{len(text) - most:,} more characters]"
+
+
+class Curve(NamedTuple):
+    model: str
+    values: list[float]  # One for each of `THRESHOLDS`.
+    is_whole: bool
+
+
+class Cost(NamedTuple):
+    model: str
+    calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    seconds: float | None
+    cost: float | None
+
+
+class Costs(NamedTuple):
+    models: list[Cost]
+    total: Cost
+    notes: list[str]
+
+
+@dataclass
+class Gallery:
+    models: list[str]
+    groups: list[tuple[str, str]] = field(default_factory=list)  # Tag and value.
+    photos: list[str] = field(default_factory=list)  # Data URIs.
+    samples: list[dict[str, Any]] = field(default_factory=list)  # As `gallery.js` reads them.
+    notes: list[str] = field(default_factory=list)
+    trouble: str | None = None  # For whoever writes the report, not for the page.
+
+
+@dataclass(kw_only=True)
+class Section:
+    """One benchmark."""
+
+    name: str
+    size: int
+    protocol: str
+    board: Board
+    heat: Board
+    curves: dict[str, list[Curve]]  # By shape: mask or box.
+    statuses: dict[str, dict[str, int]]
+    warnings: list[str]
+    left_out: list[str]
+    wordings: list[Grid] = field(default_factory=list)
+    costs: Costs | None = None
+    synergy: list[tuple[str, list[Grid]]] = field(default_factory=list)  # Each under the name of its unit.
+    gallery: Gallery | None = None

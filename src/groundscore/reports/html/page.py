@@ -1,0 +1,52 @@
+"""The page. The templates escape all text, and the policy allows only our own script and style."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from groundscore.reports.html import charts
+from groundscore.reports.html.content import Gallery, Section, clip
+from groundscore.schemas.errors import plural
+
+
+def _asset(name: str) -> str:
+    return files("groundscore.reports.html").joinpath("assets", name).read_text("utf-8")
+
+
+def _allowed(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _gallery_data(gallery: Gallery) -> dict[str, Any]:
+    return {name: getattr(gallery, name) for name in ("models", "groups", "photos", "samples")}
+
+
+def render_page(title: str, sections: Sequence[Section], warnings: Sequence[str]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"clip": clip, "plural": plural, "gallery_data": _gallery_data}
+    environment.globals["charts"] = charts
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    style, script = _asset("style.css"), _asset("drawing.js") + _asset("gallery.js")
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {_allowed(style)}; script-src {_allowed(script)}; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    return environment.get_template("page.html").render(
+        title=title,
+        sections=sections,
+        warnings=warnings,
+        policy=Markup(policy),
+        style=Markup(style),
+        script=Markup(script),
+    )
