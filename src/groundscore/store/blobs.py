@@ -1,5 +1,6 @@
 """Write-once files under one root, on a local disk or through fsspec."""
 
+import re
 import os
 import uuid
 from contextlib import suppress
@@ -99,8 +100,8 @@ class RemoteBlobs:
         try:
             self._system.pipe_file(f"{self._base}/{path}", bytes(data), mode="create" if exclusive else "overwrite")
         except OSError as error:
-            # S3 words a race between two conditional writes differently from a lost one.
-            if exclusive and "ConditionalRequestConflict" in str(error.__cause__):
+            # s3fs translates only AWS's own wording of a lost conditional write, and not that of a race between two.
+            if exclusive and re.search("PreconditionFailed|ConditionalRequestConflict", str(error.__cause__)):
                 raise FileExistsError(path) from error
             raise
 

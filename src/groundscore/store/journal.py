@@ -8,7 +8,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import msgspec
 
@@ -18,6 +18,7 @@ from groundscore.store.commits import Store
 
 _BILLION = 10**9
 _FLUSH_EVERY_S = 1.0
+_LAST_FLUSH_PAUSES_S = (0.1, 0.5)
 _SMALL_SEGMENT_ROWS = 5_000
 
 
@@ -139,9 +140,22 @@ class Journal:
         finally:
             done.set()
             saver.join()
-            self.flush()
+            self._flush_or_forget()
         if failed.is_set():
             raise GroundscoreError("the store could not be written for a while, so calls were stopped. Run again.")
+
+    def _flush_or_forget(self) -> None:
+        """Replies are paid for, so saving is tried again. Those that cannot be saved must not be scored either."""
+        for pause_s in _LAST_FLUSH_PAUSES_S:
+            with suppress(Exception):
+                return self.flush()
+            time.sleep(pause_s)
+        try:
+            self.flush()
+        except Exception:
+            with self._lock:
+                self._replies, self._loaded, self._unsaved = {}, set(), []
+            raise
 
     def _write(self, replies: list[Reply], dropped_cost: int = 0) -> str:
         import pyarrow as pa

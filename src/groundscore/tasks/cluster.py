@@ -60,8 +60,8 @@ def on_cluster(settings: ClusterSettings) -> Iterator[DaskExecutor]:
                 env={"PREFECT_LOGGING_LEVEL": "CRITICAL"},
             )
             address = stack.enter_context(local).scheduler_address
-        runner = stack.enter_context(DaskTaskRunner(address=address))
         try:
+            runner = stack.enter_context(DaskTaskRunner(address=address))
             workers = settings.workers or max(1, len(runner.client.nthreads()))
         except OSError as error:
             raise GroundscoreError(f"no Dask scheduler answers at {address}. Start it, or check [cluster].") from error
