@@ -1,7 +1,7 @@
 """Write-once files under one root, on a local disk or through fsspec."""
 
-import re
 import os
+import re
 import uuid
 from contextlib import suppress
 from typing import NamedTuple
