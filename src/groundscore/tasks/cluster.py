@@ -19,23 +19,24 @@ class DaskExecutor(Executor):
 
     def map(self, stage: Callable[[J], R], jobs: Iterable[J], lanes: int = 1) -> Iterator[tuple[J, R | Exception]]:
         """Dask runs a lost worker's task again elsewhere, where it finds its finished calls in the journal."""
-        import distributed
+        from distributed import as_completed
 
         waiting, running = iter(jobs), dict[Any, tuple[J, Any]]()
+        completed = as_completed(loop=self._runner.client.loop)
         while True:
             while len(running) < lanes and (job := next(waiting, None)) is not None:
                 future = self._runner.submit(TASK_OF[stage], {"job": Sealed(job)})
                 started_runs.add(future.task_run_id)
                 running[future.wrapped_future] = (job, future)
+                completed.add(future.wrapped_future)
             if not running:
                 return
-            for done in distributed.wait(list(running), return_when="FIRST_COMPLETED").done:
-                finished, future = running.pop(done)
-                try:
-                    result = future.result().value
-                except Exception as error:
-                    result = error
-                yield finished, result
+            finished, future = running.pop(next(completed))
+            try:
+                result = future.result().value
+            except Exception as error:
+                result = error
+            yield finished, result
 
 
 @contextmanager
