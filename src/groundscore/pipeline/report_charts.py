@@ -47,7 +47,7 @@ class Subgroups:
             count = benchmark.frame.select(tags).n_unique()
             if tags not in own and count < 2:
                 continue
-            names_samples = count > max(_LARGEST_SHOWN, len(benchmark) // 4)
+            names_samples = count == len(benchmark) or count > max(_LARGEST_SHOWN, len(benchmark) // 4)
             if tags not in own and (names_samples or len(self.groupings) >= _MOST_GROUPINGS):
                 dropped.append(tags[0])
             else:

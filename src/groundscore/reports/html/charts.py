@@ -111,11 +111,11 @@ class Line(NamedTuple):
 
 
 def x_of(threshold: float) -> float:
-    return round(44 + 420 * threshold, 1)
+    return round(52 + 416 * threshold, 1)
 
 
 def y_of(share: float) -> float:
-    return round(232 - 220 * share, 1)
+    return round(312 - 300 * share, 1)
 
 
 def lines(curves: list[Curve]) -> list[Line]:

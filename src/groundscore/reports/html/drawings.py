@@ -90,6 +90,8 @@ def prediction(row: dict[str, Any], truth: dict[str, Any]) -> dict[str, Any]:
     """From a row of the predictions table. As in scoring, only a usable answer has shapes."""
     drawn: dict[str, Any] = {"facts": []}
     if row["status"] in (OK, "unjudged"):
+        if truth["true_count"] is None:  # A count that nothing is scored against is noise beside the picture.
+            row = row | {"count": None}
         drawn = _shapes(row, row["masks"] or [], row["height"] or truth["height"], row["width"] or truth["width"])
         if row["answer"] is not None:
             drawn["facts"].insert(0, f"“{clip(row['answer'], 200)}”")

@@ -45,7 +45,7 @@ function startGallery(root) {
     return element(
       "article", "card",
       element("p", "prompt", sample.prompt || element("span", "dim", "(no instruction)")),
-      element("p", "about", element("code", "id", sample.id), ...[sample.task, ...tags].map((tag) => element("span", "", tag))),
+      element("p", "about", "id", element("code", "id", sample.id), ...[sample.task, ...tags].map((tag) => element("span", "", tag))),
       ...[...sample.remarks, ...given].map((remark) => element("p", "facts dim", remark)),
       sample.truth.facts.length && element("p", "facts", element("b", "", "Truth: "), sample.truth.facts.join(" · ")),
       element("div", "sides", ...models.map((model) => side(sample, model))),
@@ -83,6 +83,11 @@ function startGallery(root) {
   }
 
   root.addEventListener("change", filter);
+  cards.addEventListener("click", ({ target }) => {
+    if (!target.matches("canvas")) return;
+    target.closest(".card").classList.toggle("large");
+    target.scrollIntoView({ block: "nearest" });
+  });
   more.addEventListener("click", () => show(cards.children.length + 2 * PAGE));
   filter();
 }
@@ -91,7 +96,7 @@ const started = new Set();
 
 function showBenchmark() {
   const sections = [...document.querySelectorAll(".benchmark")];
-  const current = sections.find((section) => `#${section.id}` === location.hash) ?? sections[0];
+  const current = document.getElementById(location.hash.slice(1))?.closest(".benchmark") ?? sections[0];
   for (const section of sections) section.hidden = section !== current;
   for (const link of document.querySelectorAll("nav a")) link.setAttribute("aria-current", link.hash === `#${current.id}`);
   const gallery = current?.querySelector(".gallery");
@@ -99,6 +104,8 @@ function showBenchmark() {
     started.add(gallery);
     startGallery(gallery);
   }
+  // The browser could not scroll to it while its benchmark was hidden.
+  if (gallery && location.hash === `#${gallery.id}`) gallery.scrollIntoView();
 }
 
 addEventListener("hashchange", showBenchmark);
