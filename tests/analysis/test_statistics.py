@@ -1,5 +1,6 @@
 """Simulations, on synthetic scores with four correlated samples per image."""
 
+import os
 from dataclasses import replace
 from functools import cache
 
@@ -19,6 +20,7 @@ from groundscore.scoring.aggregate import aggregate
 from groundscore.scoring.metrics import find_metrics
 
 IMAGES = 150
+TRIALS = int(os.environ.get("GROUNDSCORE_TEST_TRIALS", 600))
 CIOU, GIOU, PREC, CLASS_MIOU = find_metrics(["ciou", "giou", "prec@0.5", "class_miou"])
 
 
@@ -61,7 +63,7 @@ def test_intervals_cover_the_true_ciou_and_naive_ones_do_not():
     population = simulate(random, *scene(random, 500_000))
     true = population["intersection_px"].sum() / population["union_px"].sum()
     resamplers, covered = [Resampler(template().frame[name]) for name in ("cluster", "sample_id")], []
-    for _ in range(600):
+    for _ in range(TRIALS):
         sample = result(simulate(random, *scene(random)))
         intervals = [resampler.draws(sample, [CIOU], [()])[0].interval() for resampler in resamplers]
         covered.append([low <= true <= high for low, high in intervals])
