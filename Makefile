@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-models lint constraints
+.PHONY: install demo test test-models bench lint constraints
 
 install: .venv/installed
 
@@ -26,6 +26,12 @@ test: install
 
 test-models: .venv/models-installed
 	$(BIN)/pytest -m models tests/models
+
+# ONLY="kernel score-l" picks groups.
+bench: install
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable ".[bench]"
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python benchmarks/run.py $(ONLY)
 
 lint: install
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from measuring import show
 from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -15,7 +16,7 @@ from support import cli, write_rows
 DELAY_S, CONCURRENCY, CALLS = 0.2, 32, 3200
 
 
-def measure() -> float:
+def measure():
     with tempfile.TemporaryDirectory() as scratch, ChatServer(lambda *_: time.sleep(DELAY_S) or "3") as server:
         folder = Path(scratch)
         # Smooth noise compresses to about the size of a photo.
@@ -31,8 +32,5 @@ def measure() -> float:
         cli("run", "--direct", cwd=folder)
         assert len(server.requests) == CALLS
         seconds = max(request["answered"] for request in server.requests) - server.requests[0]["at"]
-    return CALLS * DELAY_S / CONCURRENCY / seconds
-
-
-if __name__ == "__main__":
-    print(f"chat throughput, first request to last answer: {measure():.1%} of the ideal")
+    ideal = CALLS * DELAY_S / CONCURRENCY
+    show("chat throughput, over the ideal", ideal / seconds, f"{seconds:.1f} and {ideal:.1f} s", 0.85)

@@ -12,7 +12,7 @@ from support import block, encode, overall, quietly, square, values, with_warnin
 
 import groundscore
 from groundscore import InputError
-from groundscore.sources import json_rows, text
+from groundscore.sources import json_tables, text
 
 TRUE = square(2, 2, 6, 6)
 TRUTH = [{"id": "a", "mask": TRUE}]
@@ -134,9 +134,9 @@ def test_the_typed_reader_and_the_plain_one_agree(monkeypatch):
     truth, predictions = large_rows()
     options = {"by": "level,late", "metrics": "ciou,giou,box_iou"}
     expected = quietly(groundscore.score, truth, {"p": predictions}, **options)
-    typed_chunks, typed = [], json_rows._typed
+    typed_chunks, typed = [], json_tables._typed
     monkeypatch.setattr(text, "BLOCK_BYTES", 70_000)
-    monkeypatch.setattr(json_rows, "_typed", lambda *given: typed_chunks.append(found := typed(*given)) or found)
+    monkeypatch.setattr(json_tables, "_typed", lambda *given: typed_chunks.append(found := typed(*given)) or found)
     from_files = quietly(
         groundscore.score, write_rows("truth.jsonl", truth), write_rows("p.jsonl", predictions), **options
     )

@@ -12,11 +12,11 @@ TRUTH = {
 }  # fmt: skip
 PINNED = {
     "identity": "81f1e57083c766ca1655b653028802f0",
-    "input": "a8c8af710160775c7f8e856e2da3b7f6",
-    "prediction": "eb760497ecfe4200975d4c57930cc621",
+    "input": "f9e18334489f425d892b67710d696e17",
+    "prediction": "bd9f0179fa89f064c5d2d4d55960aaff",
     "reply": "977dfccf8e606276dd55ad1a49df2c1e",
-    "rules": "235a6492aa7f7cb49864029c4d811668",
-    "truth": "ae7261d4b373147ddc3befd5ee3ced77",
+    "rules": "415ed65915d7fef5ed9005cf92125bbd",
+    "truth": "fc145421fb498e2932380d31d344eb77",
 }
 
 

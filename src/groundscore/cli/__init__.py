@@ -1,5 +1,7 @@
 """The command line. Commands parse arguments, call the pipeline and print; they import it only when run."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -7,6 +9,9 @@ from groundscore.schemas.errors import GroundscoreError, InputError
 
 
 def main() -> None:
+    # By default the collector would search the libraries' objects hundreds of times as they load, and again at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from groundscore.cli import console
     from groundscore.cli.app import app
 

@@ -1,5 +1,6 @@
 """Commands that print results: `score`, `table` and `sql`."""
 
+import os
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -46,6 +47,8 @@ def score(
     output: options.Output = "text",
 ) -> None:
     """Score prediction files at once, with no project."""
+    # BLAS's idle threads would spin on the cores that scoring needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from groundscore.pipeline.boards import score_files
 
     chosen = split_options(

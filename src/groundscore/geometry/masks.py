@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from groundscore.kernels import native
 from groundscore.schemas import arrays, limits
 from groundscore.schemas.arrays import Bools, Floats, Ints
 from groundscore.schemas.errors import BadValue
-from groundscore.schemas.parallel import CORES
+from groundscore.schemas.parallel import CORES, in_worker
 from groundscore.schemas.tables import RLE
 
 _BYTES_WORTH_A_THREAD = 2**19
@@ -38,19 +38,14 @@ def check_size(height: int, width: int) -> None:
         )
 
 
-def kernels() -> ModuleType:
-    # Loading numba takes most of a second, which boxes, counts and text never need.
-    from groundscore.geometry import kernels
-
-    return kernels
-
-
 @dataclass(frozen=True)
 class Masks:
     """Masks that stay in their Arrow buffers. Selecting and reordering them copies no RLE."""
 
     slots: Ints  # (n, 4): address, length, height, width
     buffers: tuple[Any, ...]  # Keeps the addresses alive.
+    # (n, 5): areas and boxes, once they are known. Validating finds them, so most masks are never measured again.
+    extents: Ints | None = None
 
     @classmethod
     def from_arrow(cls, column: pa.Array | pa.ChunkedArray, heights: Ints, widths: Ints) -> "Masks":
@@ -82,7 +77,8 @@ class Masks:
         limit = np.stack([widths, heights, widths, heights], axis=1)
         corners = np.clip(np.floor(boxes_xyxy + 0.5), 0, limit).astype(np.int64)
         runs = 2 * np.maximum(corners[:, 2] - corners[:, 0], 0) + 2
-        return cls._written(kernels().fill, [np.column_stack([corners, heights, widths])], runs, heights, widths)
+        inputs = [np.column_stack([corners, heights, widths]), _edge_buffer(runs)]
+        return cls._written("rle.fill", inputs, runs, heights, widths)
 
     @classmethod
     def empty(cls, heights: Ints, widths: Ints) -> "Masks":
@@ -92,7 +88,8 @@ class Masks:
         return len(self.slots)
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Masks":
-        return Masks(np.ascontiguousarray(self.slots[rows]), self.buffers)
+        extents = None if self.extents is None else self.extents[rows]
+        return Masks(np.ascontiguousarray(self.slots[rows]), self.buffers, extents)
 
     @property
     def heights(self) -> Ints:
@@ -103,42 +100,66 @@ class Masks:
         return self.slots[:, 3]
 
     def replace(self, rows: Ints | Bools, masks: "Masks") -> "Masks":
-        slots = self.slots.copy()
+        if not len(masks):
+            return self
+        slots, extents = self.slots.copy(), None
         slots[rows] = masks.slots
-        return Masks(slots, self.buffers + masks.buffers)
+        if self.extents is not None and masks.extents is not None:
+            extents = self.extents.copy()
+            extents[rows] = masks.extents
+        return Masks(slots, self.buffers + masks.buffers, extents)
 
     def to_arrow(self) -> pa.Array:
         bounds = arrays.offsets(self.slots[:, 1])
-        text = np.empty(bounds[-1], np.uint8)
-        if len(text):
-            kernels().gather(self.slots, text)
-        return pa.Array.from_buffers(RLE, len(self), [None, pa.py_buffer(bounds), pa.py_buffer(text)])
+        whole = self.buffers[0] if len(self.buffers) == 1 else None
+        if whole is not None and whole.size == bounds[-1] and (self.slots[:, 0] == whole.address + bounds[:-1]).all():
+            text = whole
+        elif (text := pa.allocate_buffer(bounds[-1])).size:
+            native.call("rle.gather", self.slots, np.frombuffer(text, np.uint8))
+        return pa.Array.from_buffers(RLE, len(self), [None, pa.py_buffer(bounds), text])
 
     def to_list(self) -> list[Mask]:
         return list(map(Mask, self.heights.tolist(), self.widths.tolist(), self.to_arrow().to_pylist()))
 
-    def valid(self) -> Bools:
-        """Whether each mask is well-formed RLE whose runs cover its canvas exactly."""
-        return self._measure(with_box=False)[:, 0] >= 0
+    def measured(self) -> "Masks":
+        """The same masks, with their `extents`."""
+        if self.extents is not None:
+            return self
+        out = np.zeros((len(self), 5), np.int64)
+        self._on_all_cores(lambda part: native.call("rle.measure", self.slots[part], out[part], self.edge_buffer()))
+        return Masks(self.slots, self.buffers, out)
 
     def measure(self) -> tuple[Ints, Ints]:
         """Areas (n), -1 where corrupt, and the xyxy boxes (n, 4) around the masks, 0 where empty."""
-        out = self._measure(with_box=True)
-        return out[:, 0], out[:, 1:]
+        extents = np.array(self.measured().extents)
+        return extents[:, 0], extents[:, 1:]
 
-    def intersection(self, other: "Masks") -> Ints:
-        """Pixels shared by each pair; -1 where a mask is corrupt or the sizes differ."""
+    def valid(self) -> Bools:
+        """Whether each mask is well-formed RLE whose runs cover its canvas exactly."""
+        return self.measure()[0] >= 0
+
+    def overlap(self, other: "Masks") -> tuple[Ints, Ints]:
+        """The pixels in each pair's intersection and union; -1 where a mask is corrupt or the sizes differ."""
         if len(self) != len(other):
             raise ValueError("masks are compared in pairs")
-        out = np.zeros(len(self), np.int64)
-        self._on_all_cores(lambda part: kernels().overlap(self.slots[part], other.slots[part], out[part]))
-        return out
+        out = np.zeros((len(self), 2), np.int64)
+
+        def compare(part: slice) -> int:
+            buffers = self.edge_buffer(), other.edge_buffer()
+            return native.call("rle.overlap", self.slots[part], other.slots[part], out[part], *buffers)
+
+        self._on_all_cores(compare)
+        return out[:, 0], out[:, 1]
+
+    def intersection(self, other: "Masks") -> Ints:
+        return self.overlap(other)[0]
 
     def union(self, other: "Masks") -> "Masks":
         if len(self) != len(other):
             raise ValueError("masks are united in pairs")
         runs = self.slots[:, 1] + other.slots[:, 1] + 2
-        return self._written(kernels().unite, [self.slots, other.slots], runs, self.heights, self.widths)
+        inputs = [self.slots, other.slots, self.edge_buffer(), other.edge_buffer(), _edge_buffer(runs)]
+        return self._written("rle.unite", inputs, runs, self.heights, self.widths)
 
     def unite(self, counts: Ints, heights: Ints, widths: Ints) -> "Masks":
         """One mask for each run of `counts[i]` consecutive masks; an empty one where that is 0."""
@@ -151,17 +172,16 @@ class Masks:
             left = (left + 1) // 2
         return masks if counts.all() else Masks.empty(heights, widths).replace(counts > 0, masks)
 
-    def _measure(self, *, with_box: bool) -> Ints:
-        out = np.zeros((len(self), 5), np.int64)
-        self._on_all_cores(lambda part: kernels().measure(self.slots[part], out[part], with_box))
-        return out
+    def edge_buffer(self) -> npt.NDArray[np.int32]:
+        """Room for the edges of any one of these masks."""
+        return _edge_buffer(self.slots[:, 1])
 
-    def _on_all_cores(self, work: Callable[[slice], None]) -> None:
+    def _on_all_cores(self, work: Callable[[slice], object]) -> None:
         if not len(self):
             return
         reached = np.cumsum(self.slots[:, 1])
         threads = min(CORES, int(reached[-1]) // _BYTES_WORTH_A_THREAD)
-        if threads < 2:
+        if threads < 2 or in_worker():
             work(slice(None))
             return
         cuts = np.searchsorted(reached, reached[-1] * np.arange(1, threads) // threads).tolist()
@@ -173,11 +193,14 @@ class Masks:
                 future.result()
 
     @classmethod
-    def _written(
-        cls, kernel: Callable[..., None], inputs: list[npt.NDArray[Any]], runs: Ints, heights: Ints, widths: Ints
-    ) -> "Masks":
-        text = np.empty(int(runs.sum()) * kernels().MAX_CHARACTERS_PER_RUN, np.uint8)
+    def _written(cls, kernel: str, inputs: Sequence[Any], runs: Ints, heights: Ints, widths: Ints) -> "Masks":
+        text = np.empty(int(runs.sum()) * limits.CHARACTERS_PER_RUN, np.uint8)
         bounds = np.zeros(len(runs) + 1, np.int64)
-        kernel(*inputs, text, bounds[1:])
+        if len(runs):
+            native.call(kernel, *inputs, text, bounds[1:])
         buffers = [None, pa.py_buffer(bounds), pa.py_buffer(text[: bounds[-1]].copy())]
         return cls.from_arrow(pa.Array.from_buffers(RLE, len(runs), buffers), heights, widths)
+
+
+def _edge_buffer(most_runs: Ints) -> npt.NDArray[np.int32]:
+    return np.empty(most_runs.max(initial=0) + 32, np.int32)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from groundscore.geometry.masks import Mask, Masks, check_size, kernels
+from groundscore.geometry.masks import Mask, Masks, check_size
+from groundscore.kernels import native
 from groundscore.schemas import arrays, limits
 from groundscore.schemas.arrays import Bools, Ints
 from groundscore.schemas.errors import BadValue
@@ -14,11 +15,11 @@ from groundscore.schemas.errors import BadValue
 def to_edges(mask: Mask) -> Ints:
     """The column-major pixel numbers at which foreground starts and stops."""
     batch = Masks.of([mask])
-    edges = np.empty(len(mask.counts) + 2, np.int64)
-    count = kernels().decode(batch.slots, 0, edges)
+    edges = batch.edge_buffer()
+    count = native.call("rle.decode", batch.slots, edges)
     if count < 0:
         raise BadValue(describe_corrupt(mask.height, mask.width))
-    return edges[:count]
+    return edges[:count].astype(np.int64)
 
 
 def describe_corrupt(height: int, width: int) -> str:
@@ -30,8 +31,8 @@ def from_edges(edges: Ints, height: int, width: int) -> Mask:
     if (np.diff(edges) == 0).any():
         values, repeats = np.unique(edges, return_counts=True)
         edges = values[repeats % 2 == 1]
-    text = np.empty((len(edges) + 1) * kernels().MAX_CHARACTERS_PER_RUN, np.uint8)
-    end = kernels().encode(np.ascontiguousarray(edges, np.int64), len(edges), height * width, text, 0)
+    text = np.empty((len(edges) + 1) * limits.CHARACTERS_PER_RUN, np.uint8)
+    end = native.call("rle.encode", edges.astype(np.int32), int(height * width), text)
     return Mask(height, width, text[:end].tobytes())
 
 

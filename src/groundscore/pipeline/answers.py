@@ -66,7 +66,7 @@ def from_outcomes(
             raw = Rows.from_records(list(map(_fields, done)), places, media.files.absolute("."))
             calls = [[{"journal": journal, "key": key, "step": step} for key, step in one.steps] for one in done]
             called = pa.array(calls, tables.PREDICTIONS.field("calls").type)
-            yield Parsed.of(samples, arrays.with_columns(reader.read(raw, samples), calls=called), options)
+            yield Parsed.of(samples, arrays.with_columns(reader.read(raw, samples)[0], calls=called), options=options)
     warnings += reader.boxes.warnings(model)
 
 

@@ -46,6 +46,7 @@ class Boards:
             if self.ci:
                 resampler = resampler or Resampler(result.frame["cluster"])
                 draws += resampler.draws(result, metrics, groupings)
+            del result  # Before the next one is read.
         if self.ci:
             add_intervals(figures, draws)
             mark_ties(figures, draws, metrics)

@@ -77,7 +77,7 @@ def _image_advice(benchmark: Benchmark, files: Files) -> Iterator[str]:
 
     found: dict[str, list[str]] = {}
     on_disk = sorted((image for image in sized if image[0] and not image[0].startswith(STORED)), key=str)
-    for kind, name in filter(None, in_order(problem, on_disk, workers=16)):
+    for kind, name in filter(None, in_order(problem, on_disk, ahead=16)):
         found.setdefault(kind, []).append(name)
     yield from (f"{plural(len(names), 'image')} {kind}: {first_few(names, 3)}" for kind, names in found.items())
 

@@ -3,20 +3,20 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from groundscore.pipeline.answers import Misses, with_missing
 from groundscore.schemas import tables
-from groundscore.schemas.arrays import Ints
 from groundscore.schemas.errors import InputError
 from groundscore.schemas.options import ReadingOptions, TruthOptions
 from groundscore.schemas.parallel import in_order
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.families import always_computed
+from groundscore.scoring.frames import to_frame
 from groundscore.scoring.results import Result, chosen_metrics, settle
 from groundscore.scoring.statistics import score_batch
 from groundscore.sources import readers
@@ -25,6 +25,9 @@ from groundscore.sources.prediction_files import Parsed, read_predictions
 from groundscore.store import paths, patterns
 from groundscore.store.inputs import Files
 from groundscore.store.media import Media
+
+_FEW_SAMPLES = 50_000
+_STATISTICS = ["status", "answers_with", *tables.STATISTICS.names]
 
 
 def _short_name(location: str) -> str:
@@ -64,7 +67,7 @@ def read_truth(
     name = benchmark.facts.format
     if name == "samples":
         name = _short_name(paths.resolve(truth)) if readers.is_location(truth) else "truth"
-    return Benchmark(name, benchmark.facts, benchmark.samples, benchmark.tags)
+    return replace(benchmark, name=name)
 
 
 def new_media() -> Media:
@@ -78,27 +81,28 @@ def score_models(
     media: Media,
     warnings: list[str],
 ) -> Iterator[Result]:
-    """One model at a time, so that memory does not grow with their number."""
+    """A few small models at a time, or one large, so that memory does not grow with their number."""
     if not models:
         raise InputError("there are no predictions to score. Name at least one file.")
-    metrics = chosen_metrics(benchmark)
-    families = {metric.needs for metric in metrics} | always_computed()
+    families = {metric.needs for metric in chosen_metrics(benchmark)} | always_computed()
 
     def score(parsed: Parsed) -> tuple[Parsed, pa.RecordBatch]:
-        return parsed, score_batch(benchmark, parsed.rows, parsed.predictions, families, media)
+        return parsed, score_batch(benchmark, parsed.rows, parsed.predictions, families, media, parsed.extents)
 
-    for model, data in models.items():
-        misses, rows, batches = Misses(), [], []
-        stream = with_missing(benchmark, read_predictions(benchmark, data, options, media, warnings))
+    def score_model(model: str) -> tuple[Result, list[str]]:
+        misses, batches, said = Misses(), [], list[str]()
+        places, done = np.empty(len(benchmark), np.int64), 0
+        stream = with_missing(benchmark, read_predictions(benchmark, models[model], options, media, said))
         for parsed, scores in in_order(score, stream):
             misses.add(parsed)
-            rows.append(parsed.rows)
-            batches.append(scores)
-        result = settle(benchmark, model, in_sample_order(batches, rows), misses.marks, misses.about)
-        warnings += misses.warnings(model)
+            places[parsed.rows] = np.arange(done, done := done + len(scores))
+            batches.append(scores.select(_STATISTICS))
+        frame = to_frame(pa.Table.from_batches(batches), places)
+        return settle(benchmark, model, frame, misses.marks, misses.about), said + misses.warnings(model)
+
+    # A small file has too few batches to keep the cores busy alone.
+    is_small = len(benchmark) <= _FEW_SAMPLES and len(models) > 1
+    for result, said in in_order(score_model, models) if is_small else map(score_model, models):
+        warnings += said
         yield result
-
-
-def in_sample_order(batches: Sequence[pa.RecordBatch], rows: Sequence[Ints]) -> pl.DataFrame:
-    scores = pa.Table.from_batches(batches, tables.SCORES).drop_columns(["prediction_key", "truth_key", "input_key"])
-    return pl.DataFrame(scores)[np.argsort(np.concatenate(rows))]
+        del result

@@ -20,7 +20,7 @@ from groundscore.sources.ingest import ingest
 from groundscore.store.commits import DamagedFile, Store
 from groundscore.store.inputs import Files
 from groundscore.store.keys import row_keys, set_digest
-from groundscore.store.manifest import DAMAGED, BenchmarkRecord
+from groundscore.store.manifest import DAMAGED, BenchmarkRecord, DataFile
 from groundscore.store.media import Media, stored_path
 
 _BYTES_PER_FILE = 64 * 2**20
@@ -133,6 +133,16 @@ def _store_embedded(project: Project, store: Store, reading: Reading) -> None:
         ingest(reading.benchmark.name, settings.path, settings.options(), reading.media, [], on_embedded=keep)
 
 
+def _write_samples(store: Store, benchmark: Benchmark) -> list[DataFile]:
+    def write(bounds: tuple[int, int]) -> DataFile:
+        file = store.write_table("samples", benchmark.samples[slice(*bounds)])
+        benchmark.spool.release()
+        return file
+
+    files = -(-benchmark.samples.nbytes // _BYTES_PER_FILE)
+    return list(in_order(write, pairwise(arrays.offsets(np.full(files, -(-len(benchmark) // files))))))
+
+
 def ingest_benchmark(job: IngestJob) -> Ingested:
     store, reading = Store(job.project.store_url), read_benchmark(job.project, job.name)
     benchmark = reading.benchmark
@@ -143,10 +153,7 @@ def ingest_benchmark(job: IngestJob) -> Ingested:
     if previous and not changed and (previous.content, previous.tag_content) == (content, tag_content):
         samples, tags = previous.samples, previous.tags
     else:
-        files = -(-benchmark.samples.nbytes // _BYTES_PER_FILE)
-        cuts = arrays.offsets(np.full(files, -(-len(benchmark) // files)))
-        slices = (benchmark.samples[start:stop] for start, stop in pairwise(cuts))
-        samples = list(in_order(lambda rows: store.write_table("samples", rows), slices))
+        samples = _write_samples(store, benchmark)
         tags = store.write_table("tags", benchmark.tags.to_arrow())
     record = BenchmarkRecord(
         facts=benchmark.facts,

@@ -60,7 +60,7 @@ class Refiner:
         predictions = self._judged(parsed.rows, self._segment(parsed.rows, parsed.predictions, may_call), may_call)
         if predictions is parsed.predictions:
             return parsed
-        return Parsed.of(parsed.rows, predictions, self._unit.settings.reading())
+        return Parsed.of(parsed.rows, predictions, options=self._unit.settings.reading())
 
     def _drive(
         self, backend: Backend, samples: Ints, scripts: Callable[[], Iterable[Script[T]]], may_call: bool

@@ -83,7 +83,7 @@ def _add_photos(
 
     keys = list(dict.fromkeys(_photo_key(truth) for truth in truths if truth["image_ref"]))
     found, errors = {}, []
-    for key, (text, size_wh) in zip(keys, in_order(read, keys, workers=2), strict=True):
+    for key, (text, size_wh) in zip(keys, in_order(read, keys, ahead=2), strict=True):
         if size_wh:
             found[key] = len(gallery.photos), size_wh
             gallery.photos.append(text)

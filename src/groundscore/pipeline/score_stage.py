@@ -179,7 +179,7 @@ def write_parts(store: Store, batches: Iterable[tuple[pa.RecordBatch, pa.RecordB
             rows=len(scores),
         )
 
-    return list(in_order(write, _in_parts(batches), workers=2))
+    return list(in_order(write, _in_parts(batches), ahead=2))
 
 
 def _strategy(unit: Unit) -> dict[str, Any]:
@@ -213,7 +213,8 @@ def score_unit(job: ScoreJob) -> Scored:
     changes = Changes(job.project, store, unit, benchmark, stored, job.scope, job.since, job.allowance)
 
     def score(parsed: Parsed) -> tuple[pa.RecordBatch, pa.RecordBatch]:
-        scores = score_batch(benchmark, parsed.rows, parsed.predictions, job.benchmark.families, changes.media)
+        families = job.benchmark.families
+        scores = score_batch(benchmark, parsed.rows, parsed.predictions, families, changes.media, parsed.extents)
         # A file's answer stands whatever the prompt now says; a model's was given to one prompt.
         inputs = pa.nulls(len(scores), tables.KEY) if unit.kind == "files" else benchmark.take("input_key", parsed.rows)
         truths = benchmark.take("truth_key", parsed.rows)

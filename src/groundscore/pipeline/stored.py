@@ -12,12 +12,14 @@ from groundscore.schemas import arrays, tables
 from groundscore.schemas.arrays import Bools, Ints
 from groundscore.schemas.parallel import in_order
 from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.frames import to_frame
 from groundscore.scoring.results import Result, settle
 from groundscore.scoring.statistics import score_batch
 from groundscore.store import keys
 from groundscore.store.commits import Store
 from groundscore.store.manifest import BenchmarkRecord, Part, UnitRecord
 from groundscore.store.media import STORED, Media, stored_path
+from groundscore.store.spool import Spool
 
 KEY_COLUMNS = ["prediction_key", "truth_key", "input_key"]
 _MASK_COLUMNS = ("mask", "instances", "ignore", "exemplars")
@@ -41,8 +43,10 @@ def load_benchmark(store: Store, name: str, record: BenchmarkRecord, *, masks: b
         if (benchmark := _last.get((store.url, name, record.version))) is not None:
             return benchmark
         columns = [column for column in tables.SAMPLES.names if masks or column not in _MASK_COLUMNS]
-        samples = pa.concat_tables(in_order(lambda file: store.read_table(file, columns), record.samples))
-        benchmark = Benchmark(name, record.facts, samples, pl.DataFrame(store.read_table(record.tags)).rechunk())
+        loaded, spool = in_order(lambda file: store.read_table(file, columns), record.samples), Spool()
+        batches = (batch for table in loaded for batch in table.to_batches())
+        samples = pa.Table.from_batches(spool.collect(batches) if masks else batches)
+        benchmark = Benchmark(name, record.facts, samples, pl.DataFrame(store.read_table(record.tags)).rechunk(), spool)
         if masks:
             remember(store, record, benchmark)
         return benchmark
@@ -88,9 +92,7 @@ class StoredUnit:
         return arrays.whole(column).take(arrays.where(self.latest >= 0, self.latest))
 
     def _aligned(self, table: pa.Table) -> pl.DataFrame:
-        frame = pl.DataFrame(table.drop_columns("sample_id"))
-        if len(frame) != len(self.latest) or not (self.current.all() and (np.diff(self.latest) == 1).all()):
-            frame = frame.select(pl.all().gather(pl.Series(arrays.where(self.current, self.latest))))
+        frame = to_frame(table.drop_columns("sample_id"), np.where(self.current, self.latest, -1))
         return frame.with_columns(self._benchmark.tags["sample_id"], pl.col("status").fill_null("pending"))
 
     def statuses(self) -> pa.Array:

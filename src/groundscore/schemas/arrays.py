@@ -13,12 +13,27 @@ Floats: TypeAlias = npt.NDArray[np.float64]
 Bools: TypeAlias = npt.NDArray[np.bool_]
 
 
+_nulls: dict[pa.DataType, pa.Array] = {}
+
+
+def nulls(length: int, kind: pa.DataType) -> pa.Array:
+    """Most columns are null throughout, so they share their memory."""
+    if len(shared := _nulls.get(kind, ())) <= length:
+        shared = _nulls[kind] = pa.nulls(length + 1, kind)
+    return shared[:length]
+
+
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if not isinstance(column, pa.ChunkedArray):
         return column
     if column.null_count == len(column):
-        return pa.nulls(len(column), column.type)
+        return nulls(len(column), column.type)
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def typed(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    """As `cast`, which hands over the GIL even when it has nothing to do."""
+    return column if column.type == kind else column.cast(kind)
 
 
 def present(column: pa.Array) -> Bools:
@@ -29,25 +44,33 @@ def present(column: pa.Array) -> Bools:
 
 def bools(column: pa.Array) -> Bools:
     """Null counts as false."""
-    return np.array(column.fill_null(False), dtype=bool)
+    return np.array(column.fill_null(False) if column.null_count else column, dtype=bool)
 
 
 def ints(column: pa.Array, null: int = 0) -> Ints:
-    return np.array(column.fill_null(null), dtype=np.int64)
+    if column.null_count == len(column):
+        return np.full(len(column), null, np.int64)
+    return np.array(column.fill_null(null) if column.null_count else column, dtype=np.int64)
 
 
 def floats(column: pa.Array) -> Floats:
     """Null becomes NaN."""
+    if column.null_count == len(column):
+        return np.full(len(column), np.nan)
     return np.array(column.to_numpy(zero_copy_only=False), dtype=np.float64)
 
 
 def among(column: pa.Array, values: Sequence[str]) -> Bools:
+    if column.null_count == len(column):
+        return np.zeros(len(column), bool)
+    if len(values) == 1:
+        return bools(pc.equal(column, pa.scalar(values[0], column.type)))
     return bools(pc.is_in(column, pa.array(values, column.type)))
 
 
 def where(condition: Bools, values: npt.NDArray[Any]) -> pa.Array:
     """`values` as a column that is null outside `condition`."""
-    return pa.array(values, mask=~condition)
+    return pa.array(values) if condition.all() else pa.array(values, mask=~condition)
 
 
 def lengths(lists: pa.Array) -> Ints:
@@ -71,7 +94,8 @@ def positions(counts: Ints) -> Ints:
 
 def coordinates(lists: pa.Array) -> Floats:
     """All boxes (n, 4) or points (n, 2) of a column, in row order."""
-    return floats(lists.flatten().flatten()).reshape(-1, lists.type.value_type.list_size)
+    numbers = np.zeros(0) if lists.null_count == len(lists) else floats(lists.flatten().flatten())
+    return numbers.reshape(-1, lists.type.value_type.list_size)
 
 
 def nest(items: pa.Array | Floats, counts: Ints, valid: Bools) -> pa.Array:
@@ -100,5 +124,5 @@ def replace(column: pa.Array, rows: Ints | Sequence[int], values: pa.Array | Seq
 
 
 def with_columns(batch: pa.RecordBatch, **columns: pa.Array) -> pa.RecordBatch:
-    arrays = [columns[f.name].cast(f.type) if f.name in columns else batch[f.name] for f in batch.schema]
+    arrays = [typed(columns[f.name], f.type) if f.name in columns else batch[f.name] for f in batch.schema]
     return pa.RecordBatch.from_arrays(arrays, schema=batch.schema)

@@ -2,6 +2,8 @@
 
 MASK_PIXELS = 2**30
 IMAGE_SIDE = 2**20
+# In compressed RLE, no run of a mask within the pixel limit needs more.
+CHARACTERS_PER_RUN = 7
 DECODED_PIXELS = 160_000_000
 IMAGE_MASK_RUNS = 30_000_000
 POLYGON_VERTICES = 200_000

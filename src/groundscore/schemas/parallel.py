@@ -1,28 +1,44 @@
 """Threads for work that releases the GIL: kernels, Arrow and file systems."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_WORKERS = min(CORES, 8)
+_WORKER = "groundscore-worker"
 
 
-def in_order(function: Callable[[T], R], items: Iterable[T], workers: int = min(CORES, 8)) -> Iterator[R]:
-    """`map` on threads. It reads only `workers` items ahead, so memory stays bounded."""
-    with ThreadPoolExecutor(workers) as pool:
-        running: deque[Future[R]] = deque()
-        try:
-            for item in items:
-                running.append(pool.submit(function, item))
-                if len(running) > workers:
-                    yield running.popleft().result()
-            while running:
+def in_worker() -> bool:
+    """Whether this thread is one of `in_order`'s, whose siblings keep the other cores busy already."""
+    return threading.current_thread().name.startswith(_WORKER)
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """Chained stages share it, since more threads than cores would only pass the GIL around. A fork needs its own."""
+    return ThreadPoolExecutor(_WORKERS, _WORKER)
+
+
+def in_order(function: Callable[[T], R], items: Iterable[T], ahead: int = _WORKERS) -> Iterator[R]:
+    """`map` on threads. It reads only so many items ahead, so memory stays bounded."""
+    if in_worker():
+        yield from map(function, items)
+        return
+    running: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            running.append(_pool(os.getpid()).submit(function, item))
+            if len(running) > ahead:
                 yield running.popleft().result()
-        finally:
-            for future in running:
-                future.cancel()
+        while running:
+            yield running.popleft().result()
+    finally:
+        wait([future for future in running if not future.cancel()])

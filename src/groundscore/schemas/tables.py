@@ -145,11 +145,9 @@ REPLIES = pa.schema(
 
 def assemble(schema: pa.Schema, length: int, columns: Mapping[str, pa.Array]) -> pa.RecordBatch:
     """A batch in `schema`. Columns that are not given are null."""
-    arrays = [
-        columns[field.name].cast(field.type) if field.name in columns else pa.nulls(length, field.type)
-        for field in schema
-    ]
-    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+    given = {name: column for name, column in columns.items() if column.null_count < length}
+    every = [arrays.typed(given[f.name], f.type) if f.name in given else arrays.nulls(length, f.type) for f in schema]
+    return pa.RecordBatch.from_arrays(every, schema=schema)
 
 
 def from_table(schema: pa.Schema, table: pa.Table) -> pa.RecordBatch:

@@ -10,8 +10,10 @@ import pyarrow as pa
 from groundscore.geometry.masks import Masks
 from groundscore.schemas import arrays
 from groundscore.schemas.arrays import Ints
+from groundscore.scoring.frames import to_frame
 from groundscore.scoring.protocols import Protocol, protocol_of
 from groundscore.store.manifest import Facts
+from groundscore.store.spool import Spool
 
 # What analysis and SQL see of a sample, beside its tags.
 DESCRIBING_COLUMNS = [
@@ -26,6 +28,7 @@ class Benchmark:
     facts: Facts
     samples: pa.Table
     tags: pl.DataFrame  # `sample_id` and one typed column per tag, row for row with `samples`.
+    spool: Spool = field(default_factory=Spool)  # Where the masks lie, if they are many.
     _columns: dict[str, pa.Array] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -41,17 +44,18 @@ class Benchmark:
         return self._columns[name]
 
     def take(self, name: str, rows: Ints) -> pa.Array:
-        column = self.column(name)
-        return pa.nulls(len(rows), column.type) if column.null_count == len(column) else column.take(rows)
+        column = self.samples[name]
+        is_null = column.null_count == len(column)
+        return arrays.nulls(len(rows), column.type) if is_null else self.column(name).take(rows)
 
     @cached_property
     def heights(self) -> Ints:
         """0 where the size is unknown."""
-        return arrays.ints(self.column("height"))
+        return arrays.ints(self.samples["height"])
 
     @cached_property
     def widths(self) -> Ints:
-        return arrays.ints(self.column("width"))
+        return arrays.ints(self.samples["width"])
 
     @cached_property
     def masks(self) -> Masks:
@@ -66,14 +70,19 @@ class Benchmark:
     def rows_of(self, ids: pa.Array | pa.ChunkedArray) -> Ints:
         """The row of each id, or -1. Unlike a join, this builds its index once for all batches and models."""
         wanted = pl.Series(ids, dtype=pl.String)
+        known = self.tags["sample_id"]
         hashes, order = self._index
+        # Files mostly list their samples in the benchmark's order, which spares a search for each.
+        first = int(order[np.searchsorted(hashes, wanted[:1].hash().to_numpy()).clip(max=len(order) - 1)].sum())
+        if known[first : first + len(wanted)].equals(wanted):
+            return np.arange(first, first + len(wanted))
         rows = order[np.searchsorted(hashes, wanted.hash().to_numpy()).clip(max=len(order) - 1)]
-        return np.where(self.tags["sample_id"].gather(rows).eq_missing(wanted).to_numpy(), rows, -1)
+        return np.where(known.gather(rows).eq_missing(wanted).to_numpy(), rows, -1)
 
     @cached_property
     def frame(self) -> pl.DataFrame:
         """The describing columns and the tags."""
-        described = pl.DataFrame(self.samples.select(DESCRIBING_COLUMNS[1:]))
+        described = to_frame(self.samples.select(DESCRIBING_COLUMNS[1:]))
         return self.tags.select("sample_id").hstack(described).hstack(self.tags.drop("sample_id").get_columns())
 
     @property

@@ -1,6 +1,6 @@
 """A batch of predictions beside their samples, with the geometry that several statistics share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,16 +29,23 @@ class Pairs:
     rows: Ints
     predictions: pa.RecordBatch
     media: Media
+    extents: Ints | None = None  # (n, 5): the area and box of each row's masks where known, else -1.
+    _truths: dict[str, pa.Array] = field(default_factory=dict)
+    _gives: dict[str, Bools] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def truth(self, name: str) -> pa.Array:
-        return self.benchmark.take(name, self.rows)
+        if name not in self._truths:
+            self._truths[name] = self.benchmark.take(name, self.rows)
+        return self._truths[name]
 
     def gives(self, name: str) -> Bools:
         """Rows whose prediction has at least one of these."""
-        return arrays.lengths(self.predictions[name]) > 0
+        if name not in self._gives:
+            self._gives[name] = arrays.lengths(self.predictions[name]) > 0
+        return self._gives[name].copy()
 
     @cached_property
     def ok(self) -> Bools:
@@ -46,7 +53,7 @@ class Pairs:
 
     @cached_property
     def scored(self) -> Bools:
-        return ~arrays.among(self.predictions["status"], UNSCORED)
+        return self.ok if self.ok.all() else ~arrays.among(self.predictions["status"], UNSCORED)
 
     @cached_property
     def says_nothing_there(self) -> Bools:
@@ -84,10 +91,11 @@ class Pairs:
     @cached_property
     def predicted_extent(self) -> tuple[Ints, Ints]:
         """The area and the box of each row's masks; zeros where it has none."""
-        area, box = np.zeros(len(self), np.int64), np.zeros((len(self), 4), np.int64)
-        given = self.gives("masks")
-        area[given], box[given] = self.predicted_mask[given].measure()
-        return area, box
+        extents = np.full((len(self), 5), -1) if self.extents is None else self.extents.copy()
+        extents[~self.gives("masks")] = 0
+        unknown = extents[:, 0] < 0
+        extents[unknown] = np.column_stack(self.predicted_mask[unknown].measure())
+        return extents[:, 0], extents[:, 1:]
 
     @cached_property
     def has_true_mask(self) -> Bools:

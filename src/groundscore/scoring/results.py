@@ -38,7 +38,9 @@ def settle(
     In a benchmark of several tasks, a family of statistics keeps to its own tasks. And a family that no
     row can answer is null throughout, rather than a column of misses.
     """
-    frame = benchmark.frame.hstack(scores.drop("sample_id")).with_columns(tests_presence=pl.col("box_iou") >= 0)
+    frame = benchmark.frame.hstack(scores.drop("sample_id", strict=False)).with_columns(
+        tests_presence=pl.col("box_iou") >= 0
+    )
     tasks = set(benchmark.frame["task"].unique())
     unanswerable = set()
     for name, family in FAMILIES.items():

@@ -31,14 +31,19 @@ _COMPUTED_BY: dict[str, Callable[[Pairs], Statistics]] = {
 
 
 def score_batch(
-    benchmark: Benchmark, rows: Ints, predictions: pa.RecordBatch, families: Collection[str], media: Media
+    benchmark: Benchmark,
+    rows: Ints,
+    predictions: pa.RecordBatch,
+    families: Collection[str],
+    media: Media,
+    extents: Ints | None = None,
 ) -> pa.RecordBatch:
     """Score each prediction against the sample at the same place in `rows`.
 
     A row depends on nothing but its own prediction and truth. A statistic is null where the truth cannot
     support it, and a miss where the prediction cannot answer it.
     """
-    pairs = Pairs(benchmark, rows, predictions, media)
+    pairs = Pairs(benchmark, rows, predictions, media, extents)
     columns = {"sample_id": predictions["sample_id"], "status": predictions["status"]}
     answers_with = np.zeros(len(rows), np.int16)
     for name, compute in _COMPUTED_BY.items():
@@ -49,6 +54,7 @@ def score_batch(
     # A bare "nothing there" fits every family, so it says nothing of what the model can answer.
     bare = pairs.says_nothing_there & ~arrays.present(predictions["count"]) & ~arrays.present(predictions["answer"])
     columns["answers_with"] = arrays.where(pairs.ok & ~bare, answers_with)
+    benchmark.spool.release(rows)
     return tables.assemble(tables.SCORES, len(rows), columns)
 
 

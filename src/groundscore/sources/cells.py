@@ -213,7 +213,7 @@ class CellReader:
 
     def column(self, column: Column | None, name: str, convert: Callable[[Any], Any], kind: pa.DataType) -> pa.Array:
         if column is None or (not isinstance(column, list) and column.null_count == len(column)):
-            return pa.nulls(len(self.rows), kind)
+            return arrays.nulls(len(self.rows), kind)
         return pa.array(self.each(column, name, convert), kind)
 
     def texts(self, column: Column | None, name: str) -> pa.Array:
@@ -247,7 +247,7 @@ class CellReader:
 
     def coordinates(self, column: Column | None, name: str, width: int) -> pa.Array:
         if column is None:
-            return pa.nulls(len(self.rows), tables.BOXES if width == 4 else tables.POINTS)
+            return arrays.nulls(len(self.rows), tables.BOXES if width == 4 else tables.POINTS)
         if (typed := _typed_coordinates(column, width)) is not None:
             return typed
         values = self.each(column, name, lambda cell: as_coordinates(cell, width))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from groundscore.schemas import arrays, tables
+from groundscore.schemas import arrays
 from groundscore.schemas.errors import InputError, unknown
 from groundscore.schemas.options import TruthOptions
 from groundscore.schemas.parallel import in_order
@@ -27,6 +27,7 @@ from groundscore.store import paths, patterns
 from groundscore.store.keys import set_digest
 from groundscore.store.manifest import Facts
 from groundscore.store.media import Media
+from groundscore.store.spool import Spool
 
 _RECORDS_PER_BATCH = 512
 
@@ -78,7 +79,7 @@ def ingest(
         photos=Photos(files, origin.images, on_embedded or (lambda ref, data: None)),
         media=media,
         square_instances=protocol.instance_canvas == "square",
-        with_input_keys=for_models,
+        for_models=for_models,
     )
     columns: dict[str, None] = {}
 
@@ -86,13 +87,20 @@ def ingest(
         columns.update(dict.fromkeys(rows.columns))
         return reader.read(rows)
 
-    batches = list(in_order(read, _batches(source.read(origin), origin)))
+    def samples_read() -> Iterator[pa.RecordBatch]:
+        for batch in in_order(read, _batches(source.read(origin), origin)):
+            found.append((batch.samples["sample_id"], batch.tags))
+            places.append(batch.places)
+            yield batch.samples
+
+    found, places, spool = list[tuple[pa.Array, dict[str, pa.Array]]](), list[Places](), Spool()
+    batches = spool.collect(samples_read())
     if not batches:
         raise InputError(f"{shown} holds no samples. Check the path, the format and the split.")
     check_mapped_columns(reader.mapping, list(columns), shown, "--truth-map")
     warnings += reader.boxes.warnings(shown)
 
-    samples, tag_frame = _without_repeats(batches)
+    samples, tag_frame = _without_repeats(pa.Table.from_batches(batches), tags.combine(found), places)
     facts = msgspec.structs.replace(
         facts,
         truth=set_digest(arrays.whole(samples["truth_key"])),
@@ -100,7 +108,7 @@ def ingest(
         categories=origin._categories,
         classes_per_fold=origin._classes_per_fold,
     )
-    benchmark = Benchmark(name, facts, samples, tag_frame)
+    benchmark = Benchmark(name, facts, samples, tag_frame, spool)
     chosen_metrics(benchmark)
     chosen_groupings(benchmark)
     if "split" in benchmark.tag_names and tag_frame["split"].n_unique() > 1:
@@ -151,9 +159,7 @@ def _batches(items: Iterable[Mapping[str, Any] | Rows], origin: Origin) -> Itera
             count += len(records)
 
 
-def _without_repeats(batches: list[TruthBatch]) -> tuple[pa.Table, pl.DataFrame]:
-    samples = pa.Table.from_batches([batch.samples for batch in batches], tables.SAMPLES)
-    tag_frame = tags.combine([(batch.samples["sample_id"], batch.tags) for batch in batches])
+def _without_repeats(samples: pa.Table, tag_frame: pl.DataFrame, places: list[Places]) -> tuple[pa.Table, pl.DataFrame]:
     if tag_frame["sample_id"].n_unique() == len(samples):
         return samples, tag_frame
 
@@ -164,11 +170,11 @@ def _without_repeats(batches: list[TruthBatch]) -> tuple[pa.Table, pl.DataFrame]
         ~first & whole_rows.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
     )
     if len(conflicts):
-        starts = arrays.offsets(np.array([len(batch.samples) for batch in batches]))
+        starts = arrays.offsets(np.array([len(batch.labels) for batch in places]))
 
         def place(row: int) -> str:
             number = int(np.searchsorted(starts, row, "right")) - 1
-            return batches[number].places[row - starts[number]]
+            return places[number][row - starts[number]]
 
         repeated = tag_frame["sample_id"][int(conflicts[0])]
         raise InputError(

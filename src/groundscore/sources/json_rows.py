@@ -1,68 +1,26 @@
-"""Rows from JSON Lines and from JSON arrays.
-
-No library infers types over a whole file, since they all misread some. A chunk goes through Arrow's
-reader under the schema of its first lines, which refuses anything else; then it is read line by line.
-"""
+"""Rows from JSON Lines and from JSON arrays."""
 
 import json
 import re
 from collections.abc import Collection, Iterator
 from functools import cache
+from itertools import chain, pairwise
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 from groundscore.schemas import arrays, limits
 from groundscore.schemas.errors import BadValue, InputError, excerpt, first_few
 from groundscore.schemas.parallel import in_order
 from groundscore.sources import text
+from groundscore.sources.json_tables import count_lines, read_table
 from groundscore.sources.rows import BATCH_ROWS, ID_NAMES, Places, Rows, check_width, column_name
 from groundscore.store import paths
 
-_LINES_FOR_A_SCHEMA = 32
-_SMALLEST_TYPED_CHUNK = 2**16
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 _WRAPPERS = ("predictions", "results", "data", "rows", "samples", "records", "items", "outputs", "annotations")
 _FIELDS_OF_A_ROW = ("image", "mask", "segmentation", "polygons", "boxes", "box", "bbox", "count", "answer", "reply")
-
-
-def _widened(kind: pa.DataType, *, in_list: bool = False) -> pa.DataType:
-    """Large offsets, and floats for coordinates, which often start with whole numbers."""
-    if pa.types.is_struct(kind):
-        return pa.struct({field.name: _widened(field.type) for field in kind})
-    if pa.types.is_list(kind):
-        return pa.list_(_widened(kind.value_type, in_list=True))
-    if pa.types.is_string(kind):
-        return pa.large_string()
-    return pa.float64() if in_list and pa.types.is_integer(kind) else kind
-
-
-def _typed(chunk: bytes, lines: int) -> pa.Table | None:
-    from pyarrow import json as arrow_json
-
-    if len(chunk) < _SMALLEST_TYPED_CHUNK:
-        return None
-    try:
-        end = 0
-        for _ in range(_LINES_FOR_A_SCHEMA):
-            end = chunk.find(b"\n", end) + 1 or len(chunk)
-        first = msgspec.json.Decoder(dict[str, Any]).decode_lines(chunk[:end])
-        if any(text.nests_deeply(record, 9) for record in first):
-            return None
-        schema = pa.schema(_widened(pa.array(first).type))
-        table = arrow_json.read_json(
-            pa.BufferReader(chunk),
-            arrow_json.ReadOptions(use_threads=False, block_size=len(chunk) + 1),
-            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-        )
-        table.validate(full=not chunk.isascii() or b"\\ud" in chunk)
-    except (pa.ArrowException, ValueError, TypeError, OverflowError, RecursionError):
-        return None
-    # A float holds whole numbers exactly only so far, and long ids go further.
-    floats = (arrays.floats(column) for column in table.columns if pa.types.is_floating(column.type))
-    return table if len(table) == lines and not any((np.abs(values) >= 2**53).any() for values in floats) else None
 
 
 def _ends_early(error: json.JSONDecodeError) -> bool:
@@ -71,13 +29,13 @@ def _ends_early(error: json.JSONDecodeError) -> bool:
     return error.msg.startswith("Unterminated") or (error.msg != "Extra data" and not re.search(r"[,\]}]", unread))
 
 
-def _read_chunk(chunk: bytes, places: Places, cut_off: list[str] | None) -> Rows:
-    """`cut_off` collects the warning about a broken last line, where one is allowed."""
+def _read_chunk(chunk: bytes, table: pa.Table | None, places: Places, cut_off: list[str] | None) -> Rows:
+    """The first two are `read_table`'s. `cut_off`, if given, takes the warning about a broken last line."""
     folder = paths.parent(places.file)
     if chunk.isspace():
         return Rows({}, Places(places.file, places.unit, ()), folder)
     split = cache(chunk.splitlines)
-    if (table := _typed(chunk, len(places.labels))) is not None:
+    if table is not None:
         check_width(table.num_columns, places.file)
         columns = [(name, arrays.whole(table[name])) for name in table.column_names]
         names_in = cache(lambda row: [column_name(name) for name in text.parse_json(split()[row])])
@@ -106,24 +64,14 @@ def _read_chunk(chunk: bytes, places: Places, cut_off: list[str] | None) -> Rows
     return Rows.from_records(records, Places(places.file, places.unit, labels), folder)
 
 
-def _count_lines(chunk: bytes) -> int:
-    if b"\r" in chunk:
-        return len(chunk.splitlines())
-    return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))) + (not chunk.endswith(b"\n"))
-
-
 def read_lines(pieces: Iterator[bytes], location: str, warnings: list[str] | None) -> Iterator[Rows]:
     """With `warnings`, a cut-off last line is noted there; without, it is an error."""
-
-    def chunks() -> Iterator[tuple[bytes, Places, list[str] | None]]:
-        line, all_chunks = 1, text.whole_lines(pieces, location)
-        chunk = next(all_chunks, None)
-        while chunk is not None:
-            following, count = next(all_chunks, None), _count_lines(chunk)
-            yield chunk, Places(location, "line", range(line, line + count)), warnings if following is None else None
-            chunk, line = following, line + count
-
-    return in_order(lambda job: _read_chunk(*job), chunks())
+    line, chunks = 1, in_order(read_table, text.whole_lines(pieces, location))
+    for (chunk, table), following in pairwise(chain(chunks, [None])):  # type: ignore[misc]
+        count = count_lines(chunk) if table is None else len(table)
+        places = Places(location, "line", range(line, line + count))
+        yield _read_chunk(chunk, table, places, warnings if following is None else None)
+        line += count
 
 
 def read_array(data: bytearray, location: str) -> Iterator[Rows]:
@@ -137,7 +85,8 @@ def read_array(data: bytearray, location: str) -> Iterator[Rows]:
     def read_batch(start: int) -> Rows:
         batch = items[start : start + BATCH_ROWS]
         chunk = b"\n".join(bytes(item).translate(None, b"\r\n") for item in batch)
-        return _read_chunk(chunk, Places(location, "item", range(start + 1, start + 1 + len(batch))), None)
+        places = Places(location, "item", range(start + 1, start + 1 + len(batch)))
+        return _read_chunk(*read_table(chunk), places, None)
 
     yield from in_order(read_batch, range(0, len(items), BATCH_ROWS))
 

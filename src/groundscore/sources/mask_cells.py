@@ -204,8 +204,8 @@ class MaskCells:
         """The instances at their rows' sizes. A row with a bad one gets a fault, and that mask stays corrupt."""
         owner = arrays.owners(self.counts)
         heights, widths = size_hw[:, owner]
-        doubtful = ~self.masks.valid() | (self.masks.heights != heights) | (self.masks.widths != widths)
-        numbers = np.flatnonzero(doubtful)
+        masks = self.masks.measured()
+        numbers = np.flatnonzero(~masks.valid() | (masks.heights != heights) | (masks.widths != widths))
         settled = []
         for number, mask in zip(numbers.tolist(), self.masks[numbers].to_list(), strict=True):
             try:
@@ -214,7 +214,7 @@ class MaskCells:
             except BadValue as error:
                 self.reader.faults.add(owner[number], f"{self.name}: {error}")
             settled.append(mask)
-        return self.masks.replace(numbers, Masks.of(settled))
+        return masks.replace(numbers, Masks.of(settled).measured())
 
     def _settle(self, shape: Mask | Outline, height: int, width: int) -> Mask:
         if isinstance(shape, Outline):

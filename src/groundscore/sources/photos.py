@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from groundscore.geometry.masks import check_size
 from groundscore.schemas import arrays, tables
@@ -30,6 +31,7 @@ class Photos:
     folder: str | None  # Where the images are, if not beside the annotations.
     on_embedded: Callable[[str, bytes], None]
     _sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    _folders: dict[str, bool] = field(default_factory=dict)
     _frames_checked: set[str] = field(default_factory=set)
 
     def _describe(self, cell: Any, beside: str) -> tuple[str | None, str | None]:
@@ -49,22 +51,36 @@ class Photos:
         location = paths.resolve(paths.name(name) if elsewhere else name, self.folder or beside)
         return name if paths.is_url(name) else posixpath.normpath(name), self.files.portable(location)
 
+    def _described(self, reader: CellReader, column: Any) -> tuple[pa.Array, pa.Array, pa.Array]:
+        """Each image's name, ref and cluster."""
+        beside = reader.rows.folder
+        # Many samples share an image, so each path is looked at once.
+        encoded = column.dictionary_encode() if is_text(column) else None
+        if encoded is None:
+            described = reader.each(column, "image", lambda cell: self._describe(cell, beside))
+        elif (folder := self._portable_folder(beside)) is not None and _are_plain(encoded.dictionary):
+            names = column.cast(tables.TEXT)
+            return names, pc.binary_replace_slice(names, 0, 0, folder), names
+        else:
+            described = [self._describe(cell, beside) for cell in encoded.dictionary.to_pylist()]
+        pairs = [pair or (None, None) for pair in described]
+        rows = [(name, ref, ref[len(STORED) :] if ref and ref.startswith(STORED) else name) for name, ref in pairs]
+        parts = (pa.array([row[part] for row in rows], tables.TEXT) for part in range(3))
+        names, refs, clusters = parts if encoded is None else (part.take(encoded.indices) for part in parts)
+        return names, refs, clusters
+
+    def _portable_folder(self, beside: str) -> str | None:
+        """What precedes a plain name in its ref. None if that depends on the name, which may lead into the project."""
+        folder = paths.resolve(".", self.folder or beside).rstrip("/") + "/"
+        holds_the_project = self.files.absolute(".").startswith(folder)
+        return None if holds_the_project else self.files.portable(folder + "x")[:-1]
+
     def read(self, reader: CellReader, fields: Fields) -> dict[str, pa.Array]:
         column, beside, count = fields.get("image"), reader.rows.folder, len(reader.rows)
         if column is None:
-            names = refs = clusters = pa.nulls(count, tables.TEXT)
+            names = refs = clusters = arrays.nulls(count, tables.TEXT)
         else:
-            # Many samples share an image, so each path is resolved once.
-            encoded = column.dictionary_encode() if is_text(column) else None
-            if encoded is None:
-                described = reader.each(column, "image", lambda cell: self._describe(cell, beside))
-            else:
-                described = [self._describe(cell, beside) for cell in encoded.dictionary.to_pylist()]
-            pairs = [pair or (None, None) for pair in described]
-            rows = [(name, ref, ref[len(STORED) :] if ref and ref.startswith(STORED) else name) for name, ref in pairs]
-            names, refs, clusters = (pa.array([row[part] for row in rows], tables.TEXT) for part in range(3))
-            if encoded is not None:
-                names, refs, clusters = (values.take(encoded.indices) for values in (names, refs, clusters))
+            names, refs, clusters = self._described(reader, column)
 
         def further(cell: Any) -> list[str | None] | None:
             return [self._describe(item, beside)[1] for item in as_list(cell) or [] if not is_blank(item)] or None
@@ -75,7 +91,7 @@ class Photos:
             "image_ref": refs,
             "cluster": clusters,
             "images": reader.column(fields.get("images"), "images", further, tables.TEXTS),
-            "stored_frame": pa.nulls(count, pa.bool_()) if stored_frame is None else stored_frame,
+            "stored_frame": arrays.nulls(count, pa.bool_()) if stored_frame is None else stored_frame,
         }
 
     def fill_sizes(self, reader: CellReader, fields: Fields, refs: pa.Array, size_hw: Ints) -> None:
@@ -93,15 +109,19 @@ class Photos:
         """About the first photo whose stored frame fits the truth's size while its displayed one does not."""
         refs = columns["image_ref"]
         doubtful = (size_hw[0] != size_hw[1]) & arrays.present(refs) & ~arrays.bools(columns["stored_frame"])
-        for row in np.flatnonzero(doubtful).tolist():
+        if len(self._frames_checked) >= _MOST_FRAMES_TO_CHECK:
+            return []
+        rows = np.flatnonzero(doubtful)
+        encoded = refs.take(rows).dictionary_encode()
+        firsts = rows[np.unique(encoded.indices, return_index=True)[1]]
+        for row, ref in zip(firsts.tolist(), encoded.dictionary[:_MOST_FRAMES_TO_CHECK].to_pylist(), strict=False):
             if len(self._frames_checked) >= _MOST_FRAMES_TO_CHECK:
                 break
-            ref = refs[row].as_py()
             if ref in self._frames_checked:
                 continue
             self._frames_checked.add(ref)
             with suppress(BadValue, InputError):  # The score needs no image here, so a bad one is no fault.
-                if not ref.startswith(STORED) and paths.is_url(self.files.absolute(ref)):
+                if not ref.startswith(STORED) and not self._is_on_disk(ref.rpartition("/")[0]):
                     continue
                 displayed, stored = self._sizes_wh(ref, fields, row)
                 if displayed != stored == (size_hw[1, row], size_hw[0, row]):
@@ -110,6 +130,12 @@ class Photos:
                         "its stored frame, so that frame is used. Predictions must be in it too."
                     ]
         return []
+
+    def _is_on_disk(self, folder: str) -> bool:
+        if folder not in self._folders:
+            location = self.files.absolute(folder)
+            self._folders[folder] = not paths.is_url(location) and self.files.is_folder(location)
+        return self._folders[folder]
 
     def _sizes_wh(self, ref: str, fields: Fields, row: int) -> tuple[tuple[int, int], tuple[int, int]]:
         """Displayed and stored; zeros if the image is not at hand."""
@@ -130,3 +156,8 @@ class Photos:
         if width or height:
             check_size(height, width)
         return height, width
+
+
+def _are_plain(names: pa.Array) -> bool:
+    """Whether all are relative paths that normalising would leave as they are."""
+    return bool(pc.all(pc.match_substring_regex(names, r"^(\w[\w .-]*/)*\w([\w .-]*\w)?$")).as_py())

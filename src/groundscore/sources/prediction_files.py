@@ -32,20 +32,29 @@ class Parsed:
     rows: Ints
     predictions: pa.RecordBatch
     keys: pa.Array
+    extents: Ints | None = None  # What `PredictionReader` measured, so that scoring need not.
 
     @classmethod
-    def of(cls, rows: Ints, predictions: pa.RecordBatch, options: ReadingOptions | None = None) -> "Parsed":
+    def of(
+        cls,
+        rows: Ints,
+        predictions: pa.RecordBatch,
+        extents: Ints | None = None,
+        *,
+        options: ReadingOptions | None = None,
+    ) -> "Parsed":
         # A density map is known by its digest, so that moving it changes nothing.
         content = [name for name in predictions.schema.names if name not in ("sample_id", "density")]
         declared = {
             name: value for name, value in asdict(options or ReadingOptions()).items() if value not in (None, {})
         }
-        return cls(rows, predictions, row_keys(predictions, content, digest(declared) if declared else ""))
+        return cls(rows, predictions, row_keys(predictions, content, digest(declared) if declared else ""), extents)
 
     def take(self, places: Ints) -> "Parsed":
         if len(places) == len(self.rows):
             return self
-        return Parsed(self.rows[places], self.predictions.take(places), self.keys.take(places))
+        extents = None if self.extents is None else self.extents[places]
+        return Parsed(self.rows[places], self.predictions.take(places), self.keys.take(places), extents)
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,7 @@ def read_predictions(
         warnings.extend(_id_doubts(benchmark, fields, samples, shown) if "id" not in reader.mapping else ())
         known = np.flatnonzero(samples >= 0)
         rows = rows if len(known) == len(rows) else rows.take(known)
-        parsed = Parsed.of(samples[known], reader.read(rows, samples[known]), options) if len(known) else None
+        parsed = Parsed.of(samples[known], *reader.read(rows, samples[known]), options=options) if len(known) else None
         has_answers = any(field in fields for field in ANSWER_FIELDS if field != "error")
         has_answers |= parsed is not None and bool(arrays.among(parsed.predictions["status"], ["error"]).all())
         return _Batch(parsed, rows.places, ids.filter(samples < 0).to_pylist(), list(rows.columns), has_answers)

@@ -53,6 +53,7 @@ class Draft:
 
     columns: dict[str, pa.Array]
     misses: dict[int, tuple[str, str | None]]  # row -> status, detail
+    extents: Ints  # (n, 5): the area and box of a row's only mask, which validating it found; else -1.
 
     def miss(self, row: int, status: str, detail: str | None = None) -> None:
         self.misses.setdefault(int(row), (status, detail and detail[:_LONGEST_DETAIL]))
@@ -80,11 +81,11 @@ class PredictionReader:
             media.files, warnings, benchmark.protocol.rasteriser, False, options.threshold, bool(options.resize)
         )
 
-    def read(self, rows: Rows, samples: Ints) -> pa.RecordBatch:
-        """`samples` holds each row's place in the benchmark."""
+    def read(self, rows: Rows, samples: Ints) -> tuple[pa.RecordBatch, Ints]:
+        """The predictions and their `Draft.extents`. `samples` holds each row's place in the benchmark."""
         reader, fields = CellReader(rows), Fields(rows, PREDICTION_NAMES, self.mapping)
         size_hw = np.array([self.benchmark.heights[samples], self.benchmark.widths[samples]])
-        draft = Draft({"sample_id": self.benchmark.take("sample_id", samples)}, {})
+        draft = Draft({"sample_id": self.benchmark.take("sample_id", samples)}, {}, np.full((len(rows), 5), -1))
         countable = self._read_geometry(reader, fields, draft, size_hw)
         self._read_values(reader, fields, draft, samples, countable)
         if "error" in fields:
@@ -97,16 +98,18 @@ class PredictionReader:
         for row, problem in reader.faults.items():
             draft.miss(row, "invalid", problem)
         _read_blanks(draft, fields)
-        return _finished(draft, len(rows), arrays.present(self.benchmark.take("mask_px", samples)))
+        return _finished(draft, len(rows), arrays.present(self.benchmark.take("mask_px", samples))), draft.extents
 
     def _read_geometry(self, reader: CellReader, fields: Fields, draft: Draft, size_hw: Ints) -> Bools:
         """Returns the rows whose masks are listed instance by instance."""
         cells = shapes.read_masks(reader, fields, self._masks, size_hw)
         mask_size = np.where(size_hw > 0, size_hw, cells.own_size_hw())
+        masks, alone = cells.validated(mask_size), cells.counts == 1
+        draft.extents[alone] = np.column_stack(masks[np.repeat(alone, cells.counts)].measure())
         draft.columns |= {
             "height": arrays.where(mask_size[0] > 0, mask_size[0]),
             "width": arrays.where(mask_size[1] > 0, mask_size[1]),
-            "masks": arrays.nest(cells.validated(mask_size).to_arrow(), cells.counts, cells.given),
+            "masks": arrays.nest(masks.to_arrow(), cells.counts, cells.given),
             "boxes": self.boxes.read(reader, fields, "boxes", size_hw),
             "points": shapes.read_points(reader, fields.get("points"), "points", size_hw),
             "labels": reader.column(fields.get("labels"), "labels", as_texts, tables.TEXTS),

@@ -4,9 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from groundscore.models.dialects import DIALECTS
-from groundscore.models.replies import Asked, parse_reply
-from groundscore.models.reply_text import NoAnswer
 from groundscore.schemas import arrays
 from groundscore.schemas.arrays import Ints
 from groundscore.schemas.errors import BadValue, InputError
@@ -25,6 +22,8 @@ def read_replies(
 ) -> None:
     """A reply is parsed when its row has no other answer to its task."""
     if options.dialect:
+        from groundscore.models.dialects import DIALECTS
+
         DIALECTS.get(options.dialect)
     tasks, columns = benchmark.take("task", samples), draft.columns
     is_question, is_counting = arrays.among(tasks, ["qa"]), arrays.among(tasks, ["counting"])
@@ -42,6 +41,9 @@ def read_replies(
     rows = np.flatnonzero(worded | (~otherwise & (draft.has("reply") | arrays.present(reasons))))
     if not len(rows):
         return
+    # Compiling the parser's patterns takes longer than scoring a small file of masks.
+    from groundscore.models.replies import Asked, parse_reply
+    from groundscore.models.reply_text import NoAnswer
 
     sent = np.column_stack(
         [arrays.floats(reader.numbers(fields.get(name), name)) for name in ("sent_width", "sent_height")]

@@ -42,7 +42,7 @@ def read_masks(reader: CellReader, fields: Fields, options: MaskOptions, size_hw
         masks = [None] * len(drawn) if column is None else cells(column)
         column = [polygon if is_blank(mask) else mask for mask, polygon in zip(masks, drawn, strict=True)]
     if column is None:
-        column = pa.nulls(len(reader.rows), pa.struct({"size": tables.NUMBERS, "counts": tables.TEXT}))
+        column = arrays.nulls(len(reader.rows), pa.struct({"size": tables.NUMBERS, "counts": tables.TEXT}))
     return MaskCells.read(reader, column, "mask", options, size_hw)
 
 
@@ -121,7 +121,7 @@ def read_densities(reader: CellReader, column: Column | None, media: Media) -> t
         return media.files.portable(location) if location else ref, digest_bytes(data), (values.sum(), *values.shape)
 
     if column is None:
-        nothing = pa.nulls(len(reader.rows), tables.TEXT)
+        nothing = arrays.nulls(len(reader.rows), tables.TEXT)
         return nothing, nothing, np.full((len(reader.rows), 3), np.nan)
     maps = [found or (None, None, (np.nan,) * 3) for found in reader.each(column, "density", read)]
     refs, digests, measures = zip(*maps, strict=True)

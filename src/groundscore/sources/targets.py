@@ -53,7 +53,9 @@ def settle_tasks(reader: CellReader, fields: Fields, columns: dict[str, pa.Array
 
     region = cells.given | has["boxes"]
     needs = {"qa": has["answers"], "counting": countable | region, "segmentation": cells.given}
-    supported = np.logical_or.reduce([arrays.among(tasks, [task]) & needs.get(task, region) for task in TASKS])
+    supported = np.zeros(len(tasks), bool)
+    for task in set(tasks.unique().to_pylist()) & set(TASKS):
+        supported |= arrays.among(tasks, [task]) & needs.get(task, region)
     for row in np.flatnonzero(~supported).tolist() if "_no_truth" not in fields else ():
         what = f"no truth for the task {tasks[row]}" if tasks[row].is_valid else "no mask, boxes, count or answer"
         names = first_few([name for name in reader.rows.columns if not name.startswith("_")], 20)

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import json
 import zlib
 from collections import deque
@@ -45,11 +46,22 @@ def _unzipped(file: IO[bytes], location: str, size: int) -> Iterator[bytes]:
         raise InputError(f"{paths.shown(location)}: the gzip data is damaged ({error}). Copy it again.") from error
 
 
+def _to_a_line_end(file: IO[bytes]) -> int:
+    """The size of the next block. One that ends with a line is passed on without being copied."""
+    if not isinstance(file, io.BufferedReader):
+        return BLOCK_BYTES
+    start = file.tell()
+    file.seek(start + BLOCK_BYTES)
+    size = BLOCK_BYTES + len(file.readline(BLOCK_BYTES // 8))
+    file.seek(start)
+    return size
+
+
 def _unpacked(file: IO[bytes], location: str, size: int) -> Iterator[bytes]:
     zipped = file.read(2) == b"\x1f\x8b"
     file.seek(0)
     if not zipped:
-        return iter(lambda: file.read(BLOCK_BYTES), b"")
+        return iter(lambda: file.read(_to_a_line_end(file)), b"")
     # Rows take far more memory than their text, so a file that starts like a bomb is measured before any is read.
     trial = _unzipped(file, location, size)
     if len(next(trial, b"")) * 4 > file.tell() * limits.DECOMPRESSION_RATIO:
@@ -96,7 +108,7 @@ def whole_lines(pieces: Iterator[bytes], location: str) -> Iterator[bytes]:
                 "Write one row per line."
             )
         if cut:
-            yield b"".join((rest, memoryview(piece)[:cut]))
+            yield b"".join((rest, memoryview(piece)[:cut])) if rest else piece[:cut]
         rest = piece[cut:] if cut else rest + piece
     if rest:
         yield rest

@@ -63,7 +63,7 @@ class TruthReader:
     photos: Photos
     media: Media
     square_instances: bool
-    with_input_keys: bool
+    for_models: bool
     _spellings: tags.Spellings = field(default_factory=tags.Spellings)
 
     def read(self, rows: Rows) -> TruthBatch:
@@ -111,8 +111,10 @@ class TruthReader:
         has_mask = arrays.present(samples["mask"])
         sizes = {side: arrays.keep(samples[side], has_mask) for side in ("width", "height")}
         keys = {"truth_key": row_keys(arrays.with_columns(samples, **sizes), _TRUTH_KEY)}
-        if self.with_input_keys:
+        if self.for_models:
             keys["input_key"] = row_keys(samples, _INPUT_KEY)
+        else:  # Scoring opens no image, and their absolute paths would outweigh the other columns.
+            keys["image_ref"] = arrays.nulls(len(samples), tables.TEXT)
         return arrays.with_columns(samples, **keys)
 
     def _words(self, reader: CellReader, fields: Fields) -> dict[str, pa.Array]:

@@ -1,0 +1,1 @@
+"""numba kernels over Arrow's buffers, and `native`, which runs them."""
