@@ -10,7 +10,7 @@ import duckdb
 import numpy as np
 from generate import FOLDER, TENTH_OF_P, P
 from measuring import GROUNDSCORE, REPEATS, in_turns, process, show, timed
-from scoring import check_equal, megabytes, script, seconds
+from scoring import cached, check_equal, megabytes, script, seconds
 
 import groundscore
 
@@ -21,6 +21,7 @@ _QUERY = """SELECT model, domain, sum(intersection_px) / sum(union_px), avg(iou)
 def _run(folder, workload, models, *, afresh=False, api=None):
     if afresh:
         shutil.rmtree(folder / "store", ignore_errors=True)
+    cached(workload.truth, *workload.predictions[:models][-1:])
     entries = [f"[models.{file.stem}]\nkind = 'files'\npath = '{file}'" for file in workload.predictions[:models]]
     benchmark = f"[benchmarks.p]\npath = '{workload.truth}'\nmetrics = ['giou', 'ciou']\nby = ['domain']"
     (folder / "groundscore.toml").write_text("\n".join([benchmark, *entries]))

@@ -10,14 +10,22 @@ from generate import TENTH_OF_P, L, P
 from measuring import GROUNDSCORE, REPEATS, in_turns, process, show
 
 
+def cached(*files):
+    """Read them once, so that every contender finds them in the system's cache."""
+    for file in files:
+        with file.open("rb", 0) as content:
+            while content.read(2**22):
+                pass
+    return files
+
+
 def script(workload, models):
-    return process(
-        sys.executable, Path(__file__).with_name("script.py"), workload.truth, *workload.predictions[:models]
-    )
+    files = cached(workload.truth, *workload.predictions[:models])
+    return process(sys.executable, Path(__file__).with_name("script.py"), *files)
 
 
 def score(workload, models, *options):
-    files = (workload.truth, *workload.predictions[:models])
+    files = cached(workload.truth, *workload.predictions[:models])
     return process(*GROUNDSCORE, "score", *files, "--metrics=giou,ciou", "--by=domain", "--output=json", *options)
 
 

@@ -89,7 +89,8 @@ class StoredUnit:
         self.current &= record is not None and record.rules == rules
 
     def _latest_of(self, column: pa.ChunkedArray) -> pa.Array:
-        return arrays.whole(column).take(arrays.where(self.latest >= 0, self.latest))
+        is_aligned = np.array_equal(self.latest, np.arange(len(column)))
+        return arrays.whole(column if is_aligned else column.take(arrays.where(self.latest >= 0, self.latest)))
 
     def _aligned(self, table: pa.Table) -> pl.DataFrame:
         frame = to_frame(table.drop_columns("sample_id"), np.where(self.current, self.latest, -1))
