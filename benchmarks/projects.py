@@ -68,7 +68,7 @@ def _added(folder, number):
 
 def _query(folder):
     with groundscore.connect(folder) as connection, duckdb.connect(folder / "flat.duckdb") as flat:
-        flat.execute(f"ATTACH '{folder}/store/results.duckdb' AS source (READ_ONLY)")
+        flat.execute(f"SET enable_progress_bar = false; ATTACH '{folder}/store/results.duckdb' AS source (READ_ONLY)")
         flat.execute("CREATE TABLE flat AS FROM source.p; DETACH source; CHECKPOINT")
         view, table = in_turns(
             timed(lambda: connection.sql(_QUERY.format("p")).fetchall()),

@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 
     from groundscore.pipeline.boards import Boards
     from groundscore.pipeline.outcome import RunOutcome
-    from groundscore.pipeline.progress import Progress
-    from groundscore.pipeline.survey import Survey
+    from groundscore.pipeline.survey import Scope
 
 Location = str | os.PathLike[str]
 Names = str | Sequence[str] | None
@@ -122,25 +121,10 @@ def table(
     )
 
 
-def _survey(
-    config: Location, model: Names, benchmark: Names, limit: int | None, redo: Names, *, to_run: bool = False
-) -> "Survey":
-    from groundscore.pipeline.project import Project
-    from groundscore.pipeline.survey import Scope, survey_for_a_run, take_survey
+def _scope(model: Names, benchmark: Names, limit: int | None, redo: Names) -> "Scope":
+    from groundscore.pipeline.survey import Scope
 
-    scope = Scope(models=_globs(model), benchmarks=_globs(benchmark), limit=limit, redo=as_names(redo))
-    return (survey_for_a_run if to_run else take_survey)(Project(config), scope)
-
-
-def _execute(survey: "Survey", watcher: "Progress", *, direct: bool) -> "RunOutcome":
-    from groundscore.pipeline.runs import run_direct
-
-    # Starting Prefect takes seconds, so it waits until there is work.
-    if direct or not survey.has_work:
-        return run_direct(survey, watcher)
-    from groundscore.flows.evaluate import run_with_prefect
-
-    return run_with_prefect(survey, watcher)
+    return Scope(models=_globs(model), benchmarks=_globs(benchmark), limit=limit, redo=as_names(redo))
 
 
 def _counts(outcome: "RunOutcome") -> dict[str, int]:
@@ -164,9 +148,13 @@ def run(
 
     If some work fails, the rest is saved first and then `GroundscoreError` is raised.
     """
+    from groundscore.flows.launch import launch
     from groundscore.pipeline.progress import Progress
+    from groundscore.pipeline.project import Project
+    from groundscore.pipeline.survey import survey_for_a_run
 
-    return _counts(_execute(_survey(config, model, benchmark, limit, redo, to_run=True), Progress(), direct=direct))
+    survey = survey_for_a_run(Project(config), _scope(model, benchmark, limit, redo))
+    return _counts(launch(survey, Progress(), direct=direct))
 
 
 def plan(
@@ -179,8 +167,10 @@ def plan(
 ) -> dict[str, int]:
     """The counts that `run` would return. Nothing is written and no model is called."""
     from groundscore.pipeline.plan import Planner
+    from groundscore.pipeline.project import Project
+    from groundscore.pipeline.survey import take_survey
 
-    return _counts(Planner(_survey(config, model, benchmark, limit, redo)).outcome)
+    return _counts(Planner(take_survey(Project(config), _scope(model, benchmark, limit, redo))).outcome)
 
 
 def connect(store: Location = "store") -> "duckdb.DuckDBPyConnection":

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 from support import COMMAND, cli, overall, quietly, real_data, snapshot, values, write_rows
 
 import groundscore
+from groundscore.pipeline import sql_schema
 
 
 def test_every_way_to_a_number_gives_the_same_one_on_real_masks(tmp_path):
@@ -118,3 +120,13 @@ def test_history_records_each_run_and_only_the_figures_that_moved(lab):
     ]
     moved = "SELECT DISTINCT model, subgroup, value > previous_value FROM metric_history WHERE previous_value NOT NULL"
     assert lab.sql(f"{moved} ORDER BY ALL") == [("filed", "", True), ("filed", "domain=aerial", True)]
+
+
+def test_a_copied_database_is_kept_and_one_of_another_release_is_built_again(lab, monkeypatch):
+    lab.run()
+    file = lab.folder / "store" / "results.duckdb"
+    os.utime(file, (1, 1))
+    assert (lab.run(), file.stat().st_mtime) == ((0, 0, 0), 1)
+    monkeypatch.setattr(sql_schema, "VERSION", 2)
+    monkeypatch.setattr(sql_schema, "DDL", f"{sql_schema.DDL}; CREATE TABLE added AS SELECT 7")
+    assert (lab.run(), lab.sql("FROM added")) == ((0, 0, 0), [(7,)])

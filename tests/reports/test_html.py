@@ -19,7 +19,7 @@ from support import block, cli, quietly, real_data, square, write_rows
 import groundscore
 from groundscore.demo import layouts
 from groundscore.pipeline.project import Project
-from groundscore.pipeline.report import write_report
+from groundscore.pipeline.report.writing import write_report
 
 SAMS = ("sam-box", "sam-point")
 CARDS = """cards => cards.map(card => ({

@@ -141,7 +141,7 @@ def _regression(
     used = [name for name in lower if name not in notes]
     design = np.column_stack([np.ones(n), *(scores[name][rows] for name in used)])
     if n < len(used) + 3:
-        notes = dict.fromkeys(lower, f"too few {over}: a fit on {len(used)} tasks needs {len(used) + 3}")
+        notes = dict.fromkeys(lower, f"too few {over}: it needs 3 more than the tasks in the fit")
     elif np.ptp(y) < _NO_VARIANCE:
         notes = dict.fromkeys(lower, f"{task} has no variance")
     elif np.linalg.matrix_rank(design) <= len(used):

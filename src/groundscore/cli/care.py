@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from groundscore import api
 from groundscore.cli import console, options
 from groundscore.schemas.errors import plural
 
@@ -19,9 +18,11 @@ def check(
 ) -> None:
     """Validate the project and its store, before anything is spent. It changes no score."""
     from groundscore.pipeline.check import check_project, check_store
+    from groundscore.pipeline.project import Project
+    from groundscore.pipeline.survey import Scope, take_survey
     from groundscore.reports.render import render_rows
 
-    survey = api._survey(config, model, benchmark, None, None)
+    survey = take_survey(Project(config), Scope(models=model or (), benchmarks=benchmark or ()))
     findings = list(dict.fromkeys([*check_project(survey), *check_store(survey.store)]))
     levels = {finding.level for finding in findings}
     errors = sum(finding.level != "warning" for finding in findings)
@@ -57,14 +58,10 @@ def gc(
         ]
     if chores or output != "text":
         print(render_rows(("action", "what", "files", "bytes"), list(map(astuple, chores)), output))
-    if output == "text":
-        print(
-            "Nothing to do."
-            if not chores
-            else "\nDone."
-            if apply
-            else "\nNothing was changed. To do this, add --apply."
-        )
+    if output == "text" and chores:
+        print("\nDone." if apply else "\nNothing was changed. To do this, add --apply.")
+    elif output == "text":
+        print("Nothing to do.")
 
 
 def serve(

@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from groundscore import api
 from groundscore.cli import console, options, runs
 from groundscore.schemas.errors import InputError, plural, unknown
 
@@ -20,10 +19,13 @@ def demo(
 ) -> None:
     """Write an example project on synthetic data, and run it."""
     from groundscore.demo.tour import tour
+    from groundscore.flows.launch import launch
+    from groundscore.pipeline.project import Project
+    from groundscore.pipeline.survey import Scope, survey_for_a_run
 
     def run(config: str) -> str:
         with console.watching() as watcher:
-            outcome = api._execute(api._survey(config, None, None, None, None), watcher, direct=direct)
+            outcome = launch(survey_for_a_run(Project(config), Scope()), watcher, direct=direct)
         console.report_problems(outcome)
         if outcome.failures:
             raise typer.Exit(outcome.exit_status)
@@ -41,8 +43,10 @@ def demo(
 
 
 def init(folder: Annotated[str, Argument(metavar="[DIR]", help="Default: here.")] = ".") -> None:
-    """Write a commented groundscore.toml."""
+    """Write a commented groundscore.toml, and its JSON Schema for editors."""
     from importlib.resources import files
+
+    from groundscore.schemas.project_file import SCHEMA_FILE, json_schema
 
     path = os.path.normpath(os.path.join(folder, options.PROJECT))
     if os.path.exists(path):
@@ -50,6 +54,8 @@ def init(folder: Annotated[str, Argument(metavar="[DIR]", help="Default: here.")
     os.makedirs(folder, exist_ok=True)
     with open(path, "xb") as file:
         file.write(files("groundscore.cli").joinpath("template.toml").read_bytes())
+    with open(os.path.join(folder, SCHEMA_FILE), "w", encoding="utf-8") as schema:
+        schema.write(json_schema())
     print(f"Wrote {path}. Name your benchmark in it, then: groundscore run")
 
 

@@ -22,7 +22,7 @@ def report(
 ) -> None:
     """Write the results as one HTML file, with charts and a gallery, that opens without a network."""
     from groundscore.pipeline.project import Project
-    from groundscore.pipeline.report import SAMPLES, write_report
+    from groundscore.pipeline.report.writing import SAMPLES, write_report
     from groundscore.store import paths
 
     path = write_report(

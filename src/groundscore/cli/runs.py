@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from groundscore import api
 from groundscore.cli import console, options
 from groundscore.schemas.errors import plural
+from groundscore.schemas.options import as_names
 
 if TYPE_CHECKING:
     from groundscore.pipeline.outcome import RunOutcome
@@ -32,9 +32,12 @@ def plan(
 ) -> None:
     """Say what `run` would do, and why. Nothing is written."""
     from groundscore.pipeline.plan import Planner
+    from groundscore.pipeline.project import Project
+    from groundscore.pipeline.survey import Scope, take_survey
     from groundscore.reports.render import render_rows
 
-    planner = Planner(api._survey(config, model, benchmark, limit, redo))
+    scope = Scope(models=model or (), benchmarks=benchmark or (), limit=limit, redo=as_names(redo))
+    planner = Planner(take_survey(Project(config), scope))
     outcome = planner.outcome
     console.report_problems(outcome)
     if output == "json":
@@ -63,9 +66,14 @@ def run(
     output: options.Output = "text",
 ) -> None:
     """Bring the store up to date, doing only what changed."""
-    survey = api._survey(config, model, benchmark, limit, redo, to_run=True)
+    from groundscore.flows.launch import launch
+    from groundscore.pipeline.project import Project
+    from groundscore.pipeline.survey import Scope, survey_for_a_run
+
+    scope = Scope(models=model or (), benchmarks=benchmark or (), limit=limit, redo=as_names(redo))
+    survey = survey_for_a_run(Project(config), scope)
     with console.watching() as watcher:
-        outcome = api._execute(survey, watcher, direct=direct)
+        outcome = launch(survey, watcher, direct=direct)
     console.report_problems(outcome)
     if output == "json":
         print(json.dumps(outcome.counts()))

@@ -1,7 +1,6 @@
 """Commands that relate tasks or strategies: `synergy` and `ablation`."""
 
 from dataclasses import asdict
-from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
@@ -64,8 +63,7 @@ def ablation(
 ) -> None:
     """Show what each answering strategy gains over asking directly, and what it costs."""
     from groundscore.pipeline.studies import ablation_of
-    from groundscore.reports.grid import Grid, plain
-    from groundscore.reports.leaderboard import heading, show_value
+    from groundscore.reports.ablation import ablation_grid
     from groundscore.reports.render import render_grids, render_records
 
     stored, chosen = open_results(config, name, benchmark, prefer="lens")
@@ -73,28 +71,4 @@ def ablation(
     if output in ("json", "csv"):
         print(render_records(list(map(asdict, rows)), output))
         return
-    lines = []
-    for _, run in groupby(rows, lambda row: row.model):
-        first, *_ = own = list(run)
-        line = [first.model, first.strategy, first.rounds or ""]
-        for row, metric in zip(own, shown, strict=True):
-            line.append("–" if row.value is None else show_value(row.value, metric) + "†" * (not row.complete))
-            line.append("" if row.gain is None else show_value(row.gain, metric, signed=True))
-        lines.append(
-            [*line, f"{first.n_ok}/{first.n}", f"{first.calls_per_sample:.1f}", f"{first.tokens_per_sample:,.0f}"]
-        )
-    header = [
-        "model",
-        "strategy",
-        "rounds",
-        *(text for m in shown for text in (heading(m), "gain")),
-        "ok",
-        "calls",
-        "tokens",
-    ]
-    notes = ["calls and tokens are per sample", *["† incomplete"] * any(not row.complete for row in rows)]
-    print(
-        render_grids(
-            [Grid(header, [list(map(plain, line)) for line in lines], chosen, [], notes, frozenset({0, 1}))], output
-        )
-    )
+    print(render_grids([ablation_grid(chosen, rows, shown)], output))

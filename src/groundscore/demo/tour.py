@@ -9,7 +9,7 @@ from groundscore.demo import layouts
 from groundscore.pipeline import queries
 from groundscore.pipeline.boards import stored_tables
 from groundscore.pipeline.project import FILE_NAME, Project
-from groundscore.pipeline.report import write_report
+from groundscore.pipeline.report.writing import write_report
 from groundscore.pipeline.summary import headline_tables
 from groundscore.reports.render import render_boards, render_rows
 from groundscore.schemas.errors import InputError

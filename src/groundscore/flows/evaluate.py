@@ -158,7 +158,7 @@ def evaluate(
 
 def _refresh_report(project: Project, store: Store) -> None:
     """Only if the results changed since it was written, by this run or any other."""
-    from groundscore.pipeline.report import write_report
+    from groundscore.pipeline.report.writing import write_report
 
     head = store.head()
     with suppress(FileNotFoundError):

@@ -2,17 +2,15 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any, get_args
-
-from pydantic import BaseModel, ValidationError
+from typing import Any
 
 from groundscore.models.registry import PREDICTORS
 from groundscore.schemas.errors import InputError, unknown
 from groundscore.schemas.names import SQL_TABLES, view_name
+from groundscore.schemas.project_file import parse_project
 from groundscore.schemas.settings import (
     KEYS_OF_KIND,
     REQUIRED_OF_KIND,
@@ -238,38 +236,4 @@ def _read(file: str) -> ProjectSettings:
     if not paths.is_url(file) and not os.path.exists(file):
         raise InputError(f"{shown} does not exist. Start a project with `groundscore init`, or name one with -c FILE.")
     with open_file(file) as opened:
-        data = opened.read()
-    try:
-        source = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        source = data.decode("cp1252", errors="replace")
-    try:
-        return ProjectSettings.model_validate(tomllib.loads(source))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = " Write Windows paths with / or in single quotes." if "\\" in source else ""
-        raise InputError(f"{shown} is not valid TOML: {error}.{hint}") from error
-    except ValidationError as error:
-        raise _explained(error, shown) from None
-
-
-def _explained(error: ValidationError, shown: str) -> InputError:
-    # A misspelt key also leaves a required one missing, and it is the better clue.
-    first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-    *section, key = (str(part) for part in first["loc"] if "[" not in str(part))
-    where = f"{shown}: [{'.'.join(section)}]" if section else shown
-    if first["type"] == "extra_forbidden":
-        return unknown("key", key, _keys_at(section), where=where)
-    if first["type"] == "missing":
-        return InputError(f"{where} needs `{key}`.")
-    # The value is left out, since it could be a key pasted into the wrong place.
-    return InputError(f"{shown}: {'.'.join([*section, key])}: {first['msg'].removeprefix('Value error, ')}.")
-
-
-def _keys_at(section: list[str]) -> list[str]:
-    kind: Any = ProjectSettings
-    for name in section:
-        is_section = isinstance(kind, type) and issubclass(kind, BaseModel)
-        kind = kind.model_fields[name].annotation if is_section else get_args(kind)[1]
-        if type(None) in get_args(kind):
-            kind = get_args(kind)[0]
-    return [field.alias or name for name, field in kind.model_fields.items()]
+        return parse_project(opened.read(), shown)

@@ -62,7 +62,7 @@ def publish(store: Store, run: RunOutcome | None) -> list[str]:
             head.number, head.runs, head.history = newest.number, newest.runs, newest.history
             publisher.add_logs(head)
         draft.connection.execute(f"UPDATE {INTERNAL}._state SET commit_number = ?", [head.number])
-        draft.swap_in(head.version, head.number)
+        draft.swap_in(sql_schema.version_of(head), head.number)
     return publisher.warnings
 
 

@@ -3,6 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Any
 
+from groundscore.pipeline import sql_schema
 from groundscore.schemas.errors import InputError
 from groundscore.store import database, paths
 from groundscore.store.commits import Store
@@ -70,6 +71,6 @@ def select(store: Store, query: str) -> tuple[list[str], list[tuple[Any, ...]]]:
 
 
 def lag_warnings(store: Store) -> list[str]:
-    if database.published_version(store) in (None, store.head().version):
+    if database.published_version(store) in (None, sql_schema.version_of(store.head())):
         return []
     return [f"{database.FILE} is behind the store, since a run is under way or was cut short. Run: groundscore run"]

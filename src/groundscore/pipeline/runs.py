@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from groundscore.pipeline import sql_schema
 from groundscore.pipeline.outcome import RunOutcome
 from groundscore.pipeline.progress import Progress
 from groundscore.pipeline.project import Project, selected
@@ -42,7 +43,9 @@ def begin(survey: Survey) -> RunOutcome:
 def finish(survey: Survey, outcome: RunOutcome, watcher: Progress) -> None:
     """Record the run, if it did anything, and bring `results.duckdb` up to the newest commit."""
     head = survey.store.head()
-    if outcome.saved or outcome.calls or (head.number and database.published_version(survey.store) != head.version):
+    database.adopt_copy(survey.store)
+    is_behind = head.number and database.published_version(survey.store) != sql_schema.version_of(head)
+    if outcome.saved or outcome.calls or is_behind:
         from groundscore.pipeline.publish import publish
 
         with watcher.step("publish"):

@@ -1,6 +1,7 @@
 """The tables of `results.duckdb`. Their names and columns are public: add to them, and change nothing."""
 
 from groundscore.scoring.macros import MACROS
+from groundscore.store.manifest import Manifest
 
 # Raise this when the schema or the macros change, so that the database is built again.
 VERSION = 1
@@ -44,3 +45,8 @@ CREATE TABLE {INTERNAL}._published (benchmark VARCHAR, model VARCHAR, version VA
 CREATE TABLE {INTERNAL}._logged (path VARCHAR);
 {MACROS}
 """
+
+
+def version_of(head: Manifest) -> str:
+    """Changes whenever `results.duckdb` should: with the results, or with a release that has other tables."""
+    return f"{VERSION}:{head.version}"

@@ -1,13 +1,13 @@
 """Analyses of stored results that relate tasks or strategies: synergy, and the ablation table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import polars as pl
 
 from groundscore.analysis import synergy
 from groundscore.analysis.synergy import Relation
 from groundscore.pipeline.results import StoredResults
+from groundscore.reports.ablation import Ablation
 from groundscore.schemas.errors import InputError
 from groundscore.schemas.names import UNSCORED
 from groundscore.scoring.aggregate import aggregate
@@ -22,13 +22,8 @@ def synergy_of(
     stored: StoredResults, name: str, models: Sequence[str], units: Sequence[str], by: str | None
 ) -> list[Relation]:
     benchmark = stored.benchmark(name)
-    tag = (
-        chosen_groupings(benchmark, [by])[-1][0]
-        if by
-        else "lens_task"
-        if "lens_task" in benchmark.tag_names
-        else "task"
-    )
+    usual = "lens_task" if "lens_task" in benchmark.tag_names else "task"
+    tag = chosen_groupings(benchmark, [by])[-1][0] if by else usual
     metrics, names = synergy.task_metrics(benchmark, tag), stored.scored_models(name, models)
 
     def results() -> Iterator[Result]:
@@ -38,21 +33,6 @@ def synergy_of(
     for result in results() if "images" in units else ():
         relations += synergy.over_images(result, tag, metrics)
     return relations
-
-
-@dataclass(kw_only=True)
-class Ablation:
-    model: str
-    strategy: str
-    rounds: int | None
-    metric: str
-    value: float | None
-    gain: float | None  # Over the same model asked directly; None unless both are complete.
-    n: int | None
-    n_ok: int | None
-    complete: bool
-    calls_per_sample: float
-    tokens_per_sample: float
 
 
 def _effort(stored: StoredResults, result: Result) -> tuple[float, float]:
@@ -104,14 +84,9 @@ def ablation_of(
         scored[model] = result.frame["status"].is_in(UNSCORED)
         for figure in aggregate(result, metrics, [()]):
             base = rows.get((bases[model], figure.metric))
-            comparable = (
-                base is not None and base.complete and figure.complete and scored[base.model].equals(scored[model])
-            )
-            gain = (
-                figure.value - base.value
-                if comparable and base and None is not base.value and None is not figure.value
-                else None
-            )
+            gain = None
+            if base and base.complete and figure.complete and scored[base.model].equals(scored[model]):
+                gain = None if base.value is None or figure.value is None else figure.value - base.value
             rows[model, figure.metric] = Ablation(
                 model=model,
                 strategy=about[model]["strategy"],

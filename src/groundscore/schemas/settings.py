@@ -20,20 +20,20 @@ from groundscore.schemas.errors import InputError
 from groundscore.schemas.options import ReadingOptions, TruthOptions, as_names, as_pairs
 
 
-def _lenient(convert: Callable[[Any], Any]) -> BeforeValidator:
+def _lenient(convert: Callable[[Any], Any], accepted: Any) -> BeforeValidator:
     def validate(value: Any) -> Any:
         try:
             return convert(value) if isinstance(value, str | list) else value
         except InputError as error:
             raise ValueError(str(error)) from error
 
-    return BeforeValidator(validate)
+    return BeforeValidator(validate, json_schema_input_type=accepted)
 
 
-Names = Annotated[list[str], _lenient(as_names)]
-Listed = Annotated[list[str], _lenient(lambda value: [value] if isinstance(value, str) else value)]
-Pairs = Annotated[dict[str, Any], _lenient(as_pairs)]
-Columns = Annotated[dict[str, str], _lenient(as_pairs)]
+Names = Annotated[list[str], _lenient(as_names, list[str] | str)]
+Listed = Annotated[list[str], _lenient(lambda value: [value] if isinstance(value, str) else value, list[str] | str)]
+Pairs = Annotated[dict[str, Any], _lenient(as_pairs, dict[str, Any] | list[str] | str)]
+Columns = Annotated[dict[str, str], _lenient(as_pairs, dict[str, str] | list[str] | str)]
 Task = Literal["segmentation", "grounding", "detection", "counting", "qa"]
 
 
@@ -80,7 +80,7 @@ class ReadingRules(Section):
 
 
 class ModelKeys(Section):
-    """What `[defaults]`, a model and its `on.<benchmark>` may all set. `KEYS_OF_KIND` says which apply."""
+    """What `[defaults]`, a model and its `on.<benchmark>` may all set. Which keys apply depends on the model's kind."""
 
     tasks: list[Task] = []
     """Run the model on these tasks only."""
@@ -97,7 +97,7 @@ class ModelKeys(Section):
     """In mask images, foreground is above this value."""
     dialect: str | None = None
     """How replies state geometry. `groundscore list dialects` names them."""
-    set: Annotated[ReadingRules, _lenient(as_pairs)] = ReadingRules()
+    set: Annotated[ReadingRules, _lenient(as_pairs, ReadingRules | list[str] | str)] = ReadingRules()
     """Options of the dialect."""
     segmenter: str | None = None
     """A SAM model, by hub name or folder, that turns boxes or points into masks."""
@@ -125,12 +125,16 @@ class ModelKeys(Section):
     system: str | None = None
     """The system message."""
     temperature: NonNegativeFloat = 0.0
+    """For sampling. 0 takes the likeliest reply."""
     seed: int | None = None
+    """For sampling."""
     max_tokens: PositiveInt | None = None
+    """The longest reply."""
     max_side: PositiveInt = 2048
     """Larger images are shrunk to this before they are sent."""
 
     strategy: Literal["direct", "vote", "self-refine", "smec"] = "direct"
+    """How several calls become one answer."""
     rounds: Annotated[int, Field(ge=1, le=100)] | None = None
     """The number of votes (default 5), or of rounds (default 3)."""
     prompts: dict[Literal["critique", "rewrite", "meta", "revised_meta", "expert", "consensus"], str] = {}
@@ -141,6 +145,7 @@ class ModelKeys(Section):
     api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
     """The name of the environment variable that holds the key."""
     requests_per_minute: PositiveFloat | None = None
+    """A rate limit for this model."""
     timeout: PositiveFloat = 300.0
     """Seconds to wait for one response."""
     retries: Annotated[int, Field(ge=0, le=100)] = 3
@@ -150,6 +155,7 @@ class ModelKeys(Section):
     extra_body: dict[str, Any] = {}
     """Further fields of each request."""
     price: Price | None = None
+    """What tokens cost, for the budget and the `calls` table."""
 
     revision: str | None = None
     """A hub model's branch, tag or commit."""

@@ -55,6 +55,15 @@ def _receipt(store: Store) -> _Receipt | None:
     return receipt if receipt.stamp == _stamp(store) else None
 
 
+def adopt_copy(store: Store) -> None:
+    """Copying a store changes the database's stamp. If its content is as we left it, it need not be built again."""
+    with suppress(OSError, InputError, msgspec.DecodeError):
+        receipt, stamped = msgspec.json.decode(store.blobs.get(_RECEIPT), type=_Receipt), _stamp(store)
+        if receipt.stamp != stamped and file_digest(f"{store.url}/{FILE}") == receipt.digest:
+            # If another run swaps in meanwhile, this receipt fits no file, which only costs a rebuild.
+            store.blobs.put(_RECEIPT, msgspec.json.encode(msgspec.structs.replace(receipt, stamp=stamped)))
+
+
 def published_version(store: Store) -> str | None:
     """The version of the manifest that the database shows; None if it is absent or not as we left it."""
     receipt = _receipt(store)
@@ -110,7 +119,7 @@ class Draft:
     def _open(self) -> None:
         # The old storage version opens in 1.x clients too.
         self.connection = _attach(self._scratch, "STORAGE_VERSION 'v1.0.0'")
-        self.connection.execute("SET max_vacuum_tasks = 0")
+        self.connection.execute("SET max_vacuum_tasks = 0; SET enable_progress_bar = false")
 
     def discard(self) -> None:
         with suppress(AttributeError):

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from groundscore.models.requests import Photo
-from groundscore.pipeline.report_charts import Subgroups
-from groundscore.pipeline.report_picks import sample_scores
+from groundscore.pipeline.report.charts import Subgroups
+from groundscore.pipeline.report.picks import sample_scores
 from groundscore.pipeline.results import StoredResults
 from groundscore.reports.html import drawings
 from groundscore.reports.html.content import Gallery, clip

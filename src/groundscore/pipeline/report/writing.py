@@ -8,9 +8,9 @@ from contextlib import suppress
 from groundscore.pipeline.boards import Boards
 from groundscore.pipeline.comparisons import paired_wordings
 from groundscore.pipeline.project import Project
-from groundscore.pipeline.report_charts import Charts, Subgroups, costs_of
-from groundscore.pipeline.report_gallery import gallery_of
-from groundscore.pipeline.report_picks import Picker
+from groundscore.pipeline.report.charts import Charts, Subgroups, costs_of
+from groundscore.pipeline.report.gallery import gallery_of
+from groundscore.pipeline.report.picks import Picker
 from groundscore.pipeline.results import StoredResults
 from groundscore.pipeline.studies import synergy_of
 from groundscore.reports.differences import wording_grid

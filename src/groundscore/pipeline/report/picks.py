@@ -5,7 +5,7 @@ from itertools import chain, zip_longest
 import numpy as np
 import polars as pl
 
-from groundscore.pipeline.report_charts import Subgroups
+from groundscore.pipeline.report.charts import Subgroups
 from groundscore.schemas.names import MISSES, OK, STATUSES, UNSCORED
 from groundscore.scoring.results import Result
 

@@ -1,0 +1,15 @@
+"""Starts a run, through Prefect or without it."""
+
+from groundscore.pipeline.outcome import RunOutcome
+from groundscore.pipeline.progress import Progress
+from groundscore.pipeline.runs import run_direct
+from groundscore.pipeline.survey import Survey
+
+
+def launch(survey: Survey, watcher: Progress, *, direct: bool) -> RunOutcome:
+    # Starting Prefect takes seconds, so it waits until there is work.
+    if direct or not survey.has_work:
+        return run_direct(survey, watcher)
+    from groundscore.flows.evaluate import run_with_prefect
+
+    return run_with_prefect(survey, watcher)

@@ -1,0 +1,1 @@
+"""What the HTML report shows, gathered from the store. `reports.html` draws it."""
