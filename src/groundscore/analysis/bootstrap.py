@@ -16,6 +16,7 @@ import polars as pl
 
 from groundscore.analysis.significance import LEVEL, t_quantile
 from groundscore.schemas.arrays import Floats, Ints
+from groundscore.schemas.parallel import in_order
 from groundscore.scoring.aggregate import GROUP, Figure, Reduction, distinct, number_groups
 from groundscore.scoring.metrics import Metric, Sums
 from groundscore.scoring.results import Result
@@ -89,7 +90,7 @@ class Resampler:
 
             parts = [sparse.csc_array((term, np.divmod(at, n)), (self.count, n)) for at, term, n in columns]
             per_cluster = sparse.hstack(parts, format="csc")
-        resampled = np.vstack([block.astype(np.float64) @ per_cluster for block in self._weights()])
+        resampled = np.vstack(list(in_order(lambda block: block.astype(np.float64) @ per_cluster, self._weights())))
         widths = np.cumsum([terms.width * cells for terms, _, cells in jobs])[:-1]
         return [
             part.reshape(RESAMPLES, terms.width, cells).transpose(0, 2, 1)

@@ -27,7 +27,7 @@ def _pool(_process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_WORKERS, _WORKER)
 
 
-def in_order(function: Callable[[T], R], items: Iterable[T], ahead: int = _WORKERS) -> Iterator[R]:
+def in_order(function: Callable[[T], R], items: Iterable[T], ahead: int = _WORKERS - 1) -> Iterator[R]:
     """`map` on threads. It reads only so many items ahead, so memory stays bounded."""
     if in_worker():
         yield from map(function, items)

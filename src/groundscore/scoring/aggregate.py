@@ -70,10 +70,13 @@ def distinct(frame: pl.DataFrame, names: Sequence[str]) -> tuple[pl.DataFrame, I
             )
         keys.append(pl.col(name))
     values = frame.select(names).unique().sort(keys, nulls_last=True)
-    places = values.with_columns(__place=np.arange(len(values)))
-    return values, frame.select(names).join(places, names, nulls_equal=True, maintain_order="left")[
-        "__place"
-    ].to_numpy()
+    if len(names) == 1 and frame[names[0]].dtype == pl.String:  # As an enum, it takes no join.
+        known = values.to_series().drop_nulls()
+        places = frame[names[0]].cast(pl.Enum(known)).to_physical().cast(pl.Int64).fill_null(len(known))
+        return values, places.to_numpy()
+    numbered = values.with_columns(__place=np.arange(len(values)))
+    joined = frame.select(names).join(numbered, names, nulls_equal=True, maintain_order="left")
+    return values, joined["__place"].to_numpy()
 
 
 def number_groups(frame: pl.DataFrame, by: Sequence[str]) -> tuple[pl.DataFrame, list[dict[str, str | None]]]:

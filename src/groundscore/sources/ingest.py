@@ -95,6 +95,7 @@ def ingest(
 
     found, places, spool = list[tuple[pa.Array, dict[str, pa.Array]]](), list[Places](), Spool()
     batches = spool.collect(samples_read())
+    pa.default_memory_pool().release_unused()  # The file's buffers, before polars asks for its own.
     if not batches:
         raise InputError(f"{shown} holds no samples. Check the path, the format and the split.")
     check_mapped_columns(reader.mapping, list(columns), shown, "--truth-map")
