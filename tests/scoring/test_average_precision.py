@@ -9,7 +9,7 @@ import pytest
 from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from support import real_data, values
+from support import real_data, square, values
 
 
 def detections(document, seed, shape):
@@ -77,3 +77,12 @@ def test_federated_ap_equals_the_lvis_rules_of_another_evaluator(tmp_path):
     oracle.params.maxDets = [300]
     oracle.run()
     assert result == pytest.approx(list(oracle.stats[:2]), abs=1e-9)
+
+
+def test_masks_and_boxes_count_their_own_objects():
+    mask, boxes = square(0, 0, 4, 4), [[0, 0, 4, 4], [6, 6, 9, 9]]
+    truth = [{"id": 1, "task": "detection", "label": "cup", "mask": [mask], "boxes": boxes}]
+    assert values(truth, [{"id": 1, "mask": [mask]}], "mask_ap,box_ap") == {
+        "mask_ap": 1,
+        "box_ap": pytest.approx(51 / 101),
+    }

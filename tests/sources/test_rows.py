@@ -1,5 +1,7 @@
 """Spellings of truth and prediction rows."""
 
+import base64
+import io
 import json
 
 import numpy as np
@@ -189,3 +191,19 @@ def test_row_numbers_that_shadow_the_real_ids_get_a_warning():
     truth = [{"id": at, "count": at} for at in range(3)]
     shuffled = [{"index": at, "question_id": id_, "count": id_} for at, id_ in enumerate([2, 0, 1])]
     assert "--map id=question_id" in with_warnings(groundscore.score, truth, shuffled)[1]
+
+
+@pytest.mark.parametrize("field", [{"image": "b.jpg"}, {"input_points": [1, 1]}], ids=str)
+def test_a_repeated_id_with_other_inputs_is_an_error(field):
+    row = {"id": 1, "image": "a.jpg", "cluster": "k", "count": 2}
+    with pytest.raises(groundscore.InputError, match="appears twice"):
+        groundscore.score([row, row | field], [{"id": 1, "count": 2}])
+
+
+def test_a_mask_from_a_reply_is_measured_in_place_of_the_one_that_it_replaces():
+    png = io.BytesIO()
+    Image.new("L", (4, 4), 255).save(png, "PNG")
+    found = {"box_2d": [0, 0, 500, 500], "mask": f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"}
+    truth = [{"id": 1, "task": "counting", "count": 1, "mask": square(0, 0, 5, 5)}]
+    answers = [{"id": 1, "answer": json.dumps([found]), "mask": square(0, 0, 2, 2)}]
+    assert values(truth, answers, "giou", dialect="gemini") == {"giou": 1}

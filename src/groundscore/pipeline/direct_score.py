@@ -15,6 +15,7 @@ from groundscore.schemas.errors import InputError
 from groundscore.schemas.options import ReadingOptions, TruthOptions
 from groundscore.schemas.parallel import in_order
 from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.families import always_computed
 from groundscore.scoring.frames import to_frame
 from groundscore.scoring.results import Result, chosen_metrics, settle
 from groundscore.scoring.statistics import score_batch
@@ -83,9 +84,7 @@ def score_models(
     """A few small models at a time, or one large, so that memory does not grow with their number."""
     if not models:
         raise InputError("there are no predictions to score. Name at least one file.")
-    families = {metric.needs for metric in chosen_metrics(benchmark)}
-    # Which samples test presence shows in their box statistics.
-    families |= {"box"} if "presence" in families else set()
+    families = {metric.needs for metric in chosen_metrics(benchmark)} | always_computed()
 
     def score(parsed: Parsed) -> tuple[Parsed, pa.RecordBatch]:
         return parsed, score_batch(benchmark, parsed.rows, parsed.predictions, families, media, parsed.extents)

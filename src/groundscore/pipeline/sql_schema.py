@@ -30,7 +30,8 @@ CREATE TABLE scores (
     scored_px BIGINT, iou DOUBLE, boundary_iou DOUBLE, matched_mask_iou DOUBLE, box_iou DOUBLE,
     matched_box_ious DOUBLE[], predicted_boxes INTEGER, true_boxes INTEGER, point_hit BOOLEAN, answered_empty BOOLEAN,
     count_error DOUBLE, correct BOOLEAN, density_abs_error DOUBLE, density_squared_error DOUBLE, density_px BIGINT,
-    box_detections {_DETECTIONS}, mask_detections {_DETECTIONS}, true_labels VARCHAR[], sample_number INTEGER);
+    box_detections {_DETECTIONS}, mask_detections {_DETECTIONS}, true_box_labels VARCHAR[],
+    true_mask_labels VARCHAR[], sample_number INTEGER);
 CREATE TABLE metrics ({_FIGURE});
 CREATE TABLE metric_history (run_id VARCHAR, recorded_at TIMESTAMP, {_FIGURE}, previous_value DOUBLE);
 CREATE TABLE runs (

@@ -23,7 +23,7 @@ SQL_COLUMNS = (
     "status", "detail", "intersection_px", "union_px", "scored_px", "iou", "boundary_iou", "box_iou", "point_hit",
     "answered_empty", "count_error", "correct", "verdict", "matched_box_ious", "matched_mask_iou",
     "predicted_boxes", "true_boxes", "density_abs_error", "density_squared_error", "density_px", "box_detections",
-    "mask_detections", "true_labels",
+    "mask_detections", "true_box_labels", "true_mask_labels",
 )  # fmt: skip
 
 

@@ -41,4 +41,7 @@ def in_order(function: Callable[[T], R], items: Iterable[T], ahead: int = _WORKE
         while running:
             yield running.popleft().result()
     finally:
-        wait([future for future in running if not future.cancel()])
+        started = [future for future in running if not future.cancel()]
+        # The collector may close an abandoned generator on any thread, and a worker must not wait for itself.
+        if not in_worker():
+            wait(started)

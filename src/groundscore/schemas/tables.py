@@ -107,7 +107,8 @@ STATISTICS = pa.schema(
         "density_px": pa.int64(),
         "box_detections": DETECTIONS,
         "mask_detections": DETECTIONS,
-        "true_labels": TEXTS,
+        "true_box_labels": TEXTS,
+        "true_mask_labels": TEXTS,
     }
 )
 

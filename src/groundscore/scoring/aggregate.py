@@ -137,7 +137,7 @@ class Reduction:
 def _values(result: Result, frame: pl.DataFrame, metric: Metric, by: Sequence[str]) -> dict[int, float | None]:
     formula = metric.formula(result.benchmark.protocol)
     if isinstance(formula, AveragePrecision):
-        groups = frame.select(GROUP, formula.detections, "true_labels").partition_by(GROUP, as_dict=True)
+        groups = frame.select(GROUP, formula.detections, formula.objects).partition_by(GROUP, as_dict=True)
         return {number: average_precision(rows, formula) for (number,), rows in groups.items()}
     reduction = Reduction.of(result, formula, by)
     return dict(reduction.values(reduction.sums(frame, [GROUP]), [GROUP]).iter_rows())

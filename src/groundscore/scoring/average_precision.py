@@ -19,7 +19,7 @@ def _class_ap(matched: Ints, ignored: Ints, objects: int, bit: int) -> float:
 def average_precision(scores: pl.DataFrame, formula: AveragePrecision) -> float | None:
     """The mean over the classes that have a true object. Equal scores rank in the samples' order."""
     scores = scores.filter(pl.col(formula.detections).is_not_null())
-    objects = dict(scores["true_labels"].explode().drop_nulls().value_counts().iter_rows())
+    objects = dict(scores[formula.objects].explode().drop_nulls().value_counts().iter_rows())
     if not objects:
         return None
     detections = scores[formula.detections].explode().drop_nulls().struct.unnest()

@@ -123,7 +123,7 @@ def _kept_detections(labels: list[str], scores: Floats, asked: set[str] | None) 
 
 def _detections(
     pairs: Pairs,
-    column: str,
+    shape: str,
     instances: Iterator[tuple[int, Shapes, Shapes]],
     ious_of: Callable[[Shapes, Shapes, Bools], Floats],
 ) -> Statistics:
@@ -168,14 +168,13 @@ def _detections(
             for number, hits, passes in zip(kept, matched.tolist(), ignored.tolist(), strict=True)
         ]
         objects[row] = [label for label, is_crowd in zip(true_labels, crowd, strict=True) if not is_crowd]
-    return Statistics(
-        able, {column: pa.array(found, tables.DETECTIONS), "true_labels": pa.array(objects, tables.TEXTS)}
-    )
+    detections, true_objects = pa.array(found, tables.DETECTIONS), pa.array(objects, tables.TEXTS)
+    return Statistics(able, {f"{shape}_detections": detections, f"true_{shape}_labels": true_objects})
 
 
 def box_ap_statistics(pairs: Pairs) -> Statistics:
-    return _detections(pairs, "box_detections", _box_pairs(pairs), matching.box_ious)
+    return _detections(pairs, "box", _box_pairs(pairs), matching.box_ious)
 
 
 def mask_ap_statistics(pairs: Pairs) -> Statistics:
-    return _detections(pairs, "mask_detections", _mask_pairs(pairs), matching.mask_ious)
+    return _detections(pairs, "mask", _mask_pairs(pairs), matching.mask_ious)

@@ -35,6 +35,7 @@ class AveragePrecision:
     """COCO AP, which ranks detections across samples and so does not add up."""
 
     detections: str
+    objects: str
     threshold_bits: range
 
 
@@ -283,7 +284,7 @@ def accuracy(protocol: Protocol) -> Sums:
 
 
 def _add_average_precision(shape: str, suffix: str, bits: range, about: str) -> None:
-    formula = AveragePrecision(f"{shape}_detections", bits)
+    formula = AveragePrecision(f"{shape}_detections", f"true_{shape}_labels", bits)
     _built_in(Metric(f"{shape}_ap{suffix}", f"{shape}_ap", lambda _: formula, f"COCO {shape} AP {about}."))
 
 

@@ -24,7 +24,6 @@ _COMPUTED_BY: dict[str, Callable[[Pairs], Statistics]] = {
     "boundary": overlap.boundary_statistics,
     "matched_mask": instances.matched_mask_statistics,
     "matched_box": instances.matched_box_statistics,
-    # Boxes come last: both write `true_labels`, and every truth with masks has boxes too.
     "mask_ap": instances.mask_ap_statistics,
     "box_ap": instances.box_ap_statistics,
 }

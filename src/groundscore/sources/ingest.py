@@ -164,7 +164,7 @@ def _without_repeats(samples: pa.Table, tag_frame: pl.DataFrame, places: list[Pl
     if tag_frame["sample_id"].n_unique() == len(samples):
         return samples, tag_frame
 
-    rest = pl.DataFrame(samples.select(["truth_key", "prompt", "image_ref", "cluster", "choices"]))
+    rest = pl.DataFrame(samples.select(["truth_key", "input_key", "cluster"]))
     first = tag_frame["sample_id"].is_first_distinct().to_numpy()
     whole_rows = tag_frame.hstack(rest.rename(lambda name: f"\0{name}"))
     conflicts = np.flatnonzero(

@@ -73,5 +73,7 @@ def read_replies(
     size_hw = np.array([benchmark.heights[samples], benchmark.widths[samples]])
     for name, values in parsed.items():
         columns[name] = arrays.replace(columns[name], list(values), list(values.values()))
+        if name == "masks":
+            draft.extents[list(values)] = -1
         if name in ("boxes", "points"):
             shapes.check_range(reader, columns[name], "reply", size_hw)

@@ -111,9 +111,8 @@ class TruthReader:
         has_mask = arrays.present(samples["mask"])
         sizes = {side: arrays.keep(samples[side], has_mask) for side in ("width", "height")}
         keys = {"truth_key": row_keys(arrays.with_columns(samples, **sizes), _TRUTH_KEY)}
-        if self.for_models:
-            keys["input_key"] = row_keys(samples, _INPUT_KEY)
-        else:  # Scoring opens no image, and their absolute paths would outweigh the other columns.
+        keys["input_key"] = row_keys(samples, _INPUT_KEY)
+        if not self.for_models:  # Scoring opens no image, and their absolute paths would outweigh the other columns.
             keys["image_ref"] = arrays.nulls(len(samples), tables.TEXT)
         return arrays.with_columns(samples, **keys)
 

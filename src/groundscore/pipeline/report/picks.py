@@ -10,11 +10,12 @@ from groundscore.schemas.names import MISSES, OK, STATUSES, UNSCORED
 from groundscore.scoring.results import Result
 
 
-def _f1(detections: str) -> pl.Expr:
+def _f1(shape: str) -> pl.Expr:
     """At IoU 0.50, which is the lowest bit. AP itself has no value on one sample."""
+    detections, objects = f"{shape}_detections", f"true_{shape}_labels"
     matched, ignored = (pl.element().struct.field(name) & 1 for name in ("matched", "ignored"))
     hits = pl.col(detections).list.eval(matched * (1 - ignored)).list.sum()
-    both = pl.col(detections).list.eval(1 - ignored).list.sum() + pl.col("true_labels").list.len()
+    both = pl.col(detections).list.eval(1 - ignored).list.sum() + pl.col(objects).list.len()
     return pl.when(both > 0).then(2 * hits / both).when(both == 0).then(1.0)
 
 
@@ -24,8 +25,8 @@ def sample_scores(frame: pl.DataFrame) -> pl.DataFrame:
     measures = [
         ("count error", pl.when(task == "counting").then("count_error")),
         ("answer", pl.when(task == "qa").then("correct")),
-        ("box F1 at 0.5", pl.when(task == "detection").then(_f1("box_detections"))),
-        ("mask F1 at 0.5", pl.when(task == "detection").then(_f1("mask_detections"))),
+        ("box F1 at 0.5", pl.when(task == "detection").then(_f1("box"))),
+        ("mask F1 at 0.5", pl.when(task == "detection").then(_f1("mask"))),
         ("box IoU", pl.when(task == "grounding").then("box_iou")),
         ("IoU", pl.col("iou")),
         ("box IoU", pl.col("box_iou")),
