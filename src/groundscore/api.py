@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from groundscore.schemas.errors import GroundscoreError, GroundscoreWarning, InputError
+from groundscore.schemas.errors import GroundscoreError, GroundscoreWarning, InputError, plural
 from groundscore.schemas.options import as_names, as_pairs, split_options
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def _frame(boards: "Boards", *, strict: bool = False) -> "pl.DataFrame":
 
     _warn(boards.warnings, stacklevel=4)
     if strict and (count := boards.rows_not_ok()):
-        raise GroundscoreError(f"{count:,} rows are not ok, and `strict` is set.")
+        raise GroundscoreError(f"{plural(count, 'row')} not ok, and `strict` is set.")
     figures = [figure for board in boards.boards for figure in board.figures]
     tags = dict.fromkeys((tag for figure in figures for tag in figure.group), pl.String)
     schema = {

@@ -16,7 +16,7 @@ def independent(seed, points=200):
 
 
 def findings(relations):
-    return {(r.kind, r.task, r.other) for r in relations if r.p_adjusted is not None and r.p_adjusted < 0.05}
+    return {(r.kind, r.task, r.other) for r in relations if r.p is not None and r.p < 0.05}
 
 
 def test_it_agrees_with_scipy_and_recovers_a_planted_dependence():
@@ -27,7 +27,7 @@ def test_it_agrees_with_scipy_and_recovers_a_planted_dependence():
     assert findings(relations) == {("correlation", "OC", "SKI"), ("regression", "SKI", "OC")}
     pair = next(r for r in relations if (r.task, r.other) == ("OC", "OD"))
     expected = stats.pearsonr(scores["OC"][20:], scores["OD"][20:])
-    assert (pair.n, pair.value, pair.p, pair.low, pair.high) == pytest.approx(
+    assert (pair.n, pair.value, pair.p_uncorrected, pair.low, pair.high) == pytest.approx(
         (180, *expected, *expected.confidence_interval())
     )
 

@@ -2,7 +2,10 @@ import csv
 import io
 import json
 
-from support import cli, write_rows
+import pytest
+from support import cli, with_warnings, write_rows
+
+import groundscore
 
 
 def test_the_demo_runs_only_the_added_model_and_can_be_run_again(tmp_path):
@@ -47,3 +50,27 @@ def test_strict_fails_on_a_miss_and_csv_keeps_formulas_as_text():
     done = cli("score", truth, predictions, "--strict", "--metrics", "count_bias", "--output", "csv", status=1)
     (row,) = csv.DictReader(io.StringIO(done.stdout))
     assert (row["model"], row["value"], row["n_ok"]) == ("'=cmd", "-3.0", "1")
+
+
+@pytest.mark.parametrize(("box", "hint"), [([6, 6, 2, 2], "--boxes xywh"), ([600, 600, 800, 800], "--boxes xyxy/1000")])
+def test_boxes_in_another_convention_get_a_hint_until_one_is_declared(box, hint):
+    truth, predictions = [{"id": 1, "width": 10, "height": 10, "boxes": [6, 6, 8, 8]}], [{"id": 1, "boxes": box}]
+    assert hint in with_warnings(groundscore.score, truth, predictions)[1]
+    assert "convention" not in with_warnings(groundscore.score, truth, predictions, boxes="xyxy")[1]
+
+
+def test_a_chat_model_that_would_see_no_image_is_warned_of(chat_lab):
+    for row in chat_lab.truth[:3]:
+        del row["image"]
+    chat_lab.save()
+    assert "sees no image for 3 samples" in cli("check", cwd=chat_lab.folder).stdout
+    assert "sees no image for 3 samples" in cli("plan", cwd=chat_lab.folder).stderr
+
+
+def test_a_project_is_told_of_keys_rather_than_flags_and_of_files_that_the_inbox_skips(lab):
+    write_rows(lab.folder / "predictions/odd/bench.jsonl", [{"id": "s0", "found": 3}])
+    (lab.folder / "predictions/sheet").mkdir()
+    (lab.folder / "predictions/sheet/bench.csv").write_text("id,count")
+    said = cli("run", "--direct", cwd=lab.folder, status=1).stderr
+    assert "the model's key: map = {" in said
+    assert "predictions/sheet/bench.csv: in the inbox, but not read" in said

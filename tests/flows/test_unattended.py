@@ -67,6 +67,9 @@ def test_serve_scores_what_lands_in_the_inbox_and_outlives_a_failed_run(lab, tmp
                 (12, 12, 24),
                 (0, 0, 12),
             ]
+            assert "Ingested 0, predicted 0, scored 12." in log.read_text()
+            assert "is not valid TOML" in log.read_text()
+            assert "Traceback" not in log.read_text()
             assert "night" in (lab.folder / "report.html").read_text()
             assert "| night |" in read("artifacts", sort="CREATED_DESC")[0]["data"]
             tasks = [task for task in read("task_runs") if " " in task["name"]]

@@ -77,7 +77,7 @@ def differences(
     resampler = Resampler(first.frame["cluster"])
     figures = [aggregate(side, metrics, groupings) for side in sides]
     draws = [resampler.draws(side, metrics, groupings) for side in sides]
-    found = []
+    found, shares = [], {metric.name for metric in metrics if metric.is_share}
     for a, b, a_draws, b_draws, differing in zip(
         *figures, *draws, _differing(sides, resampler, metrics, groupings), strict=True
     ):
@@ -90,6 +90,8 @@ def differences(
         found.append(row := Difference(**shared, first=a.value, second=b.value))
         if value is not None and a_draws and b_draws and (tested := paired_test(value, a_draws, b_draws, differing)):
             row.low, row.high, row.p_uncorrected = value - tested[0], value + tested[0], tested[1]
+            if a.metric in shares:
+                row.low, row.high = max(row.low, -1.0), min(row.high, 1.0)
     return found
 
 

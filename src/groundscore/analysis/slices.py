@@ -29,6 +29,8 @@ class Slice:
     against: str  # "itself": worse here than elsewhere. "others": it falls further here than the other models do.
     value: float
     elsewhere: float
+    others_value: float | None = None  # Against others: their means.
+    others_elsewhere: float | None = None
     gap: float  # `value` minus `elsewhere`; against others, less their mean gap.
     low: float
     high: float
@@ -78,9 +80,8 @@ def _gaps(result: Result, metric: Metric, formula: Sums, resampler: Resampler) -
         total = sums.sum(axis=1, keepdims=True)
         inside, outside, overall = (_combined(formula, part) for part in (sums, total - sums, total))
         clusters, sizes = resampler.clusters_in(group, len(groups), counted), np.bincount(group, counted, len(groups))
-        members = np.bincount(
-            group, np.sqrt(np.arange(len(group)) + 2), len(groups)
-        )  # Equal only for the same samples.
+        # Equal only for the same samples.
+        members = np.bincount(group, np.sqrt(np.arange(len(group)) + 2), len(groups))
         for at, named in enumerate(groups):
             fewest, rest = int(min(clusters[at], clusters.sum() - clusters[at])), sizes.sum() - sizes[at]
             if fewest < _FEWEST_CLUSTERS or members[at] in seen or np.isnan(inside[0, at] - outside[0, at]):
@@ -114,9 +115,9 @@ def _against_others(gaps: list[_Gap]) -> Iterator[_Gap]:
     for alike in by_group.values():
         for own in alike if len(alike) > 1 else ():
             others = [gap for gap in alike if gap is not own]
-            found = replace(
-                own.found, against="others", gap=own.found.gap - float(np.mean([o.found.gap for o in others]))
-            )
+            here, elsewhere = np.mean([(o.found.value, o.found.elsewhere) for o in others], axis=0).tolist()
+            found = replace(own.found, against="others", others_value=here, others_elsewhere=elsewhere)
+            found.gap -= here - elsewhere
             draws = replace(own.draws, values=own.draws.values - np.mean([o.draws.values for o in others], axis=0))
             yield _Gap(found, draws, own.overall - np.mean([o.overall for o in others], axis=0), own.spread)
 
@@ -146,10 +147,16 @@ def find_slices(results: Iterable[Result], metric: Metric, models: set[str]) -> 
     weak = [
         replace(one, p=p)
         for one, p in zip(tested, benjamini_hochberg([one.p for one in tested]), strict=True)
-        if p < LEVEL
+        if p < LEVEL and _trails(one, metric)
     ]
     kept = [one for one in weak if not any(_explains(other, one, metric) for other in weak)]
     return sorted(kept, key=lambda one: (one.p, -abs(one.gap))), len(tested)
+
+
+def _trails(found: Slice, metric: Metric) -> bool:
+    """Others that collapse elsewhere make a gap too, even where the model is both at its best and ahead of them."""
+    rivals = (found.elsewhere, found.others_value)
+    return any(rival is not None and metric.merit(found.value) < metric.merit(rival) for rival in rivals)
 
 
 def _explains(parent: Slice, pair: Slice, metric: Metric) -> bool:

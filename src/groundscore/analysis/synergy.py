@@ -39,8 +39,8 @@ class Relation:
     value: float | None = None
     low: float | None = None
     high: float | None = None
-    p: float | None = None
-    p_adjusted: float | None = None  # By Holm's method, among the relations of its kind.
+    p_uncorrected: float | None = None
+    p: float | None = None  # By Holm's method, among the relations of its kind.
     r2: float | None = None
     note: str | None = None
 
@@ -97,8 +97,8 @@ def relate(scores: dict[str, Floats], over: str, model: str | None) -> list[Rela
     upper = [task for task, level in levels.items() if level == "reasoning"]
     regressions = [relation for task in upper for relation in _regression(scores, task, lower, over, model)]
     for relations in (correlations, regressions):
-        for relation, adjusted in zip(relations, holm([relation.p for relation in relations]), strict=True):
-            relation.p_adjusted = adjusted
+        for relation, adjusted in zip(relations, holm([relation.p_uncorrected for relation in relations]), strict=True):
+            relation.p = adjusted
     return correlations + regressions
 
 
@@ -113,7 +113,7 @@ def _correlation(scores: dict[str, Floats], task: str, other: str, over: str, mo
         relation.note = f"{flat[0]} has no variance"
     else:
         found = stats.pearsonr(scores[task][both], scores[other][both])
-        relation.value, relation.p = float(found.statistic), float(found.pvalue)
+        relation.value, relation.p_uncorrected = float(found.statistic), float(found.pvalue)
         relation.low, relation.high = map(float, found.confidence_interval(0.95))
     return relation
 
@@ -158,7 +158,7 @@ def _regression(
         for name, weight, error in zip(used, weights[1:].tolist(), errors[1:].tolist(), strict=True):
             reach, relation = float(stats.t.ppf(0.975, freedom)) * error, relations[name]
             relation.value, relation.low, relation.high = weight, weight - reach, weight + reach
-            relation.p, relation.r2 = (
+            relation.p_uncorrected, relation.r2 = (
                 float(2 * stats.t.sf(abs(weight) / error, freedom)),
                 1 - residual / float(n * y.var()),
             )

@@ -1,13 +1,14 @@
 """Commands that look after a project and its store."""
 
+from contextlib import suppress
 from dataclasses import astuple
 from typing import Annotated
 
 import typer
 from typer import Option
 
-from groundscore.cli import console, options
-from groundscore.schemas.errors import plural
+from groundscore.cli import options
+from groundscore.schemas.errors import plural, printable
 
 
 def check(
@@ -30,7 +31,7 @@ def check(
         print(render_rows(("level", "where", "finding"), list(map(astuple, findings)), output))
     else:
         for finding in findings:
-            print(console.printable(f"{finding.level}: {finding.where}: {finding.finding}"))
+            print(printable(f"{finding.level}: {finding.where}: {finding.finding}"))
         counts = f"{plural(errors, 'error')}, {plural(len(findings) - errors, 'warning')}."
         print(counts if findings else "Nothing to report.")
     raise typer.Exit(2 if "error" in levels else int("damaged" in levels))
@@ -39,7 +40,9 @@ def check(
 def gc(
     config: options.Config = options.PROJECT,
     apply: Annotated[bool, Option("--apply", help="Do it. Without this, gc only says what it would do.")] = False,
-    grace: Annotated[float, Option(metavar="HOURS", min=0, help="Keep whatever was current this recently.")] = 24,
+    grace: Annotated[
+        float, Option(metavar="HOURS", min=0, help="Keep whatever was current within this many hours.")
+    ] = 24,
     replies: Annotated[bool, Option("--replies", help="Also drop the replies that no stored model uses.")] = False,
     caches: Annotated[bool, Option("--caches", help="Also drop SAM's image embeddings.")] = False,
     output: options.Output = "text",
@@ -73,6 +76,8 @@ def serve(
 
     project = Project(config)
     project.units()
+    project.settings.require_extras()
     from groundscore.flows.serve import serve
 
-    serve(project, port, lambda message: print(message, flush=True))
+    with suppress(KeyboardInterrupt):
+        serve(project, port, lambda message: print(message, flush=True))

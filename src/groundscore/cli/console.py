@@ -1,7 +1,6 @@
 """Messages and progress, on standard error."""
 
 import os
-import re
 import sys
 import time
 import traceback
@@ -10,6 +9,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
 
 from groundscore.pipeline.progress import Progress
+from groundscore.schemas.errors import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bars
@@ -17,11 +17,6 @@ if TYPE_CHECKING:
     from groundscore.pipeline.outcome import RunOutcome
 
 _LOG_EVERY_S = 30.0
-
-
-def printable(message: str) -> str:
-    """Messages quote users' and models' text, which must not drive the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", message)
 
 
 def say(message: str, label: str = "", colour: str = "0") -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from groundscore.cli import console, options, runs
+from groundscore.cli import console, options
 from groundscore.schemas.errors import InputError, plural, unknown
 
 
@@ -29,7 +29,7 @@ def demo(
         console.report_problems(outcome)
         if outcome.failures:
             raise typer.Exit(outcome.exit_status)
-        return runs.summary(outcome)
+        return outcome.summary()
 
     with ExitStack() as stack:
         if not direct:

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from groundscore.cli import console, options
+from groundscore.schemas.errors import plural
 from groundscore.schemas.options import as_names, as_pairs, split_options
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ def _print(boards: "Boards", output: str, *, strict: bool) -> None:
     console.warn(boards.warnings)
     print(render_boards(boards.boards, output))
     if strict and (count := boards.rows_not_ok()):
-        console.error(f"{count:,} rows are not ok, and --strict is set.")
+        console.error(f"{plural(count, 'row')} not ok, and --strict is set.")
         raise typer.Exit(1)
 
 

@@ -12,14 +12,7 @@ from groundscore.schemas.errors import plural
 from groundscore.schemas.options import as_names
 
 if TYPE_CHECKING:
-    from groundscore.pipeline.outcome import RunOutcome
-
-
-def summary(outcome: "RunOutcome") -> str:
-    if not outcome.saved and not outcome.calls:
-        return "Nothing was done." if outcome.failures else "Everything is up to date."
-    cost = f", at a cost of {outcome.cost:.4g}" if outcome.cost else ""
-    return f"Ingested {outcome.ingested:,}, predicted {outcome.predicted:,}, scored {outcome.scored:,}{cost}."
+    pass
 
 
 def plan(
@@ -82,12 +75,12 @@ def run(
 
         print(headline_tables(survey.project, output), end="\n\n" if output == "text" else "\n")
     if output == "text":
-        print(summary(outcome))
+        print(outcome.summary())
     if strict and not outcome.failures:
         head = survey.store.head()
         records = (head.unit(unit.benchmark, unit.model) for unit in survey.units)
         if count := sum(record.about.get("not_ok", 0) for record in records if record):
-            console.error(f"{count:,} rows are not ok, and --strict is set.")
+            console.error(f"{plural(count, 'row')} not ok, and --strict is set.")
             raise typer.Exit(1)
     raise typer.Exit(outcome.exit_status)
 

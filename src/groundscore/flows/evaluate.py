@@ -5,6 +5,7 @@ Their parameters are only the project file's path and the run's scope, since Pre
 
 import logging
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
@@ -24,7 +25,7 @@ from groundscore.pipeline.progress import Progress
 from groundscore.pipeline.project import FILE_NAME, Project
 from groundscore.pipeline.summary import headline_tables
 from groundscore.pipeline.survey import Scope, Survey, survey_for_a_run
-from groundscore.schemas.errors import GroundscoreError
+from groundscore.schemas.errors import GroundscoreError, printable
 from groundscore.store import paths
 from groundscore.store.commits import Store
 from groundscore.store.leases import Lease
@@ -54,6 +55,12 @@ class _LoggedProgress(Progress):
         get_run_logger().info("%s", message)
 
 
+def _say(*lines: str) -> None:
+    """A scheduled run's account of itself. Prefect's own logs are in its UI."""
+    for line in lines:
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), printable(line), flush=True)
+
+
 def _state(outcome: RunOutcome, since: int = 0) -> Any:
     if failures := outcome.failures[since:]:
         return Failed(message="\n".join(map(str, failures)), data=GroundscoreError(str(failures[0])))
@@ -62,7 +69,7 @@ def _state(outcome: RunOutcome, since: int = 0) -> Any:
     )
 
 
-def _run(config: str, scope: Scope, stages: Callable[[Coordinator], None]) -> Any:
+def _run(config: str, scope: Scope, stages: Callable[[Coordinator], None], *, aloud: bool = False) -> Any:
     session = _session.get() or _Session(survey_for_a_run(Project(config), scope), _LoggedProgress())
 
     def coordinate(coordinator: Coordinator) -> None:
@@ -80,6 +87,10 @@ def _run(config: str, scope: Scope, stages: Callable[[Coordinator], None]) -> An
         _session.reset(token)
     for warning in outcome.warnings:
         get_run_logger().warning("%s", warning)
+    if aloud and (outcome.saved or outcome.failures):
+        _say(
+            *(f"warning: {w}" for w in outcome.warnings), *(f"error: {f}" for f in outcome.failures), outcome.summary()
+        )
     if table := headline_tables(session.survey.project, "markdown"):
         create_markdown_artifact(table, key="groundscore-results", description="Headline metrics")
     return _state(outcome)
@@ -144,12 +155,22 @@ def evaluate(
     scope = Scope(models=models or (), benchmarks=benchmarks or (), limit=limit, redo=redo or ())
     if not scheduled:
         return _run(config, scope, chain)
+    try:
+        return _run_on_schedule(config, scope, chain)
+    except Exception as error:
+        _say(f"error: {error}")
+        raise
+
+
+def _run_on_schedule(config: str, scope: Scope, chain: Callable[[Coordinator], None]) -> Any:
     project = Project(config)
     store, schedule = Store(project.store_url), project.settings.schedule
     if not (lease := Lease(store, "schedule")).try_acquire():
         return Completed(name="Skipped", message="The previous scheduled run is still going.")
     try:
-        state = _run(config, replace(scope, quiet_s=schedule.quiet_seconds if schedule else _QUIET_S), chain)
+        state = _run(
+            config, replace(scope, quiet_s=schedule.quiet_seconds if schedule else _QUIET_S), chain, aloud=True
+        )
         _refresh_report(project, store)
         return state
     finally:
@@ -168,6 +189,7 @@ def _refresh_report(project: Project, store: Store) -> None:
     if head.units:
         path = paths.relative(paths.resolve(write_report(project)), project.root)
         store.blobs.put(_REPORTED, f"{head.version} {path}".encode())
+        _say(f"Wrote {path}.")
 
 
 @contextmanager

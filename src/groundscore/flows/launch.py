@@ -10,6 +10,7 @@ def launch(survey: Survey, watcher: Progress, *, direct: bool) -> RunOutcome:
     # Starting Prefect takes seconds, so it waits until there is work.
     if direct or not survey.has_work:
         return run_direct(survey, watcher)
+    survey.project.settings.require_extras()
     from groundscore.flows.evaluate import run_with_prefect
 
     return run_with_prefect(survey, watcher)

@@ -1,6 +1,7 @@
 """`serve`: deploy the flow on the project's schedule, and run it until stopped."""
 
 import asyncio
+import os
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -48,6 +49,11 @@ def serve(project: Project, port: int, say: Callable[[str], None]) -> None:
         # One at a time. Each run is a process of its own, so a failed one leaves the schedule as it is.
         runner = Runner(name=name, limit=1, query_seconds=_POLL_S, prefetch_seconds=0, pause_on_shutdown=True)
         runner.add_deployment(evaluate.to_deployment(name, entrypoint_type=EntrypointType.MODULE_PATH, **options))  # type: ignore[arg-type]
-        say(f"Serving {project.shown} as groundscore/{name}. Stop with Ctrl-C.")
+        timing = project.settings.schedule
+        when = timing and (f"at {timing.cron}" if timing.cron else f"every {timing.every}")
+        say(f"Serving {project.shown} as groundscore/{name}, {when}. Stop with Ctrl-C.")
         say(f"Prefect's UI: {get_current_settings().ui_url or api_url.removesuffix('/api')}")
+        # Runs inherit this, and say what they did in our own words.
+        if not os.environ.get("GROUNDSCORE_DEBUG"):
+            os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
         asyncio.run(runner.start())

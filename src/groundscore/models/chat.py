@@ -149,7 +149,8 @@ class ChatBackend(Backend):
             raise InputError(f"the server refused the key ({problem}). {remedy}") from None
         if status in (404, 405) or (status == 400 and _WRONG_MODEL.search(said)):
             raise InputError(
-                f'the server knows no model "{self._settings.model}" ({problem}). Check `model` and `base_url`.'
+                f'the server knows no model "{self._settings.model}" at this address ({problem}). '
+                "Check `model` and `base_url`."
             ) from None
         if status == 400 and re.search("unsupported_(parameter|value)", said):
             raise InputError(

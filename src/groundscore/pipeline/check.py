@@ -18,12 +18,12 @@ from groundscore.pipeline.answers import Misses, with_missing
 from groundscore.pipeline.ingest_stage import read_benchmark
 from groundscore.pipeline.project import Project, Unit, selected
 from groundscore.pipeline.repair import find_damage
-from groundscore.pipeline.selection import of_its_tasks
+from groundscore.pipeline.selection import blindness_warnings, of_its_tasks
 from groundscore.pipeline.survey import Survey, has_file
 from groundscore.schemas import arrays
 from groundscore.schemas.arrays import Bools
-from groundscore.schemas.errors import BadValue, GroundscoreError, first_few, plural
-from groundscore.schemas.options import ReadingOptions
+from groundscore.schemas.errors import BadValue, GroundscoreError, first_few, plural, require_extra
+from groundscore.schemas.options import ReadingOptions, in_project_terms
 from groundscore.schemas.parallel import in_order
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.statistics import score_batch
@@ -60,7 +60,7 @@ def _image_advice(benchmark: Benchmark, files: Files) -> Iterator[str]:
         if ref.startswith(("http://", "https://")):
             return None
         if not files.is_file(files.absolute(ref)):
-            return "absent. Prediction files need none, but models do: set `images`", ref
+            return "absent (prediction files need none; for models, set `images`)", ref
         try:
             with files.open(files.absolute(ref), header_only=True) as file:
                 displayed, stored = images.sizes_wh(file)
@@ -147,6 +147,10 @@ def _check_benchmark(project: Project, name: str, units: list[Unit]) -> Iterator
         yield Finding("warning", name, advice)
     for unit in units:
         try:
+            for warning in blindness_warnings(benchmark, unit):
+                yield Finding("warning", unit.label, warning.removeprefix(f"{unit.label}: "))
+            if unit.settings.segmenter:
+                require_extra("local", "torch", "transformers", feature="`segmenter`")
             if unit.calls_a_model:
                 answerer = answerer_for(unit.settings, media)
                 answerer.backend.check()
@@ -155,7 +159,7 @@ def _check_benchmark(project: Project, name: str, units: list[Unit]) -> Iterator
             elif unit.kind == "files" and has_file(media.files, unit):
                 yield from (Finding("warning", unit.label, advice) for advice in _file_advice(benchmark, unit, media))
         except GroundscoreError as error:
-            yield Finding("error", unit.label, str(error))
+            yield Finding("error", unit.label, in_project_terms(str(error)))
 
 
 def check_store(store: Store) -> Iterator[Finding]:
@@ -170,6 +174,10 @@ def check_project(survey: Survey) -> Iterator[Finding]:
     yield from (Finding("warning", "project", warning) for warning in survey.warnings)
     yield from (Finding("error", "project", str(failure)) for failure in survey.failures)
     try:
+        survey.project.settings.require_extras()
+    except GroundscoreError as error:
+        yield Finding("error", "project", str(error))
+    try:
         if survey.project.judge is not None:
             Judge(survey.project.judge, Media(Files(survey.project.root), survey.store)).check()
     except GroundscoreError as error:
@@ -179,4 +187,4 @@ def check_project(survey: Survey) -> Iterator[Finding]:
             if selected(name, survey.scope.benchmarks):
                 yield from _check_benchmark(survey.project, name, [u for u in survey.units if u.benchmark == name])
         except GroundscoreError as error:
-            yield Finding("error", name, str(error))
+            yield Finding("error", name, in_project_terms(str(error)))

@@ -18,6 +18,7 @@ from groundscore.pipeline.outcome import RunOutcome
 from groundscore.pipeline.predict_stage import Asking, PredictJob, predict_shard
 from groundscore.pipeline.project import Unit
 from groundscore.pipeline.score_stage import ScoreJob, StillChanging, score_unit
+from groundscore.pipeline.selection import blindness_warnings
 from groundscore.pipeline.survey import Survey
 from groundscore.schemas.arrays import Bools, Ints
 from groundscore.schemas.errors import GroundscoreError, InputError, plural
@@ -125,6 +126,8 @@ class Coordinator:
             redone = asking.redone(self._scope, record.rules, head.unit(unit.benchmark, unit.model))
             rows = asking.needs(self._scope, self.outcome.started, redone).rows
             if len(rows):
+                for warning in blindness_warnings(asking.benchmark, unit):  # While Ctrl-C can still save the cost.
+                    self.watcher.note(warning)
                 self._ask(asking, record, executor, lease, known, rows, redone)
                 Journal(self._store, asking.identity).compact()
 

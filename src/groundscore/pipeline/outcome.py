@@ -5,6 +5,7 @@ import uuid
 from dataclasses import dataclass, field
 
 from groundscore.schemas.errors import GroundscoreError, InputError
+from groundscore.schemas.options import in_project_terms
 
 
 def _new_run_id() -> str:
@@ -28,10 +29,16 @@ class RunOutcome:
     def counts(self) -> dict[str, int]:
         return {"ingested": self.ingested, "predicted": self.predicted, "scored": self.scored}
 
+    def summary(self) -> str:
+        if not self.saved and not self.calls:
+            return "Nothing was done." if self.failures else "Everything is up to date."
+        cost = f", at a cost of {self.cost:.4g}" if self.cost else ""
+        return f"Ingested {self.ingested:,}, predicted {self.predicted:,}, scored {self.scored:,}{cost}."
+
     def fail(self, label: str, error: Exception) -> None:
         if isinstance(error, GroundscoreError):
             kind = InputError if isinstance(error, InputError) else GroundscoreError
-            self.failures.append(kind(f"{label}: {error}"))
+            self.failures.append(kind(in_project_terms(f"{label}: {error}")))
         else:
             self.failures.append(GroundscoreError(f"{label}: {type(error).__name__}: {error}"))
         self.failures[-1].__cause__ = error

@@ -1,6 +1,7 @@
 """A project file, read and resolved into benchmarks and (benchmark, model) units."""
 
 import os
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ from groundscore.store.inputs import Files, open_file
 
 FILE_NAME = "groundscore.toml"
 _NOT_FOR_A_JUDGE = {"benchmarks", "on", "tasks", "tags", "strategy", "rounds", "prompts", "dialect", "set", "segmenter"}
+_ROW_SUFFIXES = (".jsonl", ".json", ".parquet", ".csv", ".tsv", ".xlsx")
 _MERGED_BY_KEY = ("tags", "args", "map", "extra_body", "prompts", "processor")
 
 
@@ -211,12 +213,21 @@ class Project:
             yield from filter(None, (self.inbox_unit(benchmark, model, found) for model, found in models.items()))
 
     def stray_inbox_files(self) -> list[str]:
-        """Files that fit the inbox's pattern but name no benchmark."""
+        """Files that fit the inbox's pattern but name no benchmark, or that are in another format than its own."""
         if self.settings.inbox is None:
             return []
         files, pattern = Files(), paths.resolve(self.settings.inbox, self.root)
         known = {path for name in self.benchmarks for path, _ in patterns.find(files, pattern, {"benchmark": name})}
-        return [paths.shown(path) for path, _ in patterns.find(files, pattern) if path not in known]
+        stem, suffix = posixpath.splitext(pattern)
+        others = (stem + other for other in _ROW_SUFFIXES if suffix in _ROW_SUFFIXES and other != suffix)
+        misnamed = (
+            path
+            for other in others
+            for path, found in patterns.find(files, other)
+            if found.get("benchmark") in self.benchmarks and posixpath.splitext(path)[0] + suffix not in known
+        )
+        unnamed = (path for path, _ in patterns.find(files, pattern) if path not in known)
+        return [paths.shown(path) for path in (*unnamed, *misnamed)]
 
 
 def _check_required(settings: ModelSettings, where: str) -> None:

@@ -10,6 +10,7 @@ from groundscore.pipeline.outcome import RunOutcome
 from groundscore.pipeline.progress import Progress
 from groundscore.pipeline.project import Project, selected
 from groundscore.pipeline.survey import Survey, check_globs
+from groundscore.schemas.options import in_project_terms
 from groundscore.store import database
 from groundscore.store.commits import Store
 from groundscore.store.manifest import Manifest
@@ -67,7 +68,7 @@ def run_stages(survey: Survey, watcher: Progress, stages: Callable[["Coordinator
     finally:
         presence.release()
         release_caches()
-    outcome.warnings = list(dict.fromkeys(outcome.warnings))
+    outcome.warnings = list(map(in_project_terms, dict.fromkeys(outcome.warnings)))
     return outcome
 
 

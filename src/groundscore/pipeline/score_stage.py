@@ -81,7 +81,7 @@ class Changes:
         self.refiner = Refiner(unit, project.judge, benchmark, self.media, since, spending)
         self.asked = selection.of_its_tasks(benchmark, unit.settings)
         self.wanted = selection.within_limit(benchmark, scope.limit)
-        self.warnings: list[str] = []
+        self.warnings = selection.blindness_warnings(benchmark, unit)
         self.misses = answers.Misses()
         self.changed = np.zeros(len(benchmark), bool)
         self.scored = np.zeros(len(benchmark), bool)

@@ -160,7 +160,9 @@ def take_survey(project: Project, scope: Scope) -> Survey:
     ]
     if stray := project.stray_inbox_files():
         names = first_few(list(project.benchmarks), 20)
-        survey.warnings.append(f"{first_few(stray)}: in the inbox, but named after no benchmark ({names}).")
+        survey.warnings.append(
+            f"{first_few(stray)}: in the inbox, but not read. It takes {project.settings.inbox}, for {names}."
+        )
     return survey
 
 

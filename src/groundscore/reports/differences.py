@@ -78,21 +78,15 @@ def slices_grid(benchmark: str, found: Sequence[Slice], tests: int, metric: Metr
     if not found:
         why = "No subgroup is reliably weaker than the rest." if tests else "No subgroup has enough clusters to test."
         return Grid(["result"], [[plain(why)]], title, notes=[note])
-    lines = [
-        [
-            *(
-                one.model,
-                subgroup_name(one.group),
-                one.against,
-                _number(one.value, metric),
-                _number(one.elsewhere, metric),
-            ),
-            *(_number(one.gap, metric, signed=True), _interval(one.low, one.high, metric), _p(one.p), f"{one.n:,}"),
-        ]
-        for one in found
-    ]
-    header = ["model", "subgroup", "against", "here", "elsewhere", "gap", "95% interval", "p", "n"]
-    notes = [note, "against others: its gap less the other models' mean gap"]
+    lines = []
+    for one in found:
+        own, others = (one.value, one.elsewhere), (one.others_value, one.others_elsewhere)
+        line = [one.model, subgroup_name(one.group), one.against, *(_number(value, metric) for value in own)]
+        line.append(" / ".join(_number(value, metric) for value in others if value is not None))
+        line += [_number(one.gap, metric, signed=True), _interval(one.low, one.high, metric), _p(one.p), f"{one.n:,}"]
+        lines.append(line)
+    header = ["model", "subgroup", "against", "here", "elsewhere", "others", "gap", "95% interval", "p", "n"]
+    notes = [note, "others: the other models' mean, here / elsewhere. Against them, the gap is the model's less theirs"]
     return Grid(header, [list(map(plain, line)) for line in lines], title, notes=notes, left=frozenset({0, 1, 2}))
 
 

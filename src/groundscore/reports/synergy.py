@@ -12,7 +12,7 @@ def _cell(relation: Relation | None, *, interval: bool) -> Cell:
     if relation is None or relation.value is None:
         return plain("" if relation is None else "–")
     text = f"{relation.value:+.2f}" + (f" [{relation.low:+.2f}, {relation.high:+.2f}]" if interval else "")
-    holds = relation.p_adjusted is not None and relation.p_adjusted < LEVEL
+    holds = relation.p is not None and relation.p < LEVEL
     return [Span(text, "bold" if holds else ""), Span("*" * holds, "mark")]
 
 

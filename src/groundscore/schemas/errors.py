@@ -2,6 +2,7 @@
 
 import difflib
 import importlib.util
+import re
 from collections.abc import Iterable, Sequence
 
 
@@ -45,6 +46,11 @@ def excerpt(value: object, most: int = 60) -> str:
     """A value as a message may quote it: on one line, and short."""
     text = repr(value[: most + 1] if isinstance(value, str | bytes | list) else value)
     return text if len(text) <= most else text[:most] + "..."
+
+
+def printable(message: str) -> str:
+    """Messages quote users' and models' text, which must not drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", message)
 
 
 def plural(count: int, noun: str) -> str:

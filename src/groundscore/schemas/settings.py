@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from groundscore.schemas.errors import InputError
+from groundscore.schemas.errors import InputError, require_extra
 from groundscore.schemas.options import ReadingOptions, TruthOptions, as_names, as_pairs
 
 
@@ -242,6 +242,11 @@ class ProjectSettings(Section):
     schedule: ScheduleSettings | None = None
     cluster: ClusterSettings | None = None
     budget: BudgetSettings = BudgetSettings()
+
+    def require_extras(self) -> None:
+        """Before a server is started for a run that could not work."""
+        if self.cluster is not None:
+            require_extra("dask", "prefect_dask", feature="[cluster]")
 
 
 KINDS = {

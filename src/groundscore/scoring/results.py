@@ -67,7 +67,7 @@ def status_warnings(model: str, rows: pl.DataFrame) -> list[str]:
         ids = first_few(missed["sample_id"].head(5).to_list(), total=len(missed))
         details = missed.drop_nulls("detail").unique("detail", maintain_order=True).head(2)
         causes = "".join(f"\n  {id_}: {detail}" for id_, detail in details.select("sample_id", "detail").iter_rows())
-        warnings.append(f"{model}: {len(missed):,} {status}, scored as misses: {ids}{causes}")
+        warnings.append(f"{model}: {len(missed):,} {status}, scored as misses. Ids: {ids}{causes}")
     return warnings
 
 

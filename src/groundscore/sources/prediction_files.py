@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from groundscore.schemas import arrays
 from groundscore.schemas.arrays import Ints
-from groundscore.schemas.errors import InputError, first_few
+from groundscore.schemas.errors import InputError, first_few, plural
 from groundscore.schemas.hashing import digest
 from groundscore.schemas.options import ReadingOptions
 from groundscore.schemas.parallel import in_order
@@ -18,11 +18,13 @@ from groundscore.sources.base import SOURCES
 from groundscore.sources.cells import CellReader
 from groundscore.sources.predictions import ANSWER_FIELDS, PREDICTION_NAMES, PredictionReader
 from groundscore.sources.rows import ID_NAMES, Fields, Places, Rows, check_mapped_columns
-from groundscore.sources.truth import read_ids
+from groundscore.sources.truth import TRUTH_NAMES, read_ids
 from groundscore.store import paths
 from groundscore.store.inputs import Files
 from groundscore.store.keys import row_keys
 from groundscore.store.media import Media
+
+_BOX_COLUMNS = ("x1 y1 x2 y2", "x0 y0 x1 y1", "xmin ymin xmax ymax", "x y w h", "x y width height")
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,10 @@ def read_predictions(
 
     if columns:
         check_mapped_columns(reader.mapping, list(columns), shown, "--map")
+        if not has_answers and any(columns.keys() >= set(names.split()) for names in _BOX_COLUMNS):
+            raise InputError(
+                f'{shown} has a column for each coordinate. Join them in one column `boxes`, as "[8, 8, 24, 32]".'
+            )
         if not has_answers:
             raise InputError(
                 f"{shown} has no answer column (mask, polygons, boxes, points, count, answer or reply) among "
@@ -123,7 +129,11 @@ def read_predictions(
         )
     if unknown_count:
         ids = first_few(unknown, total=unknown_count)
-        warnings.append(f"{shown}: {unknown_count:,} rows have unknown ids and were left out: {ids}")
+        is_swapped = columns.keys() & set(TRUTH_NAMES["prompt"]) and benchmark.samples["prompt"].null_count == len(
+            benchmark
+        )
+        hint = ". It has prompts and the truth has none: the truth comes first." if is_swapped else ""
+        warnings.append(f"{shown}: left out {plural(unknown_count, 'row')} with unknown ids: {ids}{hint}")
     warnings += reader.boxes.warnings(shown)
 
 

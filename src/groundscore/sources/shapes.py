@@ -17,6 +17,9 @@ from groundscore.sources.rows import Column, Fields, cells
 from groundscore.store import paths
 from groundscore.store.media import STORED, Media
 
+# Boxes suggest another convention if over this share are reversed, or end past this multiple of the image.
+_ODD_SHARE, _FAR_OFF = 0.25, 1.25
+
 SHAPE_NAMES = {
     "mask": ("mask", "segmentation", "masks"),
     "polygons": ("polygons",),
@@ -63,6 +66,7 @@ class BoxReader:
         self._format = BoxFormat.parse(declared or "xyxy")
         self._option = option
         self._largest = [0.0]
+        self._oddities = [(0, 0, 0)]  # For each batch: boxes, those with reversed corners, and those off the image.
 
     def read(self, reader: CellReader, fields: Fields, field: str, size_hw: Ints) -> pa.Array:
         lists = reader.coordinates(fields.get(field), field, 4)
@@ -82,11 +86,23 @@ class BoxReader:
         given = arrays.coordinates(lists)
         self._largest.append(float(np.abs(given[np.isfinite(given)]).max(initial=0)))
         heights, widths = size_hw[:, arrays.owners(counts)]
+        reversed_, size = (given[:, 2:] < given[:, :2]).any(axis=1), np.column_stack([widths, heights])
+        far_off = ((given[:, 2:] > _FAR_OFF * size) & (size > 0)).any(axis=1)
+        self._oddities.append((len(given), int(reversed_.sum()), int(far_off.sum())))
         lists = arrays.nest(self._format.to_xyxy(given, widths, heights), counts, arrays.present(lists))
         check_range(reader, lists, field, size_hw)
         return lists
 
     def warnings(self, file: str) -> list[str]:
+        total, reversed_, far_off = map(sum, zip(*self._oddities, strict=True))
+        if not self._declared and max(reversed_, far_off) > _ODD_SHARE * total:
+            odd, guess = (
+                ("have reversed corners", "xywh") if reversed_ > far_off else ("end far outside the image", "xyxy/1000")
+            )
+            return [
+                f"{file}: the boxes are read as xyxy in pixels, yet {max(reversed_, far_off):,} of {total:,} {odd}. "
+                f"Declare their convention, as in {self._option} {guess}."
+            ]
         # Normalised boxes often spill a little over the edge.
         if self._format.scale or not 0 < max(self._largest) <= 1.5:
             return []
