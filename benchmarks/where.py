@@ -1,0 +1,35 @@
+"""Where a command's processor time goes, with its threads run one after another. Usage: where.py ARGUMENTS..."""
+
+import sys
+import time
+from collections import Counter
+
+from groundscore.schemas import parallel
+
+parallel.CORES, parallel.in_order = 1, lambda function, items, ahead=0: map(function, items)
+spent, calls = Counter(), []
+
+
+def _note(frame, event, _):
+    code = frame.f_code
+    if event == "call" and "/groundscore/" in code.co_filename:
+        calls.append([frame, time.process_time(), 0.0])
+    elif event == "return" and calls and calls[-1][0] is frame:
+        _, began, inside = calls.pop()
+        seconds, file = time.process_time() - began, code.co_filename.rpartition("/groundscore/")[2]
+        kernel = frame.f_locals["name"] if (file, code.co_name) == ("kernels/native.py", "call") else None
+        spent["imports" if code.co_name == "<module>" else kernel or file] += seconds - inside
+        if calls:
+            calls[-1][2] += seconds
+
+
+if __name__ == "__main__":
+    sys.setprofile(_note)
+    try:
+        from groundscore.cli import main
+
+        main()
+    finally:
+        sys.setprofile(None)
+        for name, seconds in spent.most_common(15):
+            print(f"{seconds:6.2f} s {seconds / spent.total():4.0%}  {name}", file=sys.stderr)
