@@ -13,8 +13,6 @@ from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
-OUTPUTS = ("text", "json", "csv", "markdown", "latex")
-
 
 class Span(NamedTuple):
     text: str
