@@ -75,6 +75,7 @@ def _run(config: str, scope: Scope, stages: Callable[[Coordinator], None], *, al
     def coordinate(coordinator: Coordinator) -> None:
         with ExitStack() as stack:
             if (cluster := session.survey.project.settings.cluster) is not None:
+                session.survey.project.settings.require_extras()
                 session.executor = stack.enter_context(on_cluster(cluster))
                 stack.callback(await_task_states)
             session.coordinator, coordinator.outcome.executor = coordinator, session.executor.name

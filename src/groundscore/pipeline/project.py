@@ -10,7 +10,7 @@ from typing import Any
 
 from groundscore.models.registry import PREDICTORS
 from groundscore.schemas.errors import InputError, unknown
-from groundscore.schemas.names import SQL_TABLES, view_name
+from groundscore.schemas.names import ROW_SUFFIXES, SQL_TABLES, view_name
 from groundscore.schemas.project_file import parse_project
 from groundscore.schemas.settings import (
     KEYS_OF_KIND,
@@ -26,7 +26,6 @@ from groundscore.store.inputs import Files, open_file
 
 FILE_NAME = "groundscore.toml"
 _NOT_FOR_A_JUDGE = {"benchmarks", "on", "tasks", "tags", "strategy", "rounds", "prompts", "dialect", "set", "segmenter"}
-_ROW_SUFFIXES = (".jsonl", ".json", ".parquet", ".csv", ".tsv", ".xlsx")
 _MERGED_BY_KEY = ("tags", "args", "map", "extra_body", "prompts", "processor")
 
 
@@ -219,7 +218,7 @@ class Project:
         files, pattern = Files(), paths.resolve(self.settings.inbox, self.root)
         known = {path for name in self.benchmarks for path, _ in patterns.find(files, pattern, {"benchmark": name})}
         stem, suffix = posixpath.splitext(pattern)
-        others = (stem + other for other in _ROW_SUFFIXES if suffix in _ROW_SUFFIXES and other != suffix)
+        others = (stem + other for other in ROW_SUFFIXES if suffix in ROW_SUFFIXES and other != suffix)
         misnamed = (
             path
             for other in others

@@ -26,6 +26,8 @@ SQL_COLUMNS = (
     "mask_detections", "true_box_labels", "true_mask_labels",
 )  # fmt: skip
 
+ROW_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".xlsx")
+
 
 def tag_name(column: str) -> str:
     return f"tag_{column}" if column in SQL_COLUMNS else column

@@ -244,7 +244,7 @@ class ProjectSettings(Section):
     budget: BudgetSettings = BudgetSettings()
 
     def require_extras(self) -> None:
-        """Before a server is started for a run that could not work."""
+        """Refuse settings whose optional dependencies are absent."""
         if self.cluster is not None:
             require_extra("dask", "prefect_dask", feature="[cluster]")
 

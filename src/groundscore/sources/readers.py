@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from groundscore.schemas import arrays, limits
 from groundscore.schemas.errors import InputError, first_few
+from groundscore.schemas.names import ROW_SUFFIXES
 from groundscore.sources import json_rows, sheets, text
 from groundscore.sources.rows import BATCH_ROWS, ID_NAMES, Places, Rows, check_width, column_name
 from groundscore.store import paths, patterns
@@ -18,7 +19,6 @@ from groundscore.store.inputs import Files
 # A location, a polars, pandas or Arrow frame, or dicts.
 Data: TypeAlias = Any
 
-ROW_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".xlsx")
 MASK_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif")
 _PARQUET_BATCH_BYTES = 16 * 2**20
 _BYTES_PER_ROW = 64

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from groundscore.pipeline.executors import Executor, J, R
-from groundscore.schemas.errors import GroundscoreError, require_extra
+from groundscore.schemas.errors import GroundscoreError
 from groundscore.schemas.settings import ClusterSettings
 from groundscore.tasks.stages import TASK_OF, Sealed, started_runs
 
@@ -41,7 +41,6 @@ class DaskExecutor(Executor):
 
 @contextmanager
 def on_cluster(settings: ClusterSettings) -> Iterator[DaskExecutor]:
-    require_extra("dask", "prefect_dask", feature="[cluster]")
     from distributed import LocalCluster
     from prefect_dask import DaskTaskRunner
 
