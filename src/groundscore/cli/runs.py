@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import astuple
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -10,9 +10,6 @@ from typer import Argument, Option
 from groundscore.cli import console, options
 from groundscore.schemas.errors import plural
 from groundscore.schemas.options import as_names
-
-if TYPE_CHECKING:
-    pass
 
 
 def plan(
