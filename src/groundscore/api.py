@@ -50,6 +50,7 @@ def _frame(boards: "Boards", *, strict: bool = False) -> "pl.DataFrame":
         "low": pl.Float64,
         "high": pl.Float64,
         "signature": pl.String,
+        "n_scored": pl.Int64,
     }
     return pl.DataFrame({name: [getattr(figure, name) for figure in figures] for name in schema}, schema)  # type: ignore[arg-type]
 
@@ -72,6 +73,9 @@ def score(
     dialect: str | None = None,
     resize: str | None = None,
     threshold: float | None = None,
+    truth_threshold: float | None = None,
+    encoding: str | None = None,
+    truth_encoding: str | None = None,
     ci: bool = False,
     strict: bool = False,
 ) -> "pl.DataFrame":
@@ -98,6 +102,9 @@ def score(
         dialect=dialect,
         resize=resize,
         threshold=threshold,
+        truth_threshold=truth_threshold,
+        encoding=encoding,
+        truth_encoding=truth_encoding,
     )
     return _frame(score_files(truth, predictions, *options, ci=ci), strict=strict)
 

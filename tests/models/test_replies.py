@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from support import values
 
-from groundscore.models.dialects import DIALECTS, qwen_size
-from groundscore.models.replies import Asked, parse_reply
-from groundscore.models.reply_text import NoAnswer
+from groundscore.predictions.replies.asked import Asked
+from groundscore.predictions.replies.declining import NoAnswer
+from groundscore.predictions.replies.geometry.dialects import DIALECTS
+from groundscore.predictions.replies.geometry.frames import qwen_size
+from groundscore.predictions.replies.reading import read_reply
 from groundscore.schemas.errors import BadValue
 from groundscore.schemas.options import ReadingOptions
 
@@ -16,7 +18,7 @@ CHOICES = ["a red kite", "a blue boat", "a green bus", "a grey wall"]
 
 def parsed(reply, task, field, dialect=None, choices=None, finish_reason=None):
     try:
-        return parse_reply(reply, finish_reason, Asked(task, choices, (1000, 1000)), ReadingOptions(dialect=dialect))[
+        return read_reply(reply, finish_reason, Asked(task=task, choices=choices, size_wh=(1000, 1000)), ReadingOptions(dialect=dialect))[
             field
         ]
     except NoAnswer as no_answer:
@@ -170,4 +172,4 @@ def test_no_text_crashes_or_hangs_a_parser():
         for task, choices in (("grounding", None), ("counting", None), ("qa", None), ("qa", CHOICES)):
             with suppress(NoAnswer, BadValue):
                 options = ReadingOptions(dialect=dialects[number % len(dialects)])
-                assert parse_reply(reply, None, Asked(task, choices, (64, 48)), options)
+                assert read_reply(reply, None, Asked(task=task, choices=choices, size_wh=(64, 48)), options)

@@ -17,13 +17,13 @@ import polars as pl
 from groundscore.analysis.significance import LEVEL, t_quantile
 from groundscore.schemas.arrays import Floats, Ints
 from groundscore.schemas.parallel import in_order
-from groundscore.scoring.aggregate import GROUP, Figure, Reduction, distinct, number_groups
+from groundscore.scoring.aggregate import GROUP, Figure, Reduction, contributes, distinct, number_groups
 from groundscore.scoring.metrics import Metric, Sums
 from groundscore.scoring.results import Result
 
 RESAMPLES = 1000
 _SEED = 0
-_DRAW = "__draw"
+_DRAW = "Draw"
 _WEIGHTS_AT_ONCE = 2**21
 _WEIGHTS_KEPT = 2**27
 _DENSE_SUMS = 2**23
@@ -128,11 +128,6 @@ class Resampler:
         return [
             found.get((number, at, m.name)) for number, size in enumerate(sizes) for at in range(size) for m in metrics
         ]
-
-
-def contributes(terms: pl.DataFrame) -> npt.NDArray[np.bool_]:
-    """The rows that add anything to a metric's sums."""
-    return terms.select(pl.any_horizontal(pl.all().cast(pl.Float64).fill_null(0) != 0)).to_series().to_numpy()
 
 
 def _values(reduction: Reduction, cells: pl.DataFrame, sums: Floats) -> Floats:

@@ -54,7 +54,7 @@ def in_common(first: Result, second: Result) -> tuple[Result, Result]:
 
     def without(result: Result, other: Result) -> Result:
         lacking = other.frame["status"].is_in(UNSCORED)
-        statistics = {"tests_presence", *(column for family in FAMILIES.values() for column in family.columns)}
+        statistics = {column for family in FAMILIES.values() for column in family.columns}
         status = other.frame["status"].zip_with(
             lacking & ~result.frame["status"].is_in(INCOMPLETE), result.frame["status"]
         )

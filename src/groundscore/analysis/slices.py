@@ -8,10 +8,10 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from groundscore.analysis.bootstrap import Draws, Resampler, contributes
+from groundscore.analysis.bootstrap import Draws, Resampler
 from groundscore.analysis.significance import LEVEL, benjamini_hochberg, t_quantile, t_tail
 from groundscore.schemas.arrays import Floats
-from groundscore.scoring.aggregate import GROUP, number_groups
+from groundscore.scoring.aggregate import GROUP, contributes, number_groups
 from groundscore.scoring.metrics import Metric, Sums
 from groundscore.scoring.results import Result
 

@@ -42,7 +42,10 @@ def score(
     truth_boxes: Annotated[str | None, Option(metavar="FORMAT", help="Likewise, in the truth.")] = None,
     dialect: Annotated[str | None, Option(metavar="NAME", help="How replies state geometry.")] = None,
     resize: Annotated[str | None, Option(metavar="nearest", help="Accept predicted masks of another size.")] = None,
-    threshold: Annotated[float | None, Option(metavar="N", help="In mask images, foreground is above N.")] = None,
+    threshold: Annotated[float | None, Option(metavar="N", help="In masks, foreground is above N.")] = None,
+    truth_threshold: Annotated[float | None, Option(metavar="N", help="Likewise, in the truth.")] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="The predictions' encoding, such as gbk.")] = None,
+    truth_encoding: Annotated[str | None, Option(metavar="NAME", help="Likewise, of the truth.")] = None,
     ci: options.Ci = False,
     strict: options.Strict = False,
     output: options.Output = "text",
@@ -67,6 +70,9 @@ def score(
         dialect=dialect,
         resize=resize,
         threshold=threshold,
+        truth_threshold=truth_threshold,
+        encoding=encoding,
+        truth_encoding=truth_encoding,
     )
     _print(score_files(truth, predictions, *chosen, ci=ci), output, strict=strict)
 

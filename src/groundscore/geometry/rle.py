@@ -54,17 +54,32 @@ def from_dense(foreground: Bools) -> Mask:
     return from_edges(np.flatnonzero(padded[1:] != padded[:-1]), height, width)
 
 
-def from_planes(dense: npt.NDArray[Any]) -> list[Mask]:
-    """Dense masks (height, width) or (n, height, width)."""
+def from_planes(dense: npt.NDArray[Any], threshold: float | None = None) -> list[Mask]:
+    """Dense masks (height, width) or (n, height, width). Without a threshold, each must have only two values."""
     if dense.ndim == 4 and 1 in dense.shape[:2]:
         dense = dense.reshape(-1, *dense.shape[2:])
     if dense.ndim not in (2, 3) or dense.dtype.kind not in "biuf":
         raise BadValue(f"a mask array has the shape (height, width) or (n, height, width), not {dense.shape}")
-    if dense.dtype.kind == "f" and not np.isin(dense, (0, 1, 255)).all():
-        raise BadValue("the mask array holds probabilities or logits. Threshold it to booleans first")
     if dense.ndim == 3 and dense.shape[2] in (1, 3, 4) and dense.shape[0] > 4:
         raise BadValue(f"a mask array of the shape {dense.shape} looks like a colour image. Give (height, width)")
-    return [from_dense(plane != 0) for plane in (dense if dense.ndim == 3 else [dense])]
+    return [from_dense(_foreground(plane, threshold)) for plane in (dense if dense.ndim == 3 else [dense])]
+
+
+class NeedsThreshold(BadValue):
+    """An array that could be cut in many places. Whoever knows the option's name adds it."""
+
+
+def _foreground(plane: npt.NDArray[Any], threshold: float | None) -> Bools:
+    if plane.dtype.kind == "f" and np.isnan(plane).any():
+        raise BadValue("the mask array holds NaN")
+    is_boolean = plane.dtype.kind == "b"
+    foreground: Bools = plane != 0 if threshold is None or is_boolean else plane > threshold
+    if threshold is None and not is_boolean and foreground.any():
+        highest = plane.max()
+        if highest < 1 or (foreground & (plane != highest)).any():
+            span = f"{plane.min():g} to {highest:g}"
+            raise NeedsThreshold(f"the mask array holds values from {span}, as probabilities, logits or classes do")
+    return foreground
 
 
 def to_dense(mask: Mask) -> Bools:

@@ -148,7 +148,10 @@ def _encoded_masks(value: Any) -> Any:
     if not _is_dense(value):
         return value
     dense = _array(value)
-    masks = [rle.to_coco(mask) for mask in rle.from_planes(dense)]
+    try:
+        masks = [rle.to_coco(mask) for mask in rle.from_planes(dense)]
+    except rle.NeedsThreshold as error:
+        raise BadValue(f"{error}. Threshold it to booleans first") from error
     return masks[0] if dense.ndim == 2 else masks
 
 

@@ -30,6 +30,8 @@ class Call:
     key: str
     step: str
     payload: Any
+    # The key under which the first release made this call in other words. Its reply stands, as it is paid for.
+    earlier_key: str | None = None
 
 
 Script: TypeAlias = Generator[Call, Reply, T]
@@ -85,12 +87,19 @@ class Freshness:
         return reply.at < self.since and (self.redo or reply.retries_left > 0)
 
 
+def _stored_key(call: Call, journal: Journal) -> str:
+    if call.earlier_key is None or journal.get(call.key) is not None:
+        return call.key
+    earlier = journal.get(call.earlier_key)
+    return call.earlier_key if earlier is not None and earlier.error is None else call.key
+
+
 def _advance(script: Script[T], outcome: Outcome[T], journal: Journal, freshness: Freshness) -> None:
     try:
         call = outcome.waiting or next(script)
-        while (reply := journal.get(call.key)) is not None and not freshness.is_stale(reply):
+        while (reply := journal.get(key := _stored_key(call, journal))) is not None and not freshness.is_stale(reply):
             outcome.waiting = None
-            outcome.steps.append((call.key, call.step))
+            outcome.steps.append((key, call.step))
             if reply.error is not None:
                 outcome.failed = reply
                 return

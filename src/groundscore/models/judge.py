@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
+from groundscore.models import first_wording
 from groundscore.models.calls import Backend, Call, Script
 from groundscore.models.prompts import Message, fill
-from groundscore.models.replies import CUT_OFF
-from groundscore.models.reply_text import NoAnswer, final_text
 from groundscore.models.talkers import Talker
-from groundscore.schemas.errors import InputError, excerpt
+from groundscore.predictions.replies.declining import NoAnswer
+from groundscore.predictions.replies.reading import cleaned
+from groundscore.schemas.errors import BadValue, InputError, excerpt
 from groundscore.schemas.settings import ModelSettings
 from groundscore.store.journal import Reply
 from groundscore.store.media import Media
@@ -41,11 +43,14 @@ _ALWAYS = 2**30
 def read_verdict(reply: Reply) -> bool | None:
     """The verdict that opens or closes the reply; None if there is none, or they disagree."""
     try:
-        final = final_text(reply.reply or "", cut_off=reply.finish_reason in CUT_OFF)
-    except NoAnswer:
+        whole = cleaned(reply.reply or "", reply.finish_reason)
+    except (NoAnswer, BadValue):
         return None
-    lines = [line for line in final.text.lower().splitlines() if re.search(r"\w", line) and "```" not in line]
-    found = [match for line in (*lines[:1], *lines[-1:] * final.is_whole) if (match := _VERDICT.match(line))]
+    text = first_wording.answer(whole.text).text
+    lines = [line for line in text.lower().splitlines() if re.search(r"\w", line) and "```" not in line]
+    if not whole.is_whole and text == whole.text:
+        lines = lines[:1]
+    found = [match for line in (*lines[:1], *lines[-1:]) if (match := _VERDICT.match(line))]
     verdicts = {_WORDS[match[2]] != bool(match[1]) for match in found}
     return verdicts.pop() if len(verdicts) == 1 else None
 
@@ -69,11 +74,19 @@ class Judge(Backend):
     def _call(self, text: str) -> Call:
         return self._talker.call("judge", Message(text, (), self._settings.system, self._settings.temperature))
 
-    def verdict(self, question: str | None, accepted: list[str], answer: str) -> Script[bool | None]:
+    def verdict(self, question: str | None, accepted: list[str], answer: str, reply: str | None) -> Script[bool | None]:
+        call = self._about(question, accepted, answer)
+        # The first release showed the judge more of a reply. That verdict stands, unless it was on a box in the working.
+        shown = first_wording.answer(reply or answer)
+        if answer in shown.text or not shown.is_boxed:
+            call = replace(call, earlier_key=self._about(question, accepted, shown.text).key)
+        return read_verdict((yield call))
+
+    def _about(self, question: str | None, accepted: list[str], answer: str) -> Call:
         quoted = {"question": question or "", "accepted": accepted, "answer": answer}
         # Escaped, so that an answer can neither leave its quotes nor spell a chat template's tokens.
         values = {name: json.dumps(value, ensure_ascii=False).replace("<", "\\u003c") for name, value in quoted.items()}
-        return read_verdict((yield self._call(fill(self._template, values))))
+        return self._call(fill(self._template, values))
 
     def check(self) -> None:
         self._inner.check()

@@ -24,8 +24,11 @@ class Picture:
     photo: Photo
     max_side: int
     outlined: Mask | None = None
+    exact_wh: tuple[int, int] | None = None  # The size to send, whatever `max_side` says.
 
     def _fitted(self, width: int, height: int) -> tuple[int, int]:
+        if self.exact_wh is not None:
+            return self.exact_wh
         shrink = min(1.0, self.max_side / max(width, height))
         return max(1, round(width * shrink)), max(1, round(height * shrink))
 

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from groundscore.models.dialects import DIALECTS, Dialect
 from groundscore.models.pictures import Picture
-from groundscore.models.replies import needs_dialect
-from groundscore.models.requests import Request
+from groundscore.models.requests import Photo, Request
+from groundscore.predictions.replies.geometry.dialects import DIALECTS, Dialect, needs_dialect
 from groundscore.schemas.errors import InputUnavailable
 from groundscore.schemas.names import GEOMETRIC_TASKS
 from groundscore.schemas.settings import ModelSettings
@@ -62,12 +61,12 @@ def message_for(request: Request, settings: ModelSettings) -> Message:
     template, subject = _template(request, settings, dialect), _subject(request)
     if subject is None and "{prompt}" in template:
         raise InputUnavailable(f'the sample "{request.id}" has no prompt. Give the truth one, or the model a `prompt`.')
-    main = [Picture(request._photo, settings.max_side)] if request._photo else []
+    main = [_main_picture(request._photo, settings, dialect)] if request._photo else []
     others = [Picture(photo, settings.max_side) for photo in request._further]
     examples = [Picture(example._photo, settings.max_side, example._mask) for example in request.exemplars]
     size = (request.width or 0, request.height or 0)
     sent = (main[0].size_wh if main else None) or size
-    seen = dialect.seen_size(*sent, settings.reading().max_pixels) if dialect and all(sent) else sent
+    seen = dialect.seen_size(*sent, settings.reading()) if dialect and all(sent) else sent
 
     choices = "\n".join(f"{letter(number)}. {choice}" for number, choice in enumerate(request.choices or ()))
     # Whatever the benchmark supplies reaches the model, even if the template does not mention it.
@@ -76,6 +75,13 @@ def message_for(request: Request, settings: ModelSettings) -> Message:
     text = fill(template, values | {"format": fill(dialect.ask, values) if dialect else ""}).strip()
     lines = [*before, text, "" if "{choices}" in template else choices]
     return Message("\n".join(filter(None, lines)), (*main, *others, *examples), settings.system, settings.temperature)
+
+
+def _main_picture(photo: Photo, settings: ModelSettings, dialect: Dialect | None) -> Picture:
+    picture = Picture(photo, settings.max_side)
+    if dialect is None or dialect.fitted_size is None or picture.size_wh is None:
+        return picture
+    return replace(picture, exact_wh=dialect.fitted_size(*picture.size_wh, settings.reading()))
 
 
 def _describe_images(main: int, others: int, examples: int) -> str:

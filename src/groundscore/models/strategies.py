@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
+from groundscore.models import first_wording
 from groundscore.models.calls import Call, Script
 from groundscore.models.prompts import Message, fill
-from groundscore.models.reply_text import NoAnswer, final_text
 from groundscore.schemas.settings import ModelSettings
 from groundscore.store.journal import Reply
 
@@ -57,10 +57,7 @@ class Question:
 
 
 def _said(reply: Reply) -> str:
-    try:
-        return final_text(reply.reply or "").rest or "(no answer)"
-    except NoAnswer:
-        return "(no answer)"
+    return first_wording.after_thoughts(reply.reply or "") or "(no answer)"
 
 
 def direct(question: Question, rounds: int) -> Script[Reply]:

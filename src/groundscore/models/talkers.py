@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from groundscore.models.calls import Backend, Call, Script
-from groundscore.models.dialects import DIALECTS
 from groundscore.models.prompts import Message, message_for
-from groundscore.models.replies import Asked, parse_reply
-from groundscore.models.reply_text import NoAnswer
 from groundscore.models.requests import Request
 from groundscore.models.strategies import STRATEGIES, Question
+from groundscore.predictions.replies.asked import Asked
+from groundscore.predictions.replies.declining import NoAnswer
+from groundscore.predictions.replies.geometry.dialects import DIALECTS
+from groundscore.predictions.replies.reading import read_reply
 from groundscore.schemas.errors import BadValue
 from groundscore.schemas.hashing import digest
 from groundscore.schemas.settings import ModelSettings
@@ -62,9 +63,10 @@ class TalkingModel:
 
     def _normalised(self, request: Request, reply: Reply) -> Hashable | None:
         """Equal for two replies that give the same answer."""
-        asked = Asked(request.task, request.choices, (request.width or 1000, request.height or 1000))
+        size_wh = (request.width or 1000, request.height or 1000)
+        asked = Asked(task=request.task, question=request.prompt or "", choices=request.choices, size_wh=size_wh)
         try:
-            fields = parse_reply(reply.reply or "", reply.finish_reason, asked, self._settings.reading())
+            fields = read_reply(reply.reply or "", reply.finish_reason, asked, self._settings.reading())
         except (NoAnswer, BadValue):
             return None
         if request.task == "qa":
@@ -72,12 +74,14 @@ class TalkingModel:
             return verdict[1] if verdict else folded
         if request.task == "counting":
             return int(fields["count"] or 0)
-        return str(sorted(np.round(fields["boxes"] or fields["points"] or []).tolist()))
+        shapes = fields.get("boxes") or fields.get("points") or []
+        return str(sorted(np.round(shapes).tolist()) or fields.get("masks"))
 
     def _fields(self, reply: Reply) -> dict[str, Any]:
         fields: dict[str, Any] = {"reply": reply.reply or "", "finish_reason": reply.finish_reason}
         if reply.sent_width and reply.sent_height and self._settings.dialect:
             # The model may resize again what we sent it.
-            seen_size, most = DIALECTS.get(self._settings.dialect).seen_size, self._settings.reading().max_pixels
-            fields["sent_width"], fields["sent_height"] = seen_size(reply.sent_width, reply.sent_height, most)
+            dialect = DIALECTS.get(self._settings.dialect)
+            seen_wh = dialect.seen_size(reply.sent_width, reply.sent_height, self._settings.reading())
+            fields["sent_width"], fields["sent_height"] = seen_wh
         return fields

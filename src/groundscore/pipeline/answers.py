@@ -67,7 +67,7 @@ def from_outcomes(
             calls = [[{"journal": journal, "key": key, "step": step} for key, step in one.steps] for one in done]
             called = pa.array(calls, tables.PREDICTIONS.field("calls").type)
             yield Parsed.of(samples, arrays.with_columns(reader.read(raw, samples)[0], calls=called), options=options)
-    warnings += reader.boxes.warnings(model)
+    warnings += reader.last_warnings(model)
 
 
 def _fields(outcome: "Outcome[dict[str, Any]]") -> dict[str, Any]:

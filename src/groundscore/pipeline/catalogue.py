@@ -3,9 +3,9 @@
 import inspect
 from collections.abc import Iterator, Sequence
 
-from groundscore.models.dialects import DIALECTS
 from groundscore.models.registry import PREDICTORS
 from groundscore.pipeline.project import Project, selected
+from groundscore.predictions.replies.geometry.dialects import DIALECTS
 from groundscore.schemas.errors import plural
 from groundscore.schemas.settings import KINDS
 from groundscore.scoring.metrics import METRICS

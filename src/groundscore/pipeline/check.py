@@ -11,15 +11,15 @@ import pyarrow.compute as pc
 from groundscore.geometry import images
 from groundscore.geometry.boxes import ORDERS
 from groundscore.models.answerers import answerer_for
-from groundscore.models.dialects import DIALECTS
 from groundscore.models.judge import Judge
 from groundscore.models.requests import requests
 from groundscore.pipeline.answers import Misses, with_missing
 from groundscore.pipeline.ingest_stage import read_benchmark
-from groundscore.pipeline.project import Project, Unit, selected
+from groundscore.pipeline.project import Unit, selected
 from groundscore.pipeline.repair import find_damage
 from groundscore.pipeline.selection import blindness_warnings, of_its_tasks
 from groundscore.pipeline.survey import Survey, has_file
+from groundscore.predictions.replies.geometry.dialects import DIALECTS
 from groundscore.schemas import arrays
 from groundscore.schemas.arrays import Bools
 from groundscore.schemas.errors import BadValue, GroundscoreError, first_few, plural, require_extra
@@ -140,8 +140,8 @@ def _file_advice(benchmark: Benchmark, unit: Unit, media: Media) -> Iterator[str
         yield from _convention_advice(benchmark, path, options, media, "boxes", _BOX_FORMATS)
 
 
-def _check_benchmark(project: Project, name: str, units: list[Unit]) -> Iterator[Finding]:
-    reading = read_benchmark(project, name)
+def _check_benchmark(survey: Survey, name: str, units: list[Unit]) -> Iterator[Finding]:
+    reading = read_benchmark(survey.project, name, survey.head.benchmarks.get(name))
     benchmark, media = reading.benchmark, reading.media
     for advice in (*reading.warnings, *_image_advice(benchmark, media.files), *_truth_advice(benchmark)):
         yield Finding("warning", name, advice)
@@ -185,6 +185,6 @@ def check_project(survey: Survey) -> Iterator[Finding]:
     for name in survey.project.benchmarks:
         try:
             if selected(name, survey.scope.benchmarks):
-                yield from _check_benchmark(survey.project, name, [u for u in survey.units if u.benchmark == name])
+                yield from _check_benchmark(survey, name, [u for u in survey.units if u.benchmark == name])
         except GroundscoreError as error:
             yield Finding("error", name, in_project_terms(str(error)))

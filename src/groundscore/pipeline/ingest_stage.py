@@ -1,5 +1,6 @@
 """One benchmark from its raw files into the store."""
 
+import time
 from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
 
@@ -7,10 +8,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from groundscore.pipeline import keys, stored
+from groundscore.pipeline import keys, rewording, stored, upgrades
 from groundscore.pipeline.project import Project
 from groundscore.schemas import arrays
 from groundscore.schemas.hashing import digest, digest_bytes
+from groundscore.schemas.options import TruthOptions
 from groundscore.schemas.parallel import in_order
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.families import STATISTICS_VERSION, always_computed
@@ -52,19 +54,25 @@ class Reading:
     media: Media
     embedded: set[str]
     warnings: list[str]
+    choices_unread: bool = False
 
 
-def read_benchmark(project: Project, name: str) -> Reading:
-    settings, embedded, warnings = project.benchmarks[name], set[str](), list[str]()
-    media = Media(Files(project.root))
+def read_benchmark(project: Project, name: str, previous: BenchmarkRecord | None) -> Reading:
+    options = project.benchmarks[name].options()
+    reading = _read(project, name, options)
+    columns = reading.benchmark.facts.implied_choices
+    if columns and upgrades.keeps_choices_unread(project, name, previous):
+        reading = _read(project, name, replace(options, truth_map={**options.truth_map, "choices": ""}))
+        reading.warnings.append(upgrades.unread_choices_warning(name, columns))
+        reading.choices_unread = True
+    return reading
+
+
+def _read(project: Project, name: str, options: TruthOptions) -> Reading:
+    media, embedded, warnings = Media(Files(project.root)), set[str](), list[str]()
+    path = project.benchmarks[name].path
     benchmark = ingest(
-        name,
-        settings.path,
-        settings.options(),
-        media,
-        warnings,
-        on_embedded=lambda ref, _: embedded.add(ref),
-        for_models=True,
+        name, path, options, media, warnings, on_embedded=lambda ref, _: embedded.add(ref), for_models=True
     )
     return Reading(benchmark, media, embedded, warnings)
 
@@ -100,12 +108,15 @@ def _tag_digest(benchmark: Benchmark) -> str:
     return digest_bytes(_described(benchmark).write_csv().encode())
 
 
-def count_changed(store: Store, benchmark: Benchmark, previous: BenchmarkRecord | None) -> int:
-    """Samples that are new, or differ in their truth, inputs or tags."""
+def as_stored(store: Store, name: str, previous: BenchmarkRecord | None) -> Benchmark | None:
     try:
-        old = stored.load_benchmark(store, benchmark.name, previous, masks=False) if previous else None
+        return stored.load_benchmark(store, name, previous, masks=False) if previous else None
     except DamagedFile:
-        old = None
+        return None
+
+
+def count_changed(benchmark: Benchmark, old: Benchmark | None) -> int:
+    """Samples that are new, or differ in their truth, inputs or tags."""
     if old is None:
         return len(benchmark)
     sides = [
@@ -144,10 +155,17 @@ def _write_samples(store: Store, benchmark: Benchmark) -> list[DataFile]:
 
 
 def ingest_benchmark(job: IngestJob) -> Ingested:
-    store, reading = Store(job.project.store_url), read_benchmark(job.project, job.name)
+    store, reading = Store(job.project.store_url), read_benchmark(job.project, job.name, job.previous)
     benchmark = reading.benchmark
     previous = None if job.previous and job.previous.settings == DAMAGED else job.previous
-    changed = count_changed(store, benchmark, previous)
+    old = as_stored(store, job.name, previous)
+    changed = count_changed(benchmark, old)
+    reworded_at = job.previous.reworded_at if job.previous else 0.0
+    if changed and old is not None and rewording.is_reworded(benchmark, old):
+        # A file that was put back may bring an old time with it.
+        modified = reading.media.files.seen.last_modified() or 0.0
+        reworded_at = modified if modified > reworded_at else time.time()
+    del old
     _store_embedded(job.project, store, reading)
     content, tag_content = content_digest(benchmark), _tag_digest(benchmark)
     if previous and not changed and (previous.content, previous.tag_content) == (content, tag_content):
@@ -166,6 +184,9 @@ def ingest_benchmark(job: IngestJob) -> Ingested:
         samples=samples,
         tags=tags,
         seen=store.write_seen(reading.media.files.seen),
+        reader=keys.INGEST_VERSION,
+        choices_unread=reading.choices_unread,
+        reworded_at=reworded_at,
     )
     stored.remember(store, record, benchmark)
     return Ingested(changed, record, reading.warnings)

@@ -7,8 +7,8 @@ from groundscore.scoring.families import STATISTICS_VERSION
 from groundscore.store.inputs import Files
 
 # Raise one when the same input would be read differently. Files are then read again, and no model is called.
-INGEST_VERSION = 1
-PARSER_VERSION = 1
+INGEST_VERSION = 2
+PARSER_VERSION = 2
 
 
 def _portable(project: Project, location: str | None) -> str | None:

@@ -49,10 +49,10 @@ class Planner:
         record, units = survey.head.benchmarks.get(name), [unit for unit in survey.units if unit.benchmark == name]
         reasons = {unit.model: survey.stale_units.get((name, unit.model)) for unit in units}
         if name in survey.stale_benchmarks:
-            reading = ingest_stage.read_benchmark(survey.project, name)
+            reading = ingest_stage.read_benchmark(survey.project, name, record)
             benchmark, rules = reading.benchmark, ingest_stage.rules_digest(reading.benchmark)
             self.outcome.warnings += reading.warnings
-            changed = ingest_stage.count_changed(self._store, benchmark, record)
+            changed = ingest_stage.count_changed(benchmark, ingest_stage.as_stored(self._store, name, record))
             self.steps.append(Step(name, None, survey.stale_benchmarks[name], ingest=changed))
             if record is None or (record.content, record.rules) != (ingest_stage.content_digest(benchmark), rules):
                 reasons = {model: why or "the benchmark changed" for model, why in reasons.items()}

@@ -62,7 +62,8 @@ class Project:
             self.file = f"{self.file}/{FILE_NAME}"
         self.root = paths.parent(self.file)
         self.shown = paths.shown(self.file)
-        self.settings = _read(self.file)
+        self.warnings: list[str] = []
+        self.settings = _read(self.file, self.warnings)
         self.store_url = paths.resolve(self.settings.store, self.root)
         self._entry_of: dict[str, str] = {}
         self.benchmarks = self._expand_splits()
@@ -241,9 +242,9 @@ def _kind(lineage: list[ModelSettings]) -> str | None:
     return next((entry.kind for entry in reversed(lineage) if entry.kind), None)
 
 
-def _read(file: str) -> ProjectSettings:
+def _read(file: str, warnings: list[str]) -> ProjectSettings:
     shown = paths.shown(file)
     if not paths.is_url(file) and not os.path.exists(file):
         raise InputError(f"{shown} does not exist. Start a project with `groundscore init`, or name one with -c FILE.")
     with open_file(file) as opened:
-        return parse_project(opened.read(), shown)
+        return parse_project(opened.read(), shown, warnings)

@@ -182,7 +182,7 @@ class _Publisher:
         self._add_figures(aggregate(result, metrics, _stored_groupings(benchmark)))
 
     def _add_figures(self, figures: list[Figure]) -> None:
-        fields = ("benchmark", "model", "subgroup", "metric", "value", "n", "n_ok", "complete", "signature")
+        fields = ("benchmark", "model", "subgroup", "metric", "value", "n", "n_ok", "complete", "signature", "n_scored")
         self._insert("metrics", pa.table({name: [getattr(figure, name) for figure in figures] for name in fields}))
 
     def _calls(self, predictions: pl.DataFrame) -> pa.Table:

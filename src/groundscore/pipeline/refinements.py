@@ -93,7 +93,8 @@ class Refiner:
             self._open[samples] & arrays.among(predictions["status"], ["ok"]) & arrays.present(predictions["answer"])
         )
         asked = (self._benchmark.take(name, samples[rows]).to_pylist() for name in ("prompt", "answers"))
-        cases = zip(rows, *asked, predictions["answer"].take(rows).to_pylist(), strict=True)
+        said = (predictions[name].take(rows).to_pylist() for name in ("answer", "reply"))
+        cases = zip(rows, *asked, *said, strict=True)
         disputed = {row: case for row, *case in cases if not answers.matches(case[2], case[1])}
         if (judge := self._judge) is None or not disputed:
             return predictions

@@ -65,11 +65,10 @@ class StoredResults:
         self, benchmark: Benchmark, models: Sequence[str], metrics: Sequence[Metric], where: str | None = None
     ) -> Iterator[Result]:
         """One model at a time. Statistics that are not stored are computed from the stored predictions."""
-        stored = set(self.head.benchmarks[benchmark.name].families)
-        families = stored | {metric.needs for metric in metrics}
+        families = {metric.needs for metric in metrics} - set(self.head.benchmarks[benchmark.name].families)
         kept = None if where is None else matching_samples(benchmark, where)
         for model in models:
-            if families == stored:
+            if not families:
                 result = self.unit(benchmark, model).result(model)
             else:
                 result = self.unit(self.benchmark(benchmark.name, masks=True), model).rescored(

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from groundscore.models.calls import Outcome, Spending
-from groundscore.pipeline import answers, keys, progress, selection
+from groundscore.pipeline import answers, keys, progress, rewording, selection, upgrades
 from groundscore.pipeline.predict_stage import Asking
 from groundscore.pipeline.project import Project, Unit
 from groundscore.pipeline.refinements import Refiner
@@ -17,14 +17,14 @@ from groundscore.pipeline.stored import StoredUnit, load_benchmark
 from groundscore.pipeline.survey import Scope, has_file
 from groundscore.schemas import arrays, tables
 from groundscore.schemas.arrays import Bools
-from groundscore.schemas.errors import GroundscoreError
+from groundscore.schemas.errors import GroundscoreError, plural
 from groundscore.schemas.names import INCOMPLETE
 from groundscore.schemas.parallel import in_order
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.published import published_figures
 from groundscore.scoring.statistics import score_batch
 from groundscore.sources.prediction_files import Parsed, read_predictions
-from groundscore.store.commits import Store
+from groundscore.store.commits import DamagedFile, Store
 from groundscore.store.inputs import Files, Seen
 from groundscore.store.journal import Journal
 from groundscore.store.keys import same
@@ -116,12 +116,24 @@ class Changes:
 
     def _kept(self) -> Iterator[Parsed]:
         """The stored predictions of a file that is gone. One made for another image size no longer counts."""
-        benchmark = self._benchmark
+        benchmark, record, left_as_read = self._benchmark, self._stored.record, 0
+        # Outside `--limit` a changed row would wait, and so lose the only copy of its prediction.
+        self.wanted[:] = True
         for rows, predictions in self._stored.full_predictions():
             height, width = arrays.ints(predictions["height"]), arrays.ints(predictions["width"])
             fits = (height == benchmark.heights[rows]) & (width == benchmark.widths[rows])
             parsed = Parsed(rows, predictions, self._stored.prediction_keys.take(rows))
+            if record is not None and record.parser != keys.PARSER_VERSION:
+                parsed, left = upgrades.read_again(
+                    benchmark, rows, predictions, self._unit.settings.reading(), self.media
+                )
+                left_as_read += int(left.sum())
             yield parsed.take(np.flatnonzero(fits | (height == 0) | (benchmark.heights[rows] == 0)))
+        if left_as_read:
+            self.warnings.append(
+                f"{self._unit.label}: the geometry of {plural(left_as_read, 'row')} with a reply stays as an earlier "
+                "release read it. To have it read again, bring back the prediction file."
+            )
 
     def _is_stale(self, parsed: Parsed) -> Bools:
         return ~(self._stored.current[parsed.rows] & same(self._stored.prediction_keys.take(parsed.rows), parsed.keys))
@@ -198,14 +210,25 @@ def _record(job: ScoreJob, parts: list[Part], seen: DataFile, **details: Any) ->
         rules=job.benchmark.rules,
         parts=parts,
         seen=seen,
+        parser=keys.PARSER_VERSION,
         **details,
     )
+
+
+def _answered_wording(job: ScoreJob, store: Store, seen: Seen) -> rewording.Wording:
+    if job.unit.kind != "files":  # A model is asked again when its question changes.
+        return job.benchmark.facts.questions, job.benchmark.reworded_at
+    try:
+        earlier = (job.previous.answered, store.read_seen(job.previous.seen)) if job.previous else None
+    except DamagedFile:
+        earlier = None
+    return rewording.answered_wording(job.benchmark, seen, earlier)
 
 
 def score_unit(job: ScoreJob) -> Scored:
     store, unit = Store(job.project.store_url), job.unit
     if unit.kind == "published":
-        about = {"citation": unit.settings.citation, "figures": unit.settings.figures}
+        about: dict[str, Any] = {"citation": unit.settings.citation, "figures": unit.settings.figures}
         list(published_figures(unit.benchmark, unit.model, about))
         return Scored(_record(job, [], store.write_seen(Seen()), about=about), 0, job.allowance)
     benchmark = load_benchmark(store, unit.benchmark, job.benchmark)
@@ -233,6 +256,10 @@ def score_unit(job: ScoreJob) -> Scored:
             raise StillChanging(f"{change} while it was read.")
     skipped = benchmark.column("task").filter(~changes.asked)
     kept = [part for part, _, rows in stored.live_parts() if not changes.changed[rows].all()]
+    about = changes.misses.about | _strategy(unit) | {"skipped_tasks": sorted(skipped.unique().to_pylist())}
+    answered = _answered_wording(job, store, changes.media.files.seen)
+    if rewording.predates(answered, job.benchmark):
+        about["predates_questions"] = True
     record = _record(
         job,
         kept + written,
@@ -241,7 +268,8 @@ def score_unit(job: ScoreJob) -> Scored:
         journal=changes.journal,
         journal_rows=changes.journal_rows,
         marks=changes.misses.marks | changes.refiner.marks,
-        about=changes.misses.about | _strategy(unit) | {"skipped_tasks": sorted(skipped.unique().to_pylist())},
+        about=about,
+        answered=answered,
     )
     return Scored(
         record, int(changes.scored.sum()), job.allowance, changes.warnings + changes.misses.warnings(unit.label)

@@ -4,7 +4,7 @@ from groundscore.scoring.macros import MACROS
 from groundscore.store.manifest import Manifest
 
 # Raise this when the schema or the macros change, so that the database is built again.
-VERSION = 1
+VERSION = 2
 INTERNAL = "_groundscore"
 
 _DETECTIONS = "STRUCT(label VARCHAR, score DOUBLE, matched SMALLINT, ignored SMALLINT)[]"
@@ -32,8 +32,8 @@ CREATE TABLE scores (
     count_error DOUBLE, correct BOOLEAN, density_abs_error DOUBLE, density_squared_error DOUBLE, density_px BIGINT,
     box_detections {_DETECTIONS}, mask_detections {_DETECTIONS}, true_box_labels VARCHAR[],
     true_mask_labels VARCHAR[], sample_number INTEGER);
-CREATE TABLE metrics ({_FIGURE});
-CREATE TABLE metric_history (run_id VARCHAR, recorded_at TIMESTAMP, {_FIGURE}, previous_value DOUBLE);
+CREATE TABLE metrics ({_FIGURE}, n_scored BIGINT);
+CREATE TABLE metric_history (run_id VARCHAR, recorded_at TIMESTAMP, {_FIGURE}, previous_value DOUBLE, n_scored BIGINT);
 CREATE TABLE runs (
     run_id VARCHAR, started_at TIMESTAMP, finished_at TIMESTAMP, seconds DOUBLE, executor VARCHAR, ingested BIGINT,
     predicted BIGINT, scored BIGINT, calls BIGINT, cost DOUBLE, failures VARCHAR[], versions MAP(VARCHAR, VARCHAR));

@@ -132,13 +132,15 @@ class StoredUnit:
         return settle(self._benchmark, model, self.scores(), self.record.marks, self.record.about)
 
     def rescored(self, model: str, families: Collection[str], media: Media) -> Result:
-        """The result with statistics that are not stored, computed from the stored predictions."""
+        """The result with these further statistics, which are computed from the stored predictions."""
         assert self.record is not None
         batches = [
             score_batch(self._benchmark, rows, predictions, families, media)
             for rows, predictions in self.full_predictions(self.current)
         ]
-        scores = pa.Table.from_batches(batches, tables.SCORES).drop_columns(KEY_COLUMNS)
+        scores = pa.Table.from_batches(batches, tables.SCORES)
         places = pc.index_in(self._benchmark.column("sample_id"), arrays.whole(scores["sample_id"]))
-        frame = pl.DataFrame(scores.take(places)).with_columns(pl.col("status").fill_null("pending"))
+        frame, further = self.scores(), pl.DataFrame(scores.take(places))
+        computed = [further[name] for name in tables.STATISTICS.names if further[name].null_count() < len(further)]
+        frame = frame.with_columns(*computed, answers_with=frame["answers_with"] | further["answers_with"])
         return settle(self._benchmark, model, frame, self.record.marks, self.record.about)

@@ -14,7 +14,7 @@ def headline_tables(project: Project, output: str) -> str:
     store = Store(project.store_url)
     if not store.blobs.exists(database.FILE):
         return ""
-    fields = ("benchmark", "model", "metric", "value", "n", "n_ok", "complete", "signature")
+    fields = ("benchmark", "model", "metric", "value", "n", "n_ok", "complete", "signature", "n_scored")
     with database.open_read_only(store) as connection:
         rows = connection.execute(
             f"SELECT {', '.join(fields)} FROM metrics WHERE subgroup = '' ORDER BY rowid"

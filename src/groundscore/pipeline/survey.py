@@ -13,6 +13,8 @@ from groundscore.store.inputs import Files, Seen
 from groundscore.store.journal import Journal
 from groundscore.store.manifest import DAMAGED, DataFile, Manifest
 
+_READ_DIFFERENTLY = "another release read it"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Scope:
@@ -68,6 +70,8 @@ class Survey:
             return "it is new"
         if record.settings == DAMAGED:
             return "its stored files were damaged"
+        if record.reader != keys.INGEST_VERSION:
+            return _READ_DIFFERENTLY
         if record.settings != keys.benchmark_settings(self.project, name):
             return "its settings changed"
         return self._file_change(record.seen)
@@ -78,6 +82,8 @@ class Survey:
             return "it is new"
         # First, since it also recalls the digests of the unit's files.
         file_change = self._file_change(record.seen)
+        if record.parser != keys.PARSER_VERSION:
+            return _READ_DIFFERENTLY
         if record.settings != keys.unit_settings(self.project, unit):
             return "its settings changed"
         if record.content != benchmark.content:
@@ -132,7 +138,7 @@ def survey_for_a_run(project: Project, scope: Scope) -> Survey:
 
 def take_survey(project: Project, scope: Scope) -> Survey:
     store = Store(project.store_url)
-    survey = Survey(project, store, scope, head := store.head())
+    survey = Survey(project, store, scope, head := store.head(), warnings=list(project.warnings))
     if not project.benchmarks and not head.benchmarks:
         raise InputError(f"{project.shown} names no benchmark. Add one: a [benchmarks.NAME] section with a `path`.")
     everything = project.units()

@@ -92,7 +92,7 @@ class Board:
         styles = dict(zip(sorted(set(merits), reverse=True), ("bold", "underline"), strict=False))
         return styles.get(merit(figure), "") if len(merits) > 1 else ""  # type: ignore[arg-type]
 
-    def cell(self, model: str, group: Group, metrics: Sequence[Metric]) -> Cell:
+    def cell(self, model: str, group: Group, metrics: Sequence[Metric], *, with_counts: bool = False) -> Cell:
         figures = [self.figure(model, group, metric) for metric in metrics]
         first = next((figure for figure in figures if figure is not None), None)
         if first is None:
@@ -109,6 +109,8 @@ class Board:
                 spans += [Span(_TIES, "mark")] * figure.ties_best
                 if figure.low is not None and figure.high is not None:
                     spans.append(Span(f" [{show_value(figure.low, metric)}, {show_value(figure.high, metric)}]"))
+                if with_counts and group and _rests_on_fewer(figure):
+                    spans.append(Span(f" (n={figure.n_scored:,})"))
         marks = "".join(dict.fromkeys("".join(_marks(figure) for figure in figures if figure)))
         return spans[1:] + [Span(marks, "mark")] * bool(marks)
 
@@ -142,18 +144,28 @@ class Board:
             notes.append("[ ] 95% interval, by a bootstrap over clusters")
         if any(figure.ties_best for figure in self.figures):
             notes.append(f"{_TIES} a paired test cannot tell it from the best of the models that were scored here")
+        notes += self._own_counts()
         signatures: dict[str, list[str]] = {}
         for model, signature in dict.fromkeys((figure.model, figure.signature) for figure in self.figures):
             signatures.setdefault(signature.replace("published|", "as published in ", 1), []).append(model)
         several = len(signatures) > 1
         return notes + [f"{', '.join(models)}: {text}" if several else text for text, models in signatures.items()]
 
+    def _own_counts(self) -> list[str]:
+        """The metrics that rest on only some of the samples, as in a benchmark of several tasks."""
+        counts: dict[str, dict[str, None]] = {}
+        for figure in self.figures:
+            if not figure.group and _rests_on_fewer(figure):
+                counts.setdefault(f"{figure.n_scored:,} of {figure.n:,} samples", {})[figure.metric] = None
+        return [f"{', '.join(metrics)}: over {count}" for count, metrics in counts.items()]
+
     def blocks(self) -> list[Grid]:
         """For a terminal: the overall figures, then a table for each grouping."""
         headings = list(map(heading, self.metrics))
 
         def by_metric(model: str, group: Group) -> list[Cell]:
-            return [*(self.cell(model, group, [metric]) for metric in self.metrics), self._coverage(model, group)]
+            cells = (self.cell(model, group, [metric], with_counts=True) for metric in self.metrics)
+            return [*cells, self._coverage(model, group)]
 
         overall = [[self._model_cell(model), *by_metric(model, ())] for model in self.models]
         grids = [Grid(["model", *headings, "ok"], overall, self._title())]
@@ -186,7 +198,10 @@ class Board:
         title += f": {usual}" + "".join(f"; {group_label(g)}: {text}" for g, text in names.items() if text != usual)
         over = [_level(group) or _tags(group) * with_tags for group in groups]
         rows = [
-            [self._model_cell(model) if with_tags else plain(model), *(self.cell(model, g, shown[g]) for g in groups)]
+            [
+                self._model_cell(model) if with_tags else plain(model),
+                *(self.cell(model, g, shown[g], with_counts=not with_tags) for g in groups),
+            ]
             for model in self.models
         ]
         return Grid(["model", *map(group_label, groups)], rows, title, ["", *over])
@@ -195,6 +210,13 @@ class Board:
 def _level(group: Group) -> str:
     """LENS's tasks stand under their levels."""
     return LENS_TASKS.get(group[0][1] or "", ("", ""))[1] if _tags(group) == "lens_task" else ""
+
+
+def _rests_on_fewer(figure: Figure) -> bool:
+    """For another reason than pending or skipped samples, which have marks of their own."""
+    if figure.value is None or figure.n is None or figure.n_scored is None:
+        return False
+    return figure.complete and not figure.is_partial and figure.n_scored < figure.n - figure.n_skipped
 
 
 def _marks(figure: Figure) -> str:

@@ -30,7 +30,9 @@ ROW_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".xlsx
 
 
 def tag_name(column: str) -> str:
-    return f"tag_{column}" if column in SQL_COLUMNS else column
+    # polars would take these for patterns that select other columns.
+    is_pattern = column == "*" or (column.startswith("^") and column.endswith("$"))
+    return f"tag_{column}" if column in SQL_COLUMNS or is_pattern else column
 
 
 def view_name(benchmark: str) -> str:

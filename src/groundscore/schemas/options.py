@@ -19,6 +19,11 @@ class TruthOptions:
     by: Sequence[str] = ()
     truth_map: Mapping[str, str] = field(default_factory=dict)
     truth_boxes: str | None = None
+    truth_threshold: float | None = None
+    truth_encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_encoding(self.truth_encoding, "--truth-encoding")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +33,22 @@ class ReadingOptions:
     dialect: str | None = None
     resize: str | None = None
     threshold: float | None = None
+    encoding: str | None = None
     max_pixels: int | None = None
+    max_edge: int | None = None
+    max_tiles: int | None = None
 
     def __post_init__(self) -> None:
         if self.resize not in (None, "nearest"):
             raise InputError(f'unknown way to resize masks: "{self.resize}". Use "nearest".')
+        _check_encoding(self.encoding, "--encoding")
+
+
+def _check_encoding(name: str | None, option: str) -> None:
+    try:
+        "".encode(name or "utf-8")
+    except (LookupError, ValueError):
+        raise InputError(f'{option}: unknown encoding "{name}". Use a name such as gbk, shift_jis or cp1251.') from None
 
 
 def as_names(value: str | Sequence[str] | None) -> list[str]:
@@ -57,16 +73,17 @@ def as_pairs(value: Mapping[str, Any] | str | Sequence[str] | None) -> dict[str,
 def split_options(**given: Any) -> tuple[TruthOptions, ReadingOptions]:
     """Sort the options of `score` into those on the truth and those on the predictions."""
     on_truth = {name: given.pop(name) for name in TruthOptions.__dataclass_fields__}
-    if (most := on_truth["set"].pop("max_pixels", None)) is not None:
-        if not str(most).isdecimal() or int(most) < 1:
-            raise InputError(f"max_pixels={most} should be a positive whole number.")
-        given["max_pixels"] = int(most)
+    for limit in ("max_pixels", "max_edge", "max_tiles"):
+        if (most := on_truth["set"].pop(limit, None)) is not None:
+            if not str(most).isdecimal() or int(most) < 1:
+                raise InputError(f"{limit}={most} should be a positive whole number.")
+            given[limit] = int(most)
     return TruthOptions(**on_truth), ReadingOptions(**given)
 
 
 def in_project_terms(message: str) -> str:
     """Messages name the flags of `score`, which a project spells as keys."""
-    found = re.search(r"--(truth-map|truth-boxes|map|boxes|resize|threshold|split|images|format|set)\b", message)
+    found = re.search(r"--((?:truth-)?(?:map|boxes|threshold|encoding)|resize|split|images|format|set)\b", message)
     if found is None or "project" in message[found.end() :]:
         return message
     key = found[1].replace("-", "_")

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from groundscore.schemas.encodings import Decoder
 from groundscore.schemas.errors import InputError, unknown
 from groundscore.schemas.settings import ProjectSettings
 
@@ -17,11 +18,9 @@ def json_schema() -> str:
     return json.dumps(schema | {"title": "groundscore.toml"}, indent=1) + "\n"
 
 
-def parse_project(data: bytes, shown: str) -> ProjectSettings:
-    try:
-        source = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        source = data.decode("cp1252", errors="replace")
+def parse_project(data: bytes, shown: str, warnings: list[str] | None = None) -> ProjectSettings:
+    decoder = Decoder(None, None, [] if warnings is None else warnings)
+    source = b"".join(decoder.to_utf8([data], shown)).decode()
     try:
         return ProjectSettings.model_validate(tomllib.loads(source))
     except (tomllib.TOMLDecodeError, RecursionError) as error:

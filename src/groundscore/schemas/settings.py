@@ -62,6 +62,10 @@ class BenchmarkSettings(Section):
     """Our field's name to the column that holds it."""
     truth_boxes: str | None = None
     """xyxy, xywh, cxcywh or yxyx, in pixels or with a scale, as in xywh/1."""
+    truth_threshold: float | None = None
+    """In mask images and arrays, foreground is above this value."""
+    truth_encoding: str | None = None
+    """Such as gbk, for text in none of the usual encodings."""
 
     def options(self) -> TruthOptions:
         return TruthOptions(**self.model_dump(exclude={"path"}))
@@ -77,6 +81,10 @@ class Price(Section):
 class ReadingRules(Section):
     max_pixels: PositiveInt | None = None
     """The largest image that a qwen2.5-vl model sees."""
+    max_edge: PositiveInt | None = None
+    """The longest side that a claude model sees. By default 1568."""
+    max_tiles: PositiveInt | None = None
+    """The most tiles of 28 x 28 pixels that a claude model sees. By default 1568."""
 
 
 class ModelKeys(Section):
@@ -94,7 +102,9 @@ class ModelKeys(Section):
     resize: Literal["nearest"] | None = None
     """Accept masks of another size than the image's."""
     threshold: float | None = None
-    """In mask images, foreground is above this value."""
+    """In mask images and arrays, foreground is above this value."""
+    encoding: str | None = None
+    """Such as gbk, for a prediction file in none of the usual encodings."""
     dialect: str | None = None
     """How replies state geometry. `groundscore list dialects` names them."""
     set: Annotated[ReadingRules, _lenient(as_pairs, ReadingRules | list[str] | str)] = ReadingRules()
@@ -175,8 +185,8 @@ class ModelKeys(Section):
         return 0 if self.strategy == "direct" else self.rounds or (5 if self.strategy == "vote" else 3)
 
     def reading(self) -> ReadingOptions:
-        given = self.model_dump(include={"map", "boxes", "resize", "threshold", "dialect"})
-        return ReadingOptions(**given, max_pixels=self.set.max_pixels)
+        given = self.model_dump(include={"map", "boxes", "resize", "threshold", "encoding", "dialect"})
+        return ReadingOptions(**given, **self.set.model_dump())
 
 
 class Defaults(ModelKeys):
@@ -277,7 +287,7 @@ _REACHING = {
     "price",
 }
 KEYS_OF_KIND = {
-    "files": _EVERY_KIND | _READING | {"path"},
+    "files": _EVERY_KIND | _READING | {"path", "encoding"},
     "python": _PLUG_IN | {"callable"},
     "chat": _TALKING | _REACHING | {"extra_body"},
     "transformers": _TALKING | {"revision", "dtype", "processor", "batch_size"},

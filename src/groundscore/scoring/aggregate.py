@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from groundscore.schemas.arrays import Ints
+from groundscore.schemas.arrays import Bools, Ints
 from groundscore.schemas.names import INCOMPLETE, OK, VALUE_ORDERS
 from groundscore.scoring.average_precision import average_precision
 from groundscore.scoring.families import FAMILIES
 from groundscore.scoring.metrics import AveragePrecision, Metric, Sums
 from groundscore.scoring.results import Result
 
-GROUP = "__group"
+GROUP = "Group"  # With a capital, which no tag has.
 
 
 @dataclass(kw_only=True)
@@ -32,6 +32,7 @@ class Figure:
     low: float | None = None
     high: float | None = None
     signature: str
+    n_scored: int | None = None  # Of the `n` samples, those that this metric rests on.
     n_skipped: int = 0
     is_partial: bool = False  # Some samples that this metric would cover were skipped.
     ties_best: bool = False  # A paired test cannot tell it from the best.
@@ -66,7 +67,7 @@ def distinct(frame: pl.DataFrame, names: Sequence[str]) -> tuple[pl.DataFrame, I
             keys.append(
                 pl.col(name)
                 .replace_strict({v: at for at, v in enumerate(VALUE_ORDERS[name])}, default=None)
-                .alias(f"__{name}")
+                .alias(f"Order of {name}")
             )
         keys.append(pl.col(name))
     values = frame.select(names).unique().sort(keys, nulls_last=True)
@@ -74,9 +75,9 @@ def distinct(frame: pl.DataFrame, names: Sequence[str]) -> tuple[pl.DataFrame, I
         known = values.to_series().drop_nulls()
         places = frame[names[0]].cast(pl.Enum(known)).to_physical().cast(pl.Int64).fill_null(len(known))
         return values, places.to_numpy()
-    numbered = values.with_columns(__place=np.arange(len(values)))
+    numbered = values.with_columns(Place=np.arange(len(values)))
     joined = frame.select(names).join(numbered, names, nulls_equal=True, maintain_order="left")
-    return values, joined["__place"].to_numpy()
+    return values, joined["Place"].to_numpy()
 
 
 def number_groups(frame: pl.DataFrame, by: Sequence[str]) -> tuple[pl.DataFrame, list[dict[str, str | None]]]:
@@ -134,6 +135,18 @@ class Reduction:
         return values
 
 
+def contributes(terms: pl.DataFrame) -> Bools:
+    """The rows that add anything to a metric's sums."""
+    return terms.select(pl.any_horizontal(pl.all().cast(pl.Float64).fill_null(0) != 0)).to_series().to_numpy()
+
+
+def _scored_rows(result: Result, metric: Metric) -> Bools:
+    formula = metric.formula(result.benchmark.protocol)
+    if isinstance(formula, AveragePrecision):
+        return result.frame[formula.detections].is_not_null().to_numpy()
+    return contributes(formula.of_rows(result.frame))
+
+
 def _values(result: Result, frame: pl.DataFrame, metric: Metric, by: Sequence[str]) -> dict[int, float | None]:
     formula = metric.formula(result.benchmark.protocol)
     if isinstance(formula, AveragePrecision):
@@ -146,8 +159,11 @@ def _values(result: Result, frame: pl.DataFrame, metric: Metric, by: Sequence[st
 def aggregate(result: Result, metrics: Sequence[Metric], groupings: Sequence[Sequence[str]]) -> list[Figure]:
     """A figure for each grouping's groups and each metric, in that order."""
     figures, signature, status = [], result.signature, pl.col("status")
+    scored = {metric.name: _scored_rows(result, metric) for metric in metrics}
     for by in groupings:
         frame, groups = number_groups(result.frame, by)
+        group = frame[GROUP].to_numpy()
+        own_counts = {name: np.bincount(group[rows], minlength=len(groups)) for name, rows in scored.items()}
         values = {metric.name: _values(result, frame, metric, by) for metric in metrics}
         counts = frame.group_by(GROUP).agg(
             n=pl.len(),
@@ -168,6 +184,7 @@ def aggregate(result: Result, metrics: Sequence[Metric], groupings: Sequence[Seq
                     n_ok=n_ok,
                     complete=not incomplete,
                     signature=signature,
+                    n_scored=int(own_counts[metric.name][number]),
                     n_skipped=n_skipped,
                     is_partial=FAMILIES[metric.needs].covers_any(skipped_tasks),
                 )

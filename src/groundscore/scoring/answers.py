@@ -4,21 +4,27 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from groundscore.schemas.errors import BadValue, excerpt
+from groundscore.scoring.numerals import in_digits
+
+# Raise this when two answers would be compared differently, so that their stored scores are computed again.
+VERSION = 2
 
 _PREFIX = re.compile(r"^(?:(?:so|thus|therefore),? )?(?:the |my )?(?:final |correct )?answer(?: is\b:?|[*_]* ?:)")
 _ARTICLE = re.compile(r"^(?:an?|the) (?=\S)")
-_WRAPPERS = ("**", "__", "``", '""', "''", "“”", "‘’")
+_WRAPPED = re.compile(
+    r"""([*_`$"'])(.+)\1|“(.+)”|‘(.+)’|\\\((.+)\\\)|\\\[(.+)\\\]|\\(?:text|math|boxed)\w*\{([^{}]+|\\\w+\{[^{}]+\})\}"""
+)
 _SENTENCE_END = " .,;:!?。、…"
-_YES_OR_NO = re.compile(r"(?<![\w-])(yes|no)(?![\w]|-\w)")
 
 
 def _trim(text: str) -> str:
-    for _ in range(4):
+    """Without the punctuation after it, and the quotes, Markdown and LaTeX around it."""
+    for _ in range(6):
         text = text.rstrip(_SENTENCE_END).lstrip(" ¿¡")
-        if len(text) < 3 or text[0] + text[-1] not in _WRAPPERS:
+        wrapped = _WRAPPED.fullmatch(text)
+        if wrapped is None:
             break
-        text = text[1:-1]
+        text = wrapped[wrapped.lastindex or 0]
     return text
 
 
@@ -27,43 +33,47 @@ def _plain(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Fold case and width, and drop an "answer is" prefix, a leading article and sentence punctuation."""
+    """Fold case, width and number words, and drop an "answer is" prefix, a leading article and sentence punctuation."""
     plain = _plain(text)
     bare = _trim(_PREFIX.sub("", _trim(plain).replace("**answer:**", "answer:")))
-    return _ARTICLE.sub("", bare) or plain
-
-
-def yes_or_no(text: str) -> str | None:
-    """The first of the two whole words."""
-    found = _YES_OR_NO.search(_plain(text))
-    return found[1] if found else None
+    return _ARTICLE.sub("", in_digits(bare)) or plain
 
 
 def matches(answer: str, accepted: Sequence[str]) -> bool:
+    return fold(answer) in {fold(truth) for truth in accepted}
+
+
+def kind_of(accepted: Sequence[str]) -> str:
+    """The kind of answer that a question wants. It says nothing of which answer is right."""
     folded = {fold(truth) for truth in accepted}
-    return fold(answer) in folded or (folded <= {"yes", "no"} and yes_or_no(answer) in folded)
+    if folded and folded <= {"yes", "no"}:
+        return "yes or no"
+    return "number" if folded and all(truth.isdecimal() for truth in folded) else "words"
 
 
 def is_open(accepted: Sequence[str]) -> bool:
     """Whether a differently worded answer could still be right."""
-    return not {fold(truth) for truth in accepted} <= {"yes", "no"}
+    return kind_of(accepted) != "yes or no"
 
 
 def letter(number: int) -> str:
     return chr(ord("A") + number)
 
 
-def options_named(text: str, choices: Sequence[str]) -> set[str]:
-    """The letters of the options that `text` names as a whole: by letter, or by their words."""
-    folded = fold(text)
-    by_words = {letter(number) for number, choice in enumerate(choices) if _plain(choice) == _plain(text)}
-    by_words = by_words or {letter(number) for number, choice in enumerate(choices) if fold(choice) == folded}
-    return by_words | ({folded.strip("()[]").upper()} & set(map(letter, range(len(choices)))))
+def by_letter(text: str, choices: Sequence[str]) -> list[str]:
+    """The option whose letter the text is, if any."""
+    named = fold(text).strip("()[]").upper()
+    return [named] if named in map(letter, range(len(choices))) else []
 
 
-def true_choice(answer: str, choices: Sequence[str]) -> str:
-    named = options_named(answer, choices)
-    if len(named) != 1:
-        problem = f"fits the options {' and '.join(sorted(named))}" if named else "is no option's letter or text"
-        raise BadValue(f"the answer {excerpt(answer)} {problem}")
-    return named.pop()
+def by_text(text: str, choices: Sequence[str]) -> list[str]:
+    """The letters of the options that have this text. The most exact spelling that fits any decides."""
+    for spelling in (str.strip, _plain, fold):
+        if found := [letter(number) for number, choice in enumerate(choices) if spelling(choice) == spelling(text)]:
+            return found
+    return []
+
+
+def is_right_choice(answer: str, accepted: Sequence[str], choices: Sequence[str]) -> bool:
+    """The answer is a letter, or the text that several options share."""
+    return bool(set(by_letter(answer, choices) or by_text(answer, choices)) & set(accepted))

@@ -49,6 +49,10 @@ class Benchmark:
         return arrays.nulls(len(rows), column.type) if is_null else self.column(name).take(rows)
 
     @cached_property
+    def tasks(self) -> set[str]:
+        return set(self.samples["task"].unique().to_pylist())
+
+    @cached_property
     def heights(self) -> Ints:
         """0 where the size is unknown."""
         return arrays.ints(self.samples["height"])

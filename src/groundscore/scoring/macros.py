@@ -11,7 +11,7 @@ CREATE OR REPLACE MACRO fb_iou(i, u, pixels) AS
     (sum(i) / nullif(sum(u), 0) + sum(pixels - u) / nullif(sum(pixels - i), 0)) / 2;
 CREATE OR REPLACE MACRO n_acc(has_target, answered_empty, status) AS
     avg(CASE WHEN NOT has_target AND status NOT IN ('pending', 'unjudged', 'skipped')
-        THEN coalesce(answered_empty, false)::INTEGER END);
+        THEN answered_empty::INTEGER END);
 CREATE OR REPLACE MACRO t_acc(has_target, answered_empty, status) AS
     n_acc(NOT has_target, NOT answered_empty, status);
 CREATE OR REPLACE MACRO accuracy(correct) AS avg(correct::INTEGER);

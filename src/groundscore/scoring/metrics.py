@@ -23,7 +23,7 @@ class Sums:
 
     @property
     def names(self) -> list[str]:
-        return [f"__term{number}" for number in range(len(self.terms))]
+        return [f"Term{number}" for number in range(len(self.terms))]
 
     def of_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Each sample's terms."""
@@ -179,8 +179,7 @@ def boundary_iou(protocol: Protocol) -> Sums:
 
 
 def _answered_as(has_target: bool) -> Sums:
-    right = (pl.col("answered_empty") != has_target).fill_null(False)
-    return mean_of(pl.when(pl.col("tests_presence") & (pl.col("has_target") == has_target)).then(right))
+    return mean_of(pl.when(pl.col("has_target") == has_target).then(pl.col("answered_empty") != has_target))
 
 
 @_built_in

@@ -109,6 +109,7 @@ def signature(facts: Facts, marks: Mapping[str, str]) -> str:
     protocol = protocol_of(facts)
     fields = {
         "truth": facts.truth[:6],
+        "questions": facts.questions[:6] or None,
         "raster": protocol.rasteriser,
         "empty": f"{protocol.empty:g}",
         "hit": protocol.hit,

@@ -14,6 +14,19 @@ from groundscore.scoring.metrics import Metric, find_metrics
 from groundscore.scoring.protocols import TASK_HEADLINES, signature
 
 _GROUPING_COLUMNS = ("task", "label", "has_target", "target_count", "image", "cluster")
+# Tags are in lower case, so a column of our own with a capital in its name can never meet one.
+ANSWERS_WITH = "AnswersWith"
+
+_IS_EXACT = {
+    "mask": pl.col("iou") == 1,
+    "box": pl.col("box_iou") == 1,
+    "count": pl.col("count_error") == 0,
+    "correct": pl.col("correct"),
+    "density": pl.col("density_abs_error") == 0,
+}
+_SHOWN_BY = {"boundary": "mask", "matched_mask": "mask", "mask_ap": "mask", "matched_box": "box", "box_ap": "box"}
+# A copy of the truth misses a few rows too, where a spreadsheet changed a cell.
+_NEARLY_ALL, _ENOUGH_ROWS = 0.98, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,25 +51,26 @@ def settle(
     In a benchmark of several tasks, a family of statistics keeps to its own tasks. And a family that no
     row can answer is null throughout, rather than a column of misses.
     """
-    frame = benchmark.frame.hstack(scores.drop("sample_id", strict=False)).with_columns(
-        tests_presence=pl.col("box_iou") >= 0
+    frame = benchmark.frame.hstack(scores.drop("sample_id", strict=False).rename({"answers_with": ANSWERS_WITH}))
+    # A miss is stored as null, since it says neither. Like any miss, it counts as the wrong answer.
+    frame = frame.with_columns(
+        answered_empty=pl.when(pl.col("box_iou") >= 0).then(pl.coalesce("answered_empty", "has_target"))
     )
-    tasks = set(benchmark.frame["task"].unique())
     unanswerable = set()
     for name, family in FAMILIES.items():
-        columns = ("tests_presence", *family.columns) if name == "presence" else family.columns
-        if frame[columns[0]].null_count() == len(frame):
+        if frame[family.columns[0]].null_count() == len(frame):
             continue
-        applies = pl.col(columns[0]).is_not_null()
-        at_home = bool(tasks & set(family.home_tasks)) and not tasks <= set(family.home_tasks)
+        applies = pl.col(family.columns[0]).is_not_null()
+        at_home = bool(benchmark.tasks & set(family.home_tasks)) and not benchmark.tasks <= set(family.home_tasks)
         if at_home:
             applies &= pl.col("task").is_in(family.home_tasks)
         # Null if no row says anything of what the model can answer.
-        able = frame.select((pl.col("answers_with").filter(applies) & family.bit).max()).item()
+        able = frame.select((pl.col(ANSWERS_WITH).filter(applies) & family.bit).max()).item()
         if able == 0:
             unanswerable.add(name)
         if able == 0 or at_home:
-            frame = frame.with_columns(pl.when(applies & (able != 0)).then(column).name.keep() for column in columns)
+            kept = (pl.when(applies & (able != 0)).then(column).name.keep() for column in family.columns)
+            frame = frame.with_columns(kept)
     return Result(benchmark, model, frame, frozenset(unanswerable), marks, about)
 
 
@@ -71,29 +85,46 @@ def status_warnings(model: str, rows: pl.DataFrame) -> list[str]:
     return warnings
 
 
-def _equals_truth(frame: pl.DataFrame) -> bool:
-    exact = pl.when(pl.col("answers_with") > 0).then(
-        pl.any_horizontal(pl.col("iou") == 1, pl.col("box_iou") == 1).fill_null(False)
-        | (pl.col("task").is_in(["counting", "qa"]) & pl.coalesce("correct", pl.col("count_error") == 0, False))
-    )
-    return bool(frame.select(exact.all() & (exact.count() > 0) & (pl.col("status") == "ok").all()).item())
+def _copy_warnings(result: Result, metrics: Sequence[Metric]) -> list[str]:
+    """Only the statistics behind `metrics` are looked at, and only the rows that answer them."""
+    if result.about.get("calls_per_sample"):  # A model that we ran never saw the truth.
+        return []
+    for name in dict.fromkeys(_SHOWN_BY.get(metric.needs, metric.needs) for metric in metrics):
+        if name not in _IS_EXACT:
+            continue
+        exact = _IS_EXACT[name]
+        answers = exact.filter(pl.col(ANSWERS_WITH) & FAMILIES[name].bit != 0)
+        asked, answered, equal = result.frame.select(
+            asked=exact.count(), answered=answers.count(), equal=answers.sum()
+        ).row(0)
+        if equal and answered >= min(_ENOUGH_ROWS, asked / 2) and equal >= _NEARLY_ALL * answered:
+            which = (
+                "every prediction equals its"
+                if equal == answered
+                else f"{equal:,} of {answered:,} predictions equal their"
+            )
+            return [
+                f"{result.model}: {which} truth. If the file holds a copy of the truth, "
+                "name the model's own column with --map."
+            ]
+    return []
 
 
 def result_warnings(result: Result, metrics: Sequence[Metric]) -> list[str]:
-    """Why a metric has no value or counts usable answers as misses, and whether the result is too good."""
-    warnings = []
-    if _equals_truth(result.frame):
+    """Why a metric has no value or counts usable answers as misses, and whether the result is too good or too old."""
+    warnings = _copy_warnings(result, metrics)
+    if result.about.get("predates_questions"):
         warnings.append(
-            f"{result.model}: every prediction equals its truth. If the file holds a copy of the truth, "
-            "name the model's own column with --map."
+            f"{result.model}: its prediction file is older than a change to the questions of {result.benchmark.name}, "
+            "so it may answer the old ones. Run the model again."
         )
     if any(metric.name == "class_miou" for metric in metrics) and result.frame["label"].null_count():
         warnings.append(f"{result.benchmark.name}: class_miou counts the samples without a `label` as one class.")
     for name in dict.fromkeys(metric.needs for metric in metrics):
         family, names = FAMILIES[name], ", ".join(metric.name for metric in metrics if metric.needs == name)
-        applies = pl.col("tests_presence" if name == "presence" else family.columns[0]).is_not_null()
+        applies = pl.col(family.columns[0]).is_not_null()
         counted, unable = result.frame.select(
-            counted=applies.sum(), unable=(applies & (pl.col("answers_with") & family.bit == 0)).sum()
+            counted=applies.sum(), unable=(applies & (pl.col(ANSWERS_WITH) & family.bit == 0)).sum()
         ).row(0)
         if name in result.unanswerable:
             warnings.append(f"{result.model}: no value for {names}, since no prediction holds {family.wants}.")
@@ -108,8 +139,7 @@ def chosen_metrics(benchmark: Benchmark, names: Sequence[str] = ()) -> list[Metr
     """The metrics of these names, else the benchmark's own, else the protocol's headline."""
     names = names or benchmark.facts.metrics or benchmark.protocol.headline
     if not names:
-        tasks = set(benchmark.frame["task"].unique())
-        names = [name for task, headline in TASK_HEADLINES.items() if task in tasks for name in headline]
+        names = [name for task, headline in TASK_HEADLINES.items() if task in benchmark.tasks for name in headline]
     return find_metrics(names)
 
 

@@ -26,7 +26,8 @@ def correct_statistics(pairs: Pairs) -> Statistics:
     able[in_words] = arrays.present(said)[in_words]
     correct[in_words] = arrays.bools(pairs.predictions["verdict"])[in_words]
     for row in np.flatnonzero(in_words & pairs.ok & able & ~correct):
-        correct[row] = answers.matches(said[row].as_py(), accepted[row].as_py())
+        answer, truths, choices = said[row].as_py(), accepted[row].as_py(), pairs.truth("choices")[row].as_py()
+        correct[row] = answers.is_right_choice(answer, truths, choices) if choices else answers.matches(answer, truths)
     return Statistics(able, {"correct": arrays.where(pairs.scored & (in_words | arrays.present(true_count)), correct)})
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from groundscore.schemas.encodings import Decoder
 from groundscore.schemas.errors import InputError, unknown
 from groundscore.schemas.registry import Registry
 from groundscore.sources import readers, text
@@ -28,6 +29,7 @@ class Origin:
     marks: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
+    _decoder: Decoder = field(default_factory=lambda: Decoder(None, "--truth-encoding", []))
     _frame: readers.Data = None
     _id_column: str | None = None
     _needs_pixels: bool = True
@@ -45,12 +47,12 @@ class Origin:
     def json(self, location: str) -> Any:
         """A JSON document, parsed once however many layouts look at it."""
         if location not in self._documents:
-            self._documents[location] = text.read_json(self.files, location)
+            self._documents[location] = text.read_json(self.files, location, self._decoder)
         return self._documents[location]
 
     def rows(self, location: str) -> Iterator[Rows]:
         """A file of rows in any format, in batches that `Source.read` may yield as they are."""
-        return readers.read_rows(self.files, location, id_column=self._id_column)
+        return readers.read_rows(self.files, location, self._decoder, id_column=self._id_column)
 
     def choose_split(self, available: Iterable[str], default: str | None = None) -> str:
         """The user's split, else the default, else the only one. Splits never pool."""

@@ -66,7 +66,10 @@ def as_text(cell: object) -> str | None:
     if isinstance(cell, int | Decimal | date | time):
         return str(cell)
     if isinstance(cell, bytes):
-        return text.decode(cell)
+        try:
+            return cell.decode()
+        except UnicodeDecodeError:
+            raise BadValue(f"the bytes {excerpt(cell)} are not text in the encoding UTF-8") from None
     raise BadValue(f"{excerpt(cell)} is not a single value")
 
 

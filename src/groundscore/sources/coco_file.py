@@ -11,7 +11,7 @@ from groundscore.schemas.errors import BadValue, InputError, excerpt, first_few
 from groundscore.sources.base import Origin
 from groundscore.sources.cells import as_array
 from groundscore.sources.documents import Record, peek
-from groundscore.sources.mask_cells import Outline, as_shapes
+from groundscore.sources.mask_spellings import Outline, as_shapes
 from groundscore.store import paths
 
 _ANNOTATION_FILE = re.compile(r"(annotations/)?(instances|lvis)[^/]*\.json(\.gz)?")

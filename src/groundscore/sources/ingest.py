@@ -10,7 +10,8 @@ import polars as pl
 import pyarrow as pa
 
 from groundscore.schemas import arrays
-from groundscore.schemas.errors import InputError, unknown
+from groundscore.schemas.encodings import Decoder
+from groundscore.schemas.errors import InputError, plural, unknown
 from groundscore.schemas.options import TruthOptions
 from groundscore.schemas.parallel import in_order
 from groundscore.scoring.benchmark import Benchmark
@@ -18,18 +19,21 @@ from groundscore.scoring.protocols import PROTOCOLS, RULES, parse_rule, protocol
 from groundscore.scoring.results import chosen_groupings, chosen_metrics
 from groundscore.sources import readers, tags
 from groundscore.sources.base import SOURCES, Origin, Source
+from groundscore.sources.choices import Answers
 from groundscore.sources.mask_cells import MaskOptions
+from groundscore.sources.mask_pixels import PixelMasks
 from groundscore.sources.photos import Photos
 from groundscore.sources.rows import Places, Rows, check_mapped_columns, checked_mapping
 from groundscore.sources.shapes import BoxReader
-from groundscore.sources.truth import TRUTH_NAMES, TruthBatch, TruthReader
+from groundscore.sources.truth import TRUTH_NAMES, TruthBatch, TruthReader, truth_keys
 from groundscore.store import paths, patterns
-from groundscore.store.keys import set_digest
+from groundscore.store.keys import row_keys, set_digest
 from groundscore.store.manifest import Facts
 from groundscore.store.media import Media
 from groundscore.store.spool import Spool
 
 _RECORDS_PER_BATCH = 512
+QUESTION_COLUMNS = ("prompt", "choices", "input_points", "input_boxes")
 
 
 def ingest(
@@ -54,6 +58,7 @@ def ingest(
         split=options.split,
         images=files.absolute(options.images) if options.images else None,
         warnings=warnings,
+        _decoder=Decoder(options.truth_encoding, "--truth-encoding", warnings),
         _frame=None if on_disk else data,
         _id_column=mapping.get("id"),
         _needs_pixels=on_embedded is not None,
@@ -75,7 +80,7 @@ def ingest(
     reader = TruthReader(
         mapping=mapping,
         boxes=BoxReader(options.truth_boxes or source.box_format, "--truth-boxes"),
-        masks=MaskOptions(files, warnings, protocol.rasteriser, is_truth=True),
+        masks=MaskOptions(PixelMasks(files, options.truth_threshold, is_truth=True), warnings, protocol.rasteriser),
         photos=Photos(files, origin.images, on_embedded or (lambda ref, data: None)),
         media=media,
         square_instances=protocol.instance_canvas == "square",
@@ -91,20 +96,29 @@ def ingest(
         for batch in in_order(read, _batches(source.read(origin), origin)):
             found.append((batch.samples["sample_id"], batch.tags))
             places.append(batch.places)
+            answers.append(batch.answers)
             yield batch.samples
 
     found, places, spool = list[tuple[pa.Array, dict[str, pa.Array]]](), list[Places](), Spool()
-    batches = spool.collect(samples_read())
+    answers: list[Answers] = []
+    with origin._decoder.explaining_errors():
+        batches = spool.collect(samples_read())
+        if batches:
+            check_mapped_columns(reader.mapping, list(columns), shown, "--truth-map")
     pa.default_memory_pool().release_unused()  # The file's buffers, before polars asks for its own.
     if not batches:
         raise InputError(f"{shown} holds no samples. Check the path, the format and the split.")
-    check_mapped_columns(reader.mapping, list(columns), shown, "--truth-map")
-    warnings += reader.boxes.warnings(shown)
+    warnings += reader.boxes.warnings(shown) + reader.masks.pixels.warnings()
 
-    samples, tag_frame = _without_repeats(pa.Table.from_batches(batches), tags.combine(found), places)
+    table = _with_settled_answers(pa.Table.from_batches(batches), answers, shown, warnings)
+    samples, tag_frame = _without_repeats(table, tags.combine(found), places)
     facts = msgspec.structs.replace(
         facts,
         truth=set_digest(arrays.whole(samples["truth_key"])),
+        questions=_questions_digest(samples),
+        implied_choices=next(
+            (list(one.implied_columns) for one in answers if one.choices.null_count < len(one.choices)), []
+        ),
         options={name: value for name, value in origin.marks.items() if value is not None},
         categories=origin._categories,
         classes_per_fold=origin._classes_per_fold,
@@ -158,6 +172,37 @@ def _batches(items: Iterable[Mapping[str, Any] | Rows], origin: Origin) -> Itera
             labels = [str(record.pop("where", f"sample {count + at + 1}")) for at, record in enumerate(records)]
             yield Rows.from_records(records, Places(origin.path, "", labels), origin._image_folder or origin.folder)
             count += len(records)
+
+
+def _with_settled_answers(samples: pa.Table, answers: list[Answers], shown: str, warnings: list[str]) -> pa.Table:
+    """Where options are themselves letters, the file's other rows show whether an answer is a letter or a text."""
+    if unmatched := sum(batch.unmatched for batch in answers):
+        columns = ", ".join(next(batch.implied_columns for batch in answers if batch.unmatched))
+        warnings.append(
+            f"{shown}: in {plural(unmatched, 'row')} the answer is no letter or text of the options in {columns}, so "
+            "they are read as open questions. If those columns hold no options, use --truth-map choices="
+        )
+    spellings = frozenset[str]().union(*(batch.spellings for batch in answers))
+    if "either" not in spellings or spellings == {"either", "letter"}:
+        return samples
+    if spellings != {"either", "text"}:
+        warnings.append(
+            f"{shown}: some options are themselves letters, and the other rows do not show whether answers are "
+            "given by letter or by text. They are read as letters."
+        )
+        return samples
+    accepted = pa.concat_arrays([batch.accepted_as_texts for batch in answers])
+    samples = samples.set_column(samples.schema.get_field_index("answers"), "answers", accepted)
+    keys = pa.chunked_array([truth_keys(batch) for batch in samples.to_batches()])
+    return samples.set_column(samples.schema.get_field_index("truth_key"), "truth_key", keys)
+
+
+def _questions_digest(samples: pa.Table) -> str:
+    """Of what is asked, in any order. Empty if the truth holds no questions."""
+    if all(samples[name].null_count == len(samples) for name in QUESTION_COLUMNS):
+        return ""
+    batches = samples.select(["sample_id", *QUESTION_COLUMNS]).to_batches()
+    return set_digest(pa.concat_arrays([row_keys(batch, batch.schema.names) for batch in batches]))
 
 
 def _without_repeats(samples: pa.Table, tag_frame: pl.DataFrame, places: list[Places]) -> tuple[pa.Table, pl.DataFrame]:

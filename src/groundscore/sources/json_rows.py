@@ -57,7 +57,7 @@ def _read_chunk(chunk: bytes, table: pa.Table | None, places: Places, cut_off: l
             is_last = not any(map(bytes.strip, split()[row + 1 :]))
             if cut_off is None or not is_last or not line.startswith(b"{") or not _ends_early(error):
                 raise InputError(
-                    f"{places[row]}: not valid JSON ({error.msg}): {excerpt(text.decode(line[:200]))}. "
+                    f"{places[row]}: not valid JSON ({error.msg}): {excerpt(line[:200].decode(errors='ignore'))}. "
                     "Write one JSON object per line."
                 ) from error
             cut_off.append(f"{places[row]}: the last line is cut off, so it was left out.")
@@ -118,7 +118,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def read_objects(pieces: Iterator[bytes], location: str, id_names: Collection[str] = ID_NAMES) -> Iterator[Rows]:
     """JSON objects of any number of lines each: one per row, or a single one that holds the rows."""
-    source = text.decode(bytes(text.read_all(pieces, location))).rstrip(" \t\r\n\x1a")
+    source = text.read_all(pieces, location).decode().rstrip(" \t\r\n\x1a")
     decoder, records, at = json.JSONDecoder(object_pairs_hook=_without_repeats), [], 0
     shown = paths.shown(location)
     try:

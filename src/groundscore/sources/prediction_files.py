@@ -8,10 +8,12 @@ import pyarrow as pa
 
 from groundscore.schemas import arrays
 from groundscore.schemas.arrays import Ints
+from groundscore.schemas.encodings import Decoder
 from groundscore.schemas.errors import InputError, first_few, plural
 from groundscore.schemas.hashing import digest
 from groundscore.schemas.options import ReadingOptions
 from groundscore.schemas.parallel import in_order
+from groundscore.scoring import answers
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.sources import readers
 from groundscore.sources.base import SOURCES
@@ -19,6 +21,7 @@ from groundscore.sources.cells import CellReader
 from groundscore.sources.predictions import ANSWER_FIELDS, PREDICTION_NAMES, PredictionReader
 from groundscore.sources.rows import ID_NAMES, Fields, Places, Rows, check_mapped_columns
 from groundscore.sources.truth import TRUTH_NAMES, read_ids
+from groundscore.sources.truth_copies import CopyCheck, Rival, find_rival
 from groundscore.store import paths
 from groundscore.store.inputs import Files
 from groundscore.store.keys import row_keys
@@ -50,7 +53,14 @@ class Parsed:
         declared = {
             name: value for name, value in asdict(options or ReadingOptions()).items() if value not in (None, {})
         }
-        return cls(rows, predictions, row_keys(predictions, content, digest(declared) if declared else ""), extents)
+        # Only the scores of worded answers depend on how words are compared.
+        keyed = predictions.select(content)
+        if predictions["answer"].null_count < len(predictions):
+            version = arrays.where(arrays.present(predictions["answer"]), np.full(len(rows), answers.VERSION))
+            keyed = keyed.append_column("comparison", version)
+        return cls(
+            rows, predictions, row_keys(keyed, keyed.schema.names, digest(declared) if declared else ""), extents
+        )
 
     def take(self, places: Ints) -> "Parsed":
         if len(places) == len(self.rows):
@@ -66,15 +76,18 @@ class _Batch:
     unknown: list[str]
     columns: list[str]
     has_answers: bool
+    rival: Rival | None
 
 
-def raw_batches(data: readers.Data, reader: PredictionReader, files: Files) -> Iterator[Rows]:
+def raw_batches(data: readers.Data, reader: PredictionReader, files: Files, decoder: Decoder) -> Iterator[Rows]:
     warnings, id_column = reader.warnings, reader.mapping.get("id")
     is_folder = readers.is_location(data) and files.is_folder(data)
     batches = readers.read_mask_folder(files, data) if is_folder else None
     if is_folder and batches and any(paths.suffix(name) in (".jsonl", ".parquet") for name in files.list(data)):
         warnings.append(f"{paths.shown(data)} is read as a folder of masks. To read a file of rows in it, name that.")
-    batches = batches or readers.read_rows(files, data, id_column=id_column, warnings=warnings, name="predictions")
+    batches = batches or readers.read_rows(
+        files, data, decoder, id_column=id_column, warnings=warnings, name="predictions"
+    )
     source = SOURCES.get(reader.benchmark.facts.format)()
     return (rows for rows in source._translate(batches, reader) if len(rows))
 
@@ -83,12 +96,22 @@ def read_predictions(
     benchmark: Benchmark, data: readers.Data, options: ReadingOptions, media: Media, warnings: list[str]
 ) -> Iterator[Parsed]:
     """Each sample's prediction at most once. Errors that need the whole file are raised after the last batch."""
+    decoder = Decoder(options.encoding, "--encoding", warnings)
     reader = PredictionReader(benchmark, options, media, warnings, is_log=True)
+    with decoder.explaining_errors():
+        yield from _read_file(data, raw_batches(data, reader, media.files, decoder), reader)
+
+
+def _read_file(data: readers.Data, batches: Iterator[Rows], reader: PredictionReader) -> Iterator[Parsed]:
+    benchmark, options, warnings = reader.benchmark, reader.options, reader.warnings
     shown = paths.shown(data) if readers.is_location(data) else "predictions"
 
     def parse(rows: Rows) -> _Batch:
         fields = Fields(rows, PREDICTION_NAMES, reader.mapping)
         ids = read_ids(CellReader(rows), fields, "--map")
+        rival = find_rival(fields, reader.mapping)
+        if rival and rival.is_certain:
+            raise rival.error(shown)
         samples = benchmark.rows_of(ids)
         warnings.extend(_id_doubts(benchmark, fields, samples, shown) if "id" not in reader.mapping else ())
         known = np.flatnonzero(samples >= 0)
@@ -96,20 +119,24 @@ def read_predictions(
         parsed = Parsed.of(samples[known], *reader.read(rows, samples[known]), options=options) if len(known) else None
         has_answers = any(field in fields for field in ANSWER_FIELDS if field != "error")
         has_answers |= parsed is not None and bool(arrays.among(parsed.predictions["status"], ["error"]).all())
-        return _Batch(parsed, rows.places, ids.filter(samples < 0).to_pylist(), list(rows.columns), has_answers)
+        return _Batch(parsed, rows.places, ids.filter(samples < 0).to_pylist(), list(rows.columns), has_answers, rival)
 
     repeats, unknown, unknown_count = _Repeats(benchmark), list[str](), 0
     columns: dict[str, None] = {}
     has_answers = matched = False
-    for batch in in_order(parse, raw_batches(data, reader, media.files)):
+    copies = CopyCheck(benchmark)
+    for batch in in_order(parse, batches):
         columns.update(dict.fromkeys(batch.columns))
         has_answers |= batch.has_answers
         unknown, unknown_count = (unknown + batch.unknown)[:5], unknown_count + len(batch.unknown)
         if batch.parsed is not None:
             matched = True
+            if batch.rival:
+                copies.add(batch.rival, batch.parsed.rows, batch.parsed.predictions)
             if len(fresh := repeats.first_seen(batch.parsed, batch.places)):
                 yield batch.parsed.take(fresh)
 
+    copies.refuse_a_copy(shown)
     if columns:
         check_mapped_columns(reader.mapping, list(columns), shown, "--map")
         if not has_answers and any(columns.keys() >= set(names.split()) for names in _BOX_COLUMNS):
@@ -123,9 +150,10 @@ def read_predictions(
             )
     if unknown_count and not matched:
         examples = first_few(benchmark.column("sample_id")[:3].to_pylist())
+        garbled = "" if examples.isascii() else " If the truth's are garbled, name its encoding with --truth-encoding."
         raise InputError(
             f"{shown}: none of its ids ({first_few(unknown, total=unknown_count)}) is in {benchmark.name}, whose ids "
-            f"look like {examples}. Check the file and the split, or name the id column with --map id=COLUMN."
+            f"look like {examples}. Check the file and the split, or name the id column with --map id=COLUMN.{garbled}"
         )
     if unknown_count:
         ids = first_few(unknown, total=unknown_count)
@@ -134,7 +162,7 @@ def read_predictions(
         )
         hint = ". It has prompts and the truth has none: the truth comes first." if is_swapped else ""
         warnings.append(f"{shown}: left out {plural(unknown_count, 'row')} with unknown ids: {ids}{hint}")
-    warnings += reader.boxes.warnings(shown)
+    warnings += reader.last_warnings(shown)
 
 
 def _usual_field(benchmark: Benchmark) -> str:

@@ -10,15 +10,17 @@ import pyarrow.compute as pc
 
 from groundscore.schemas import arrays, tables
 from groundscore.schemas.arrays import Bools, Ints
-from groundscore.schemas.errors import BadValue, InputError, excerpt
-from groundscore.schemas.names import OK
+from groundscore.schemas.errors import BadValue, excerpt
+from groundscore.schemas.names import GEOMETRIC_TASKS, OK
 from groundscore.schemas.options import ReadingOptions
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.sources import shapes
 from groundscore.sources.cells import CellReader, as_list, as_text, as_texts, is_blank
 from groundscore.sources.mask_cells import MaskOptions
-from groundscore.sources.reply_cells import read_replies
+from groundscore.sources.mask_pixels import PixelMasks
+from groundscore.sources.reply_cells import ReplyReader
 from groundscore.sources.rows import ID_NAMES, Fields, Rows, checked_mapping
+from groundscore.sources.truth_copies import Rival
 from groundscore.store.media import Media
 
 PREDICTION_NAMES = {
@@ -77,9 +79,13 @@ class PredictionReader:
         self._media = media
         self.warnings = warnings
         self._is_log = is_log
-        self._masks = MaskOptions(
-            media.files, warnings, benchmark.protocol.rasteriser, False, options.threshold, bool(options.resize)
-        )
+        pixels = PixelMasks(media.files, options.threshold, is_truth=False)
+        self._masks = MaskOptions(pixels, warnings, benchmark.protocol.rasteriser, resize=bool(options.resize))
+        self._replies = ReplyReader(benchmark, options)
+
+    def last_warnings(self, source: str) -> list[str]:
+        """What shows only once all rows are read."""
+        return self.boxes.warnings(source) + self._masks.pixels.warnings() + self._replies.warnings(source)
 
     def read(self, rows: Rows, samples: Ints) -> tuple[pa.RecordBatch, Ints]:
         """The predictions and their `Draft.extents`. `samples` holds each row's place in the benchmark."""
@@ -94,10 +100,10 @@ class PredictionReader:
                     draft.miss(row, "error", problem)
         if self._is_log:
             _refuse_copied_truth(draft, fields)
-        read_replies(reader, fields, draft, self.benchmark, samples, self.options)
+        self._replies.read(reader, fields, draft, samples)
         for row, problem in reader.faults.items():
             draft.miss(row, "invalid", problem)
-        _read_blanks(draft, fields)
+        _read_blanks(draft, fields, self.benchmark, samples)
         return _finished(draft, len(rows), arrays.present(self.benchmark.take("mask_px", samples))), draft.extents
 
     def _read_geometry(self, reader: CellReader, fields: Fields, draft: Draft, size_hw: Ints) -> Bools:
@@ -174,25 +180,34 @@ def _as_problem(cell: Any) -> str | None:
 def _refuse_copied_truth(draft: Draft, fields: Fields) -> None:
     for field, column in (("answer", "answer"), ("count", "stated_count")):
         if (both := np.flatnonzero(draft.has("reply") & draft.has(column))).size:
-            reply, other = fields.source("reply"), fields.source(field)
-            raise InputError(
-                f'{fields.rows.places[both[0]]}: the row has both "{reply}" and "{other}", and logs often copy the '
-                f"truth beside the reply. Name the model's column: --map reply={reply} or --map {field}={other}."
-            )
+            rival = Rival(field, fields.source(field) or "", "reply", fields.source("reply") or "", is_certain=True)
+            raise rival.error(fields.rows.places[both[0]])
 
 
-def _read_blanks(draft: Draft, fields: Fields) -> None:
-    """A row with nothing in it says "nothing there" if it names a geometry field, and else has no answer."""
+def _read_blanks(draft: Draft, fields: Fields, benchmark: Benchmark, samples: Ints) -> None:
+    """A row with nothing in it says "nothing there" if it names only geometry, and else has no answer.
+
+    In a table every row names every column. So with several tasks, a blank cell may only belong to another task.
+    """
     answered = draft.has("masks", "boxes", "points", "count", "answer", "density", "imported_union")
+    has_one_task, is_table = len(benchmark.tasks) == 1, fields.rows.names_in is None
+    is_question = arrays.among(benchmark.take("task", samples), ["qa"])
+    asks_only_for_geometry = has_one_task and benchmark.tasks <= set(GEOMETRIC_TASKS)
     emptied: dict[str, list[int]] = {}
     for row in np.flatnonzero(~answered).tolist():
-        if row not in draft.misses:
-            if column := next((column for field, column in _GEOMETRY.items() if fields.stated(row, field)), None):
-                emptied.setdefault(column, []).append(row)
-            elif any(fields.stated(row, field) for field in ("reply", "answer", "count")):
-                draft.miss(row, "unparsed", "the answer is empty")
-            else:
-                draft.miss(row, "missing", "the row holds no answer")
+        if row in draft.misses:
+            continue
+        column = next((column for field, column in _GEOMETRY.items() if fields.stated(row, field)), None)
+        names_words = any(fields.stated(row, field) for field in ("reply", "answer", "count"))
+        is_deliberate = not names_words and not is_question[row] and (has_one_task or not is_table)
+        if column and (asks_only_for_geometry or is_deliberate):
+            emptied.setdefault(column, []).append(row)
+        elif column and not has_one_task:
+            draft.miss(row, "unparsed", 'the answer is empty. With several tasks, write [] for "nothing there"')
+        elif column or names_words:
+            draft.miss(row, "unparsed", "the answer is empty")
+        else:
+            draft.miss(row, "missing", "the row holds no answer")
     for column, rows in emptied.items():
         draft.columns[column] = arrays.replace(draft.columns[column], rows, [[]] * len(rows))
 

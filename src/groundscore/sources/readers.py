@@ -9,6 +9,7 @@ from typing import IO, Any, TypeAlias
 import pyarrow as pa
 
 from groundscore.schemas import arrays, limits
+from groundscore.schemas.encodings import Decoder
 from groundscore.schemas.errors import InputError, first_few
 from groundscore.schemas.names import ROW_SUFFIXES
 from groundscore.sources import json_rows, sheets, text
@@ -51,12 +52,18 @@ def shards(files: Files, location: str) -> list[str]:
 
 
 def read_rows(
-    files: Files, data: Data, *, id_column: str | None = None, warnings: list[str] | None = None, name: str = "rows"
+    files: Files,
+    data: Data,
+    decoder: Decoder,
+    *,
+    id_column: str | None = None,
+    warnings: list[str] | None = None,
+    name: str = "rows",
 ) -> Iterator[Rows]:
     """Non-empty batches. With `warnings`, a cut-off last line is noted there instead of refused."""
     if is_location(data):
         id_names = (column_name(id_column),) if id_column else ID_NAMES
-        each = (read_file(files, file, id_names, warnings) for file in shards(files, data))
+        each = (read_file(files, file, decoder, id_names, warnings) for file in shards(files, data))
         batches: Iterable[Rows] = chain.from_iterable(each)
     else:
         batches = _read_frame(data, name)
@@ -161,7 +168,9 @@ def _is_document(first: bytes, location: str) -> bool:
     return paths.suffix(location) == ".json" and not re.search(rb"}[ \t]*[\r\n]\s*(\xef\xbb\xbf)?{", first)
 
 
-def read_file(files: Files, location: str, id_names: Collection[str], warnings: list[str] | None) -> Iterator[Rows]:
+def read_file(
+    files: Files, location: str, decoder: Decoder, id_names: Collection[str], warnings: list[str] | None
+) -> Iterator[Rows]:
     with files.open(location) as file:
         magic = file.read(64)
     if magic.startswith(b"version https://git-lfs"):
@@ -174,7 +183,7 @@ def read_file(files: Files, location: str, id_names: Collection[str], warnings: 
         raise InputError(f"{paths.shown(location)} is an old or encrypted Excel file. Save it as plain xlsx or CSV.")
     if magic.startswith((b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"7z\xbc\xaf")):
         raise InputError(f"{paths.shown(location)} is compressed with something other than gzip. Unpack it first.")
-    pieces = text.blocks(files, location)
+    pieces = text.blocks(files, location, decoder)
     first = next(pieces, b"")
     start, pieces = first[:4096].lstrip(), chain([first], pieces)
     if re.match(rb"\[\s*[\[{\]]", start):

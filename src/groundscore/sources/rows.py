@@ -188,7 +188,8 @@ def checked_mapping(mapping: Mapping[str, str], names: Mapping[str, Sequence[str
 
 def check_mapped_columns(mapping: Mapping[str, str], seen: Sequence[str], file: str, option: str) -> None:
     for field, column in mapping.items():
-        if column and column not in seen:
+        parts = column.split("+") if field == "choices" else [column]
+        if column and column not in seen and not all(part in seen for part in parts):
             raise InputError(
                 f'{file} has no column "{column}" for {option} {field}={column}. Its columns: {first_few(seen, 30)}.'
             )

@@ -12,7 +12,8 @@ from groundscore.schemas.arrays import Floats, Ints
 from groundscore.schemas.errors import BadValue, InputError
 from groundscore.schemas.hashing import digest_bytes
 from groundscore.sources.cells import CellReader, as_text, is_blank, parse_literal
-from groundscore.sources.mask_cells import MaskCells, MaskOptions, as_outline
+from groundscore.sources.mask_cells import MaskCells, MaskOptions
+from groundscore.sources.mask_spellings import as_outline
 from groundscore.sources.rows import Column, Fields, cells
 from groundscore.store import paths
 from groundscore.store.media import STORED, Media

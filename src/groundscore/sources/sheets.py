@@ -89,7 +89,7 @@ def read_csv(
         nonlocal is_unfinished
         for chunk in text.whole_lines(pieces, location):
             is_unfinished = not chunk.endswith((b"\n", b"\r"))
-            yield from io.StringIO(text.decode(chunk), newline="")
+            yield from io.StringIO(chunk.decode(), newline="")
 
     lines = split()
     start = list(islice(lines, _ROWS_BEFORE_A_HEADER))

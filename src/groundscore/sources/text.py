@@ -1,29 +1,22 @@
-"""Text files as people save them, turned into UTF-8: gzipped or not, in any of the usual encodings."""
+"""Text files as people save them, gzipped or not, in pieces of UTF-8."""
 
-import codecs
 import gzip
 import io
 import json
 import zlib
 from collections import deque
 from collections.abc import Iterator
-from itertools import chain
 from typing import IO, Any
 
 import msgspec
 
 from groundscore.schemas import limits
+from groundscore.schemas.encodings import Decoder
 from groundscore.schemas.errors import BadValue, InputError
 from groundscore.store import paths
 from groundscore.store.inputs import Files
 
 BLOCK_BYTES = 8 * 2**20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def check_unpacked(size: int, packed_size: int, location: str, remedy: str) -> None:
@@ -69,28 +62,10 @@ def _unpacked(file: IO[bytes], location: str, size: int) -> Iterator[bytes]:
     return _unzipped(file, location, size)
 
 
-def _wide_encoding(start: bytes) -> str | None:
-    marked = next((encoding for mark, encoding in _MARKS if start.startswith(mark)), None)
-    if marked is None and len(start) >= 4 and (start[0:4:2] == b"\0\0") != (start[1:4:2] == b"\0\0"):
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return marked
-
-
-def blocks(files: Files, location: str) -> Iterator[bytes]:
-    """The file in pieces, unzipped, without a byte-order mark, and with UTF-16 turned into UTF-8."""
+def blocks(files: Files, location: str, decoder: Decoder) -> Iterator[bytes]:
+    """The file in pieces of UTF-8, unzipped, and without a byte-order mark."""
     with files.open(location) as file:
-        pieces = _unpacked(file, location, files.size(location))
-        first = next(pieces, b"")
-        encoding = _wide_encoding(first)
-        if encoding is None:
-            yield first.removeprefix(codecs.BOM_UTF8)
-            yield from pieces
-            return
-        try:
-            for text in codecs.iterdecode(chain([first], pieces), encoding):
-                yield text.encode()
-        except UnicodeError as error:
-            raise InputError(f"{paths.shown(location)} is broken {encoding} text. Save it as UTF-8.") from error
+        yield from decoder.to_utf8(_unpacked(file, location, files.size(location)), paths.shown(location))
 
 
 def whole_lines(pieces: Iterator[bytes], location: str) -> Iterator[bytes]:
@@ -112,15 +87,6 @@ def whole_lines(pieces: Iterator[bytes], location: str) -> Iterator[bytes]:
         rest = piece[cut:] if cut else rest + piece
     if rest:
         yield rest
-
-
-def decode(data: bytes) -> str:
-    """UTF-8, else Windows' cp1252. Each line decides for itself, so that one stray byte garbles no other."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        lines = data.splitlines(keepends=True)
-        return "".join(map(decode, lines)) if len(lines) > 1 else data.decode("cp1252", errors="replace")
 
 
 def nests_deeply(value: object, depth: int = limits.NESTING) -> bool:
@@ -152,7 +118,7 @@ def parse_json(data: bytes | bytearray | str) -> Any:
             return msgspec.json.decode(data)
         except (msgspec.DecodeError, UnicodeError):
             # Only the standard library reads the bare NaN that it writes.
-            return json.loads(data if isinstance(data, str) else decode(bytes(data)))
+            return json.loads(data)
     except RecursionError:
         raise BadValue(f"it is nested past the limit of {limits.NESTING} levels") from None
     except json.JSONDecodeError:
@@ -173,5 +139,5 @@ def parse_document(data: bytes | bytearray, location: str) -> Any:
         raise InputError(f"{paths.shown(location)}: {error}. Check that this is the right file.") from error
 
 
-def read_json(files: Files, location: str) -> Any:
-    return parse_document(read_all(blocks(files, location), location), location)
+def read_json(files: Files, location: str, decoder: Decoder) -> Any:
+    return parse_document(read_all(blocks(files, location, decoder), location), location)

@@ -14,10 +14,11 @@ from groundscore.geometry.polygons import rasterise
 from groundscore.schemas import arrays, limits, tables
 from groundscore.schemas.arrays import Ints
 from groundscore.schemas.errors import BadValue, InputError, excerpt, first_few
-from groundscore.scoring import answers
 from groundscore.sources import shapes, tags
 from groundscore.sources.cells import CellReader, as_flag, as_list, as_texts, parse_literal
-from groundscore.sources.mask_cells import MaskCells, MaskOptions, Outline
+from groundscore.sources.choices import Answers, read_answers
+from groundscore.sources.mask_cells import MaskCells, MaskOptions
+from groundscore.sources.mask_spellings import Outline
 from groundscore.sources.photos import Photos
 from groundscore.sources.rows import ID_NAMES, Fields, Places, Rows
 from groundscore.sources.targets import describe_targets, settle_tasks
@@ -37,7 +38,6 @@ TRUTH_NAMES = {
     **{name: (name,) for name in _OWN_NAME},
 }
 
-_SPREADSHEET_ERRORS = ("#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#N/A", "#NUM!", "#NULL!")
 _TRUTH_KEY = (
     "sample_id", "task", "label", "width", "height", "mask", "instances", "ignore", "boxes", "points", "labels",
     "crowd", "absent_labels", "partial_labels", "count", "answers", "density_digest",
@@ -53,6 +53,7 @@ class TruthBatch:
     samples: pa.RecordBatch
     tags: dict[str, pa.Array]
     places: Places
+    answers: Answers
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,9 @@ class TruthReader:
                     "Mend that row: leaving it out would change the benchmark."
                 )
 
-        columns = {"sample_id": ids, **self._words(reader, fields), **self.photos.read(reader, fields)}
+        answers = read_answers(reader, fields, self.mapping.get("choices"))
+        columns = {"sample_id": ids, "choices": answers.choices, "answers": answers.accepted}
+        columns |= self._words(reader, fields) | self.photos.read(reader, fields)
         size_hw = _stated_size(reader, fields)
         cells = shapes.read_masks(reader, fields, self.masks, size_hw)
         size_hw = np.where(size_hw > 0, size_hw, cells.own_size_hw())
@@ -103,21 +106,18 @@ class TruthReader:
         columns["cluster"] = pc.coalesce(reader.names(fields.get("cluster"), "cluster"), columns["cluster"], ids)
         samples = tables.assemble(tables.SAMPLES, len(rows), columns)
         found = tags.read(reader, fields.unused())
-        self.masks.warnings.extend(self._spellings.warnings(found, paths.shown(rows.places.file)))
-        return TruthBatch(self._keyed(samples), found, rows.places)
+        groups = {name: values for name, values in found.items() if name not in answers.implied_columns}
+        self.masks.warnings.extend(self._spellings.warnings(groups, paths.shown(rows.places.file)))
+        return TruthBatch(self._keyed(samples), found, rows.places, answers)
 
     def _keyed(self, samples: pa.RecordBatch) -> pa.RecordBatch:
-        # Without a mask the size changes no score, and it is known only where the images are at hand.
-        has_mask = arrays.present(samples["mask"])
-        sizes = {side: arrays.keep(samples[side], has_mask) for side in ("width", "height")}
-        keys = {"truth_key": row_keys(arrays.with_columns(samples, **sizes), _TRUTH_KEY)}
-        keys["input_key"] = row_keys(samples, _INPUT_KEY)
+        keys = {"truth_key": truth_keys(samples), "input_key": row_keys(samples, _INPUT_KEY)}
         if not self.for_models:  # Scoring opens no image, and their absolute paths would outweigh the other columns.
             keys["image_ref"] = arrays.nulls(len(samples), tables.TEXT)
         return arrays.with_columns(samples, **keys)
 
     def _words(self, reader: CellReader, fields: Fields) -> dict[str, pa.Array]:
-        lists = ("choices", "labels", "absent_labels", "partial_labels")
+        lists = ("labels", "absent_labels", "partial_labels")
         columns = {name: reader.column(fields.get(name), name, as_texts, tables.TEXTS) for name in lists}
         prompts = reader.texts(fields.get("prompt"), "prompt")
         columns["prompt"] = arrays.keep(prompts, arrays.ints(pc.binary_length(prompts)) > 0)
@@ -125,8 +125,6 @@ class TruthReader:
         columns["count"] = reader.numbers(fields.get("count"), "count")
         for row in np.flatnonzero(arrays.floats(columns["count"]) < 0):
             reader.faults.add(row, "count: it is negative")
-        columns["choices"] = arrays.keep(columns["choices"], arrays.lengths(columns["choices"]) > 0)
-        columns["answers"] = _answers(reader, fields, columns["choices"])
         return columns
 
     def _shapes(self, reader: CellReader, fields: Fields, size_hw: Ints) -> dict[str, pa.Array]:
@@ -203,6 +201,13 @@ class TruthReader:
         return arrays.nest(pa.StructArray.from_arrays(parts, tables.EXEMPLARS.value_type.names), counts, counts > 0)
 
 
+def truth_keys(samples: pa.RecordBatch) -> pa.Array:
+    # Without a mask the size changes no score, and it is known only where the images are at hand.
+    has_mask = arrays.present(samples["mask"])
+    sizes = {side: arrays.keep(samples[side], has_mask) for side in ("width", "height")}
+    return row_keys(arrays.with_columns(samples, **sizes), _TRUTH_KEY)
+
+
 def read_ids(reader: CellReader, fields: Fields, option: str) -> pa.Array:
     rows = reader.rows
     if "id" not in fields:
@@ -237,25 +242,6 @@ def _stated_size(reader: CellReader, fields: Fields) -> Ints:
         except BadValue as error:
             reader.faults.add(row, error)
     return np.where(plain, sides, 0).astype(np.int64)
-
-
-def _answers(reader: CellReader, fields: Fields, choices: pa.Array) -> pa.Array:
-    """The accepted answers; where there are choices, their letters."""
-    if "answer" not in fields:
-        return pa.nulls(len(choices), tables.TEXTS)
-    accepted = reader.each(fields.get("answer"), "answer", as_texts)
-    for row, options in enumerate(choices.to_pylist()):
-        accepted[row] = [answer for answer in accepted[row] or [] if answer and answer.strip()] or None
-        try:
-            if accepted[row] and accepted[row][0] in _SPREADSHEET_ERRORS:
-                raise BadValue(f"answer: {accepted[row][0]} is a spreadsheet's error in place of the value")
-            if options and (None in options or len(options) > 26):
-                raise BadValue("choices: there must be at most 26, and none empty")
-            if options and accepted[row]:
-                accepted[row] = [answers.true_choice(answer, options) for answer in accepted[row]]
-        except BadValue as error:
-            reader.faults.add(row, error)
-    return pa.array(accepted, tables.TEXTS)
 
 
 def _on_square(cells: MaskCells, instances: Masks) -> Masks:

@@ -26,6 +26,18 @@ class Seen(msgspec.Struct):
     files: dict[str, tuple[str | None, str | None]] = {}  # path -> stamp (None if absent), digest
     listings: dict[str, str] = {}  # folder, ending in /** if its subfolders count -> digest of the names
 
+    def contents(self) -> dict[str, str]:
+        """What stands for each file's content: its digest, else its stamp."""
+        files = self.files.items()
+        return {path: content or stamped for path, (stamped, content) in files if stamped and stamped != _FOLDER}
+
+    def last_modified(self) -> float | None:
+        """When a local file that was read was last written; None if there is none."""
+        stamps = [
+            stamped for stamped, content in self.files.values() if stamped and content and stamped.count(":") == 2
+        ]
+        return max((int(stamped.split(":")[1]) / 1e9 for stamped in stamps), default=None)
+
 
 def stamp(location: str) -> str | None:
     """Text that changes whenever the file may have; None if there is no such file."""

@@ -19,6 +19,11 @@ def row_keys(batch: pa.RecordBatch, columns: Iterable[str], salt: str = "") -> p
     return pa.Array.from_buffers(KEY, len(batch), [None, pa.py_buffer(states)])
 
 
+def column_keys(column: pa.Array) -> pa.Array:
+    """A key per value."""
+    return row_keys(pa.record_batch({"value": column}), ["value"])
+
+
 def set_digest(keys: pa.Array) -> str:
     """A digest of keys in any order."""
     words = np.frombuffer(keys.buffers()[1], "<u8", 2 * len(keys), 16 * keys.offset).reshape(-1, 2)

@@ -30,6 +30,8 @@ class Facts(msgspec.Struct, frozen=True):
     truth: str = ""  # The digest of all samples' truth.
     metrics: list[str] = []
     by: list[str] = []
+    questions: str = ""  # The digest of all samples' prompts and options; empty if they have none.
+    implied_choices: list[str] = []  # The columns that were taken for options without being called `choices`.
 
 
 class BenchmarkRecord(msgspec.Struct, frozen=True):
@@ -43,6 +45,9 @@ class BenchmarkRecord(msgspec.Struct, frozen=True):
     samples: list[DataFile]
     tags: DataFile
     seen: DataFile
+    reader: int = 1  # The version of the code that read its files.
+    choices_unread: bool = False  # Its `implied_choices` are left as tags, as the first release left them.
+    reworded_at: float = 0.0  # When its files last changed the question of a sample that was there before.
 
     @property
     def version(self) -> str:
@@ -75,6 +80,9 @@ class UnitRecord(msgspec.Struct, frozen=True):
     journal_rows: int = 0
     marks: dict[str, str] = {}  # Additions to the signature, such as the judge.
     about: dict[str, Any] = {}  # What tables say of the model: its strategy, or a published model's figures.
+    parser: int = 1  # The version of the code that read its predictions.
+    # The benchmark's `questions` and `reworded_at` when the prediction file was last new.
+    answered: tuple[str, float] = ("", 0.0)
 
     @property
     def version(self) -> str:

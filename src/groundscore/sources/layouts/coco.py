@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from groundscore.schemas.errors import InputError, first_few
+from groundscore.schemas.errors import InputError, first_few, plural
 from groundscore.sources.base import Origin, Source
 from groundscore.sources.coco_file import CocoFile, annotation_file, annotation_files, first_image, id_order
 from groundscore.sources.documents import Record
@@ -32,6 +32,13 @@ class Coco(Source):
         coco = CocoFile(origin, annotation_file(origin))
         names = origin._categories = coco.categories
         with_masks = any(annotation.value.get("segmentation") for annotation in coco.annotations)
+        # An image with an object that has only a box has no true mask, since a filled box would be a wrong one.
+        box_only = {one.name("image_id") for one in coco.annotations if not one.value.get("segmentation")}
+        if with_masks and box_only:
+            origin.warnings.append(
+                f"{paths.shown(coco.location)}: some objects have a box but no segmentation, so mask metrics leave "
+                f"out {plural(len(box_only), 'image')}: {first_few(sorted(box_only, key=id_order))}. Box metrics do not."
+            )
         federated = any("neg_category_ids" in image.value for image in coco.images.values())
         origin.marks |= {"federated": ""} if federated else {}
         # pycocotools breaks ties between equal scores by image id.
@@ -46,7 +53,7 @@ class Coco(Source):
                 "labels": [names[coco.category(annotation)] for annotation in annotations],
                 "crowd": [bool(annotation.value.get("iscrowd")) for annotation in annotations],
             }
-            if with_masks:
+            if with_masks and id_ not in box_only:
                 sample["mask"] = list(map(coco.mask, annotations))
             if federated:
                 sample["absent_labels"] = [names.get(n, n) for n in image.names("neg_category_ids")]

@@ -131,7 +131,7 @@ class _Episodes(Source):
         listed = set(index.coco.images)
         if listing is not None:
             file = origin.files.absolute(str(listing))
-            content = text.decode(b"".join(text.blocks(origin.files, file)))
+            content = b"".join(text.blocks(origin.files, file, origin._decoder)).decode()
             names = origin.json(file) if content.lstrip().startswith("[") else content.split()
             listed = {index.image_named(name, file) for name in names}
         origin.marks |= {"min_instances": least, "image_list": listing and digest(sorted(listed))[:6]}

@@ -49,7 +49,7 @@ class ReasonSeg(Source):
             raise corrupt(folder, "", f"{name}.json, the annotation of {photos[name]}, is missing")
 
         def sample(name: str) -> dict[str, Any]:
-            record = Record(text.read_json(origin.files, file := f"{folder}/{annotated[name]}"), file)
+            record = Record(text.read_json(origin.files, file := f"{folder}/{annotated[name]}", origin._decoder), file)
             photo = photos.get(name, f"{name}.jpg")
             if not (wordings := record.names("text")):
                 raise record.error('the field "text" is empty')

@@ -44,7 +44,7 @@ class Samples(Source):
 
     def read(self, origin: Origin) -> Iterator[Rows]:
         if origin._frame is not None:
-            batches = readers.read_rows(origin.files, origin._frame, name="truth")
+            batches = readers.read_rows(origin.files, origin._frame, origin._decoder, name="truth")
         else:
             batches = (rows for file in table_files(origin) for rows in origin.rows(file))
         if origin.split is None or (origin._frame is None and files_by_split(origin)):

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from groundscore.schemas.errors import BadValue, InputError
 from groundscore.sources.base import Origin, Source
 from groundscore.sources.documents import Record, image_size_wh, items_of, peek
-from groundscore.sources.mask_cells import Outline, as_outline
+from groundscore.sources.mask_spellings import Outline, as_outline
 from groundscore.store import paths
 
 

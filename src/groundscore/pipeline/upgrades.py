@@ -1,0 +1,57 @@
+"""What this release must do differently for results that the first release stored."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from groundscore.pipeline.project import Project
+from groundscore.schemas import arrays
+from groundscore.schemas.arrays import Bools, Ints
+from groundscore.schemas.options import ReadingOptions
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.sources.prediction_files import Parsed
+from groundscore.sources.predictions import PredictionReader
+from groundscore.sources.rows import Places, Rows
+from groundscore.store.manifest import BenchmarkRecord
+from groundscore.store.media import Media
+
+FIRST_RELEASE = 1
+
+
+def keeps_choices_unread(project: Project, name: str, previous: BenchmarkRecord | None) -> bool:
+    """The first release showed models no options but `choices`. To show them others would pay for every call again."""
+    if previous is None or previous.choices_unread:
+        return previous is not None
+    return previous.reader == FIRST_RELEASE and any(u.benchmark == name and u.calls_a_model for u in project.units())
+
+
+def unread_choices_warning(name: str, columns: list[str]) -> str:
+    return (
+        f"{name}: the options in {', '.join(columns)} are not read, since its models were asked without them. To use "
+        f'them, and ask those models again, give the benchmark truth_map = {{ choices = "{"+".join(columns)}" }}.'
+    )
+
+
+def read_again(
+    benchmark: Benchmark, samples: Ints, stored: pa.RecordBatch, options: ReadingOptions, media: Media
+) -> tuple[Parsed, Bools]:
+    """The stored predictions of a file that is gone, with their counts and answers read again from their text.
+
+    Geometry is not, since the store does not say whether it came from the reply, nor at what size the model saw the
+    image. The second value marks the rows for which that matters.
+    """
+    has_reply, has_answer = arrays.present(stored["reply"]), arrays.present(stored["answer"])
+    has_geometry = np.logical_or.reduce([arrays.present(stored[name]) for name in ("masks", "boxes", "points")])
+    in_words = arrays.among(benchmark.take("task", samples), ["counting", "qa"]) & ~has_geometry
+    was_read = arrays.among(stored["status"], ["ok", "unparsed", "unjudged"])
+    again = np.flatnonzero(in_words & was_read & (has_reply | has_answer))
+    if len(again):
+        texts = {"reply": stored["reply"], "answer": arrays.keep(stored["answer"], ~has_reply)}
+        places = Places("the store", "id", stored["sample_id"].take(again).to_pylist())
+        rows = Rows({name: column.take(again) for name, column in texts.items()}, places, ".")
+        reader = PredictionReader(benchmark, replace(options, map={}), media, [], is_log=False)
+        read, _ = reader.read(rows, samples[again])
+        renewed = {name: arrays.replace(stored[name], again, read[name]) for name in stored.schema.names}
+        stored = arrays.with_columns(stored, **renewed)
+    return Parsed.of(samples, stored, options=options), has_reply & was_read & ~in_words

@@ -1,0 +1,15 @@
+"""What the reader may know of a sample. The truth is no part of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asked:
+    task: str
+    question: str = ""
+    choices: Sequence[str] | None = None
+    answer_kind: str = "words"  # For a question without choices: "words", "yes or no" or "number".
+    size_wh: tuple[int, int] | None = None
+    seen_wh: tuple[float, float] | None = None  # The size at which the model saw the image, if that was recorded.
+    rasteriser: str = "coco"

@@ -1,0 +1,80 @@
+"""Stage 4: take the reading of the final span, and decline if two readings remain."""
+
+from collections.abc import Callable, Hashable
+from typing import TypeVar
+
+from groundscore.predictions.replies.declining import NoAnswer, inability
+from groundscore.predictions.replies.spans import Kind, Span, find_spans
+
+T = TypeVar("T", bound=Hashable)
+# What a span may mean: nothing, one value, or several. None stands for an answer that is no one value, such as "many".
+Readings = set[T | None]
+SpanReader = Callable[[Span], Readings[T]]
+_Reading = tuple[Span, Readings[T]]
+
+_EXPLICIT = (Kind.LABELLED, Kind.STATED, Kind.BOXED)
+
+
+def only(readings: Readings[T], wanted: str) -> T | None:
+    """The one reading, or None if there is none. Raises `NoAnswer` if there are several."""
+    if len(readings) > 1 or None in readings:
+        raise NoAnswer("unparsed", f"it does not settle on one {wanted}")
+    return next(iter(readings), None)
+
+
+def final_readings(text: str, read: SpanReader[T], is_firm: Callable[[Span], bool] | None = None) -> Readings[T]:
+    """Go back from the end to the last place that states an answer. What comes before that place is working.
+
+    `is_firm` says whether a conclusion is put plainly enough to contradict an answer before it. By default all are.
+    """
+    spans = find_spans(text)
+    later: list[_Reading[T]] = []  # The conclusions that follow the span in hand, the last first.
+    for number in reversed(range(len(spans))):
+        span = spans[number]
+        readings = read(span)
+        if span.kind in _EXPLICIT and readings:
+            return _with_later(span, readings, later, is_firm) | _contradicted(span, spans[:number], read)
+        if span.kind is Kind.OPENING and readings:
+            return _with_later(span, readings, later, is_firm)
+        if span.kind is Kind.LABELLED or (span.kind is Kind.STATED and inability(span.text)):
+            # The label may head several sentences. Whatever they say, the working before it is no answer.
+            return later[0][1] if later else read(Span(Kind.PROSE, text, span.start, len(text)))
+        if readings:
+            later.append((span, readings))
+    return later[0][1] if later else read(Span(Kind.PROSE, text, 0, len(text)))
+
+
+def _with_later(
+    span: Span, readings: Readings[T], later: list[_Reading[T]], is_firm: Callable[[Span], bool] | None
+) -> Readings[T]:
+    """A conclusion outranks a box in the working, and a correction any answer. Otherwise both readings stand."""
+    after = [(other, found) for other, found in later if other.end > span.end]
+    if not after:
+        return readings
+    conclusion, concluded = after[0]
+    if any(other.corrects for other, _ in after):
+        return concluded
+    if readings <= concluded or (is_firm is not None and not is_firm(conclusion)):
+        return readings
+    return concluded if span.kind is Kind.BOXED else readings | concluded
+
+
+def _contradicted(span: Span, earlier: list[Span], read: SpanReader[T]) -> Readings[T]:
+    """A passing "the answer is" does not quietly replace an answer that the reply has labelled as such."""
+    labelled = [other for other in earlier if other.kind is Kind.LABELLED and other.end <= span.start]
+    if span.kind is not Kind.STATED or span.corrects or not labelled:
+        return set()
+    return read(labelled[-1])
+
+
+def readings_before_the_cut(text: str, read: SpanReader[T]) -> Readings[T]:
+    """A reply that was cut off may be all thought. Only an answer that it labels, boxes or opens with counts."""
+    spans = find_spans(text)
+    for span in reversed(spans):
+        if span.corrects:
+            break
+        opens = span.kind is Kind.OPENING or (span.kind is Kind.STATED and span.start < len("The correct answer is: "))
+        is_final = span.kind is Kind.STATED and "final" in text[max(0, span.start - 24) : span.start].lower()
+        if (opens or is_final or span.kind in (Kind.LABELLED, Kind.BOXED)) and (readings := read(span)):
+            return readings
+    return set()

@@ -1,0 +1,1 @@
+"""Boxes, points, polygons and masks in a span of a reply."""

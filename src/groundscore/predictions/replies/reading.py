@@ -1,0 +1,167 @@
+"""From one reply to prediction fields, for whichever task was asked."""
+
+import re
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from groundscore.predictions.replies import deciding, spans
+from groundscore.predictions.replies.asked import Asked
+from groundscore.predictions.replies.cleaning import clean
+from groundscore.predictions.replies.declining import NoAnswer, no_answer
+from groundscore.predictions.replies.geometry.dialects import DIALECTS, Dialect, needs_dialect
+from groundscore.predictions.replies.geometry.doubts import Doubts, Reach
+from groundscore.predictions.replies.geometry.finding import find_items
+from groundscore.predictions.replies.geometry.items import UNCLEAR, Item
+from groundscore.predictions.replies.geometry.placing import Canvas, to_fields
+from groundscore.predictions.replies.values import choices, counts
+from groundscore.predictions.replies.values.open_answers import read_open
+from groundscore.predictions.replies.values.options import Options
+from groundscore.predictions.replies.values.wording import Question
+from groundscore.predictions.replies.values.yes_or_no import read_yes_or_no
+from groundscore.schemas import limits
+from groundscore.schemas.errors import BadValue, InputError
+from groundscore.schemas.names import GEOMETRIC_TASKS
+from groundscore.schemas.options import ReadingOptions
+
+T = TypeVar("T", bound=Hashable)
+
+CUT_OFF = ("length", "max_tokens")
+FILTERED = ("content_filter", "refusal", "safety")
+
+
+class Reply(NamedTuple):
+    """A reply after the first stage."""
+
+    text: str
+    is_whole: bool  # False if the server cut it off.
+    may_be_thought: bool  # It was cut off, and no mark shows that its thinking had ended.
+
+    def no_answer(self, wanted: str) -> NoAnswer:
+        return no_answer(self.text, is_whole=self.is_whole, wanted=wanted)
+
+
+def cleaned(reply: str, finish_reason: str | None, question: str = "") -> Reply:
+    reason = (finish_reason or "").lower()
+    if reason in FILTERED:
+        raise NoAnswer("refused", "the server's content filter stopped it")
+    if len(reply) > limits.REPLY_CHARACTERS:
+        raise BadValue(f"it is past the limit of {limits.REPLY_CHARACTERS:,} characters")
+    text, after_thought = clean(reply, question)
+    return Reply(text, is_whole=reason not in CUT_OFF, may_be_thought=reason in CUT_OFF and not after_thought)
+
+
+def read_reply(
+    text: str, finish_reason: str | None, asked: Asked, options: ReadingOptions, doubts: Doubts | None = None
+) -> dict[str, Any]:
+    """Raises `NoAnswer`, `BadValue` for geometry that cannot be used, or `InputError` for a missing setting."""
+    dialect = DIALECTS.get(options.dialect) if options.dialect else None
+    if dialect is None and asked.task in GEOMETRIC_TASKS:
+        raise needs_dialect()
+    reply = cleaned(text, finish_reason, asked.question)
+    if asked.task == "qa":
+        return {"answer": _answer(reply, asked)}
+    items = _items(reply, dialect, asked) if dialect else None
+    if dialect is None or items is None:
+        if asked.task in GEOMETRIC_TASKS:
+            raise reply.no_answer("box or point")
+        return {"count": _count(reply, asked)}
+    return _geometry(items, reply, dialect, asked, options, doubts or Doubts())
+
+
+def _value(
+    reply: Reply,
+    read: deciding.SpanReader[T],
+    wanted: str,
+    json_keys: tuple[str, ...] = (),
+    is_firm: Callable[[spans.Span], bool] | None = None,
+) -> T:
+    """Stages 2 to 4 for an answer that is one value."""
+    apart = spans.set_apart(reply.text, (*spans.ANSWER_KEYS, *json_keys))
+    text = apart.text if apart else reply.text
+    if not reply.is_whole and not (apart and apart.is_closed):
+        readings = deciding.readings_before_the_cut(text, read)
+    else:
+        own, *others = (deciding.final_readings(part, read, is_firm) for part in spans.self_asked_parts(text))
+        readings = own and own.union(*others)
+    if (value := deciding.only(readings, wanted)) is None:
+        raise reply.no_answer(wanted)
+    return value
+
+
+def _count(reply: Reply, asked: Asked) -> int:
+    if not reply.is_whole:  # Its last number may be cut short.
+        reply = reply._replace(text=re.sub(r"(?<![\d,.])[\d,.]*\d[,.]?\Z|(?<![a-z])[a-z-]+\Z", "", reply.text))
+    count = _value(reply, partial(counts.read_count, question=Question(asked.question)), "count", counts.JSON_KEYS)
+    if count < 0 or count != int(count):
+        raise NoAnswer("unparsed", f"{count:g} is no count")
+    return int(count)
+
+
+def _answer(reply: Reply, asked: Asked) -> str:
+    question = Question(asked.question)
+    if asked.choices:
+        options = Options(asked.choices)
+        read = partial(choices.read_choice, options=options, question=question)
+        return options.answer(_value(reply, read, "choice", choices.JSON_KEYS, choices.names_a_letter))
+    if asked.answer_kind == "yes or no":
+        return _value(reply, partial(read_yes_or_no, question=question), "yes or no")
+    if asked.answer_kind == "number" and re.search("how many|多少|几", question.asking):
+        return str(_count(reply, asked))
+    apart = spans.set_apart(reply.text, spans.ANSWER_KEYS)
+    text = apart.text if apart else spans.self_asked_parts(reply.text)[0].strip()
+    if (answer := read_open(text, is_whole=reply.is_whole or bool(apart and apart.is_closed))) is None:
+        raise reply.no_answer("answer")
+    return answer
+
+
+def _items(reply: Reply, dialect: Dialect, asked: Asked) -> list[Item] | None:
+    apart = spans.set_apart(reply.text)
+    if apart is not None:
+        items = find_items(apart.text, dialect, asked, may_be_thought=False)
+        # GLM puts each of several boxes in answer marks of its own, with words between them.
+        if reply.text.count("<|begin_of_box|>") <= 1 and (items is not None or asked.task == "counting"):
+            return items
+    return find_items(reply.text, dialect, asked, may_be_thought=reply.may_be_thought and apart is None)
+
+
+def _geometry(
+    items: list[Item], reply: Reply, dialect: Dialect, asked: Asked, options: ReadingOptions, doubts: Doubts
+) -> dict[str, Any]:
+    shapes = [item for item in items if item != UNCLEAR]
+    if items and not shapes:
+        if asked.task == "counting":
+            return {"count": _count(reply, asked)}
+        raise NoAnswer("unparsed", "its numbers make no box, point or polygon")
+    if len(shapes) < len(items):
+        doubts.unclear_shapes.append(len(items) - len(shapes))
+    # Beside boxes, points are on the same objects.
+    count = sum(len(item.numbers) != 2 for item in shapes) or len(shapes) or None
+    if asked.task == "counting" and (stated := _count_after_shapes(reply, asked)) is not None:
+        count = stated
+    if asked.size_wh is None and shapes and (dialect.needs_size or asked.seen_wh):
+        if asked.task == "counting":
+            return {"count": count}
+        raise InputError(f"the dialect {options.dialect} needs the image's size. Give the truth `width` and `height`.")
+    seen_wh = asked.seen_wh or (dialect.seen_size(*asked.size_wh, options) if asked.size_wh else None)
+    canvas = Canvas(dialect, asked.size_wh, seen_wh, asked.rasteriser)
+    if reach := Reach.of(shapes, canvas):
+        doubts.reaches.append(reach)
+    fields, unread = to_fields(shapes, canvas)
+    if all(value is None for value in fields.values()):
+        raise NoAnswer("unparsed", "its mask cannot be decoded")
+    if unread:
+        doubts.unread_masks.append(unread)
+    return fields | {"count": count}
+
+
+def _count_after_shapes(reply: Reply, asked: Asked) -> int | None:
+    """A count that the reply states after its shapes, or under a key beside them."""
+    keyed = spans.set_apart(reply.text, ("count", "total_count", "total"))
+    tail = reply.text[max(reply.text.rfind(mark) for mark in "]})>") + 1 :]
+    for text in (keyed.text if keyed and "[" not in keyed.text else "", tail):
+        try:
+            return _count(reply._replace(text=text), asked)
+        except NoAnswer:
+            continue
+    return None

@@ -1,0 +1,1 @@
+"""Counts, choices and words in a span of a reply."""

@@ -1,0 +1,131 @@
+"""The count that a span states."""
+
+import re
+from dataclasses import replace
+
+from groundscore.predictions.replies.deciding import Readings
+from groundscore.predictions.replies.markup import plain
+from groundscore.predictions.replies.spans import Kind, Span
+from groundscore.predictions.replies.values.mentions import Mention, Role, find_mentions
+from groundscore.predictions.replies.values.wording import Question
+from groundscore.scoring.numerals import find_numerals
+
+JSON_KEYS = ("total_count", "total", "count", "number", "num", "数量")
+# A count is read from the start and the end of a text that is longer, so that a reply in a loop stays cheap.
+_LONGEST_TEXT = 20_000
+_REASON = re.compile(r",? (?:because|since|as|which|but|although|though|given)\b| - |[,;] ?(?=[a-z]{2})")
+_BREAKDOWN = re.compile(r"[:(.\n—–-]|\b(?:includ\w+|with|of which|namely|consist\w+)\b|其中|:|$")
+
+
+def read_count(span: Span, question: Question) -> Readings[float]:
+    text = span.text
+    if len(text) > _LONGEST_TEXT:
+        text = text[: _LONGEST_TEXT // 2].rpartition(" ")[0] + "\n" + text[-_LONGEST_TEXT // 2 :].partition(" ")[2]
+    text = plain(text)
+    alone = _alone(text)
+    if span.kind in (Kind.OPENING, Kind.CLOSING):
+        return alone if alone and not _is_in_a_column(span) else set()
+    if alone:
+        return alone
+    if span.kind is Kind.BOXED and re.search(r"[<>≤≥]", text):
+        return set()
+    mentions = find_mentions(text, question)
+    if span.kind in (Kind.LABELLED, Kind.STATED) and _leads(text, mentions):
+        return {mentions[0].value}
+    readings = _chosen(mentions, question)
+    return _emphasised(span.text, readings) or readings
+
+
+def _alone(text: str) -> Readings[float]:
+    """The number, if the text is nothing else."""
+    bare = text.lower().strip(" \n.。!\"'()[]")
+    numerals = list(find_numerals(bare[:80]))
+    return {numerals[0].value} if numerals and numerals[0][1:] == (0, len(bare)) else set()
+
+
+def _is_in_a_column(span: Span) -> bool:
+    """Whether the line next to this one is a number too."""
+    if span.kind is Kind.OPENING:
+        neighbour = span.source[span.end :].strip().partition("\n")[0]
+    else:
+        neighbour = span.source[: span.start].strip().rpartition("\n")[2]
+    return bool(_alone(plain(neighbour)))
+
+
+def _leads(text: str, mentions: list[Mention]) -> bool:
+    """Whether a stated answer is a number and then its reasons, as in "5, since 2 of the 7 are toys"."""
+    head = _REASON.split(text.lower(), maxsplit=1)[0]
+    if not mentions or mentions[0].role in (Role.OTHER, Role.TERM):
+        return False
+    return bool(_alone(head) or _alone(re.split(r"[:(]", head)[0]))
+
+
+def _chosen(mentions: list[Mention], question: Question) -> Readings[float]:
+    """The value of the mention that answers, else those of all that might."""
+    counts = _candidates(mentions, question)
+    if len(_values(counts)) <= 1:
+        return _values(counts)
+    best = _fitting_best(counts, question)
+    if len(_values(best)) == 1:
+        return _values(best)
+    # Working that takes things away ends with what is left, and other working with "the median is 7".
+    if best[-1].role is Role.REMAINDER or (best[-1] is mentions[-1] and _restates(best[-1], question)):
+        return {best[-1].value}
+    totals = [mention for mention in counts if mention.role is Role.TOTAL]
+    if totals and totals[-1] is counts[-1]:
+        return {totals[-1].value}
+    for whole in (*totals[-1:], counts[0]):
+        parts = [mention.value or 0 for mention in counts if mention is not whole and mention.value != whole.value]
+        is_broken_down = whole.role is Role.TOTAL or _BREAKDOWN.search(whole.follower[:60].rstrip(", and"))
+        if len(parts) > 1 and sum(parts) == whole.value and is_broken_down:
+            return {whole.value}
+    return _values(best)
+
+
+def _restates(mention: Mention, question: Question) -> bool:
+    return bool(question.subject) and mention.subject == question.subject and mention.follower == "."
+
+
+def _values(mentions: list[Mention]) -> Readings[float]:
+    return {mention.value for mention in mentions}
+
+
+def _candidates(mentions: list[Mention], question: Question) -> list[Mention]:
+    """The mentions that count something, each with what it counts."""
+    counts = [mention for mention in mentions if mention.role not in (Role.OTHER, Role.TERM, Role.ASIDE)]
+    counts = counts or [mention for mention in mentions if mention.role is Role.ASIDE]
+    kept: list[Mention] = []
+    for mention in counts:
+        # In "2 cats on the sofa and 1 on the floor", the second number counts cats too.
+        is_elliptical = re.match(
+            r"$|\W|(?:on|in|at|to|by|near|under|behind|more|others?|of|is|are)\b", mention.follower
+        )
+        if kept and (is_elliptical or mention.role is not Role.COUNT):
+            adds_nothing = not mention.subject & question.subject - kept[-1].subject
+            if (
+                mention.role is Role.SUBSET
+                and question.subject
+                and question.subject <= kept[-1].subject
+                and adds_nothing
+            ):
+                continue
+            mention = replace(mention, subject=mention.subject | (kept[-1].subject & question.head))
+        kept.append(mention)
+    return kept
+
+
+def _fitting_best(counts: list[Mention], question: Question) -> list[Mention]:
+    """Those whose clauses repeat the most of the question, if that is at least half of it."""
+    fits = [len(mention.subject & question.subject) for mention in counts]
+    if 2 * max(fits) < len(question.subject):
+        return counts
+    return [mention for mention, fit in zip(counts, fits, strict=True) if fit == max(fits)]
+
+
+def _emphasised(text: str, readings: Readings[float]) -> Readings[float]:
+    """Of several readings, the only one that the reply sets in bold."""
+    if len(readings) < 2 or None in readings:
+        return set()
+    bold = " ; ".join(re.findall(r"\*\*([^*\n]{1,60})\*\*", text)).lower()
+    values: Readings[float] = {numeral.value for numeral in find_numerals(bold)}
+    return values if len(values) == 1 and values <= readings else set()

@@ -1,0 +1,235 @@
+"""The numbers in a text, each with the part that it plays in its sentence."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from itertools import pairwise
+
+from groundscore.predictions.replies.declining import inability
+from groundscore.predictions.replies.markup import sentences
+from groundscore.predictions.replies.values.absence import absences
+from groundscore.predictions.replies.values.wording import Question, content_words, stem, words
+from groundscore.scoring.numerals import MEASURE_WORDS, find_numerals
+
+_REACH = 8  # How many words to either side can bear on a number.
+
+
+class Role(Enum):
+    COUNT = auto()  # There are 5 cats.
+    TOTAL = auto()  # 5 in total; 2 + 3 = 5
+    REMAINDER = auto()  # 5 are left.
+    SUBSET = auto()  # 2 of them are black.
+    TERM = auto()  # The 2 and the 3 of 2 + 3 = 5.
+    ASIDE = auto()  # Five cats (2 black)
+    OTHER = auto()  # It counts nothing that was asked: row 2, more than 4, out of 10, not 6, 30%.
+
+
+@dataclass(frozen=True)
+class Mention:
+    value: float | None  # None where the text gives an amount but no one number: "several", "3 or 4".
+    role: Role
+    subject: frozenset[str]  # The content words of its clause.
+    follower: str  # What comes between it and the next number.
+
+
+@dataclass(frozen=True)
+class _Place:
+    """A number in its sentence, with the words between it and its neighbours."""
+
+    value: float | None
+    spelling: str
+    before: list[str]
+    after: list[str]
+    is_first: bool
+    is_last: bool
+    in_brackets: bool
+
+    def follows(self, pattern: re.Pattern[str]) -> bool:
+        return pattern.search(" " + " ".join(self.before[-_REACH:])) is not None
+
+    def precedes(self, pattern: re.Pattern[str]) -> bool:
+        return pattern.match(" ".join(self.after[:_REACH]) + " ") is not None
+
+
+def _ending(pattern: str) -> re.Pattern[str]:
+    return re.compile(f" (?:{pattern})$")
+
+
+def _opening(pattern: str) -> re.Pattern[str]:
+    return re.compile(f"(?:{pattern}) ")
+
+
+_NAMES = _ending(
+    r"step|row|column|line|figure|fig \.|table|image|page|option|question|level|floor|shelf|group|no \.|#|第"
+    r"|first|last|top|aged?|labell?ed(?: \W)?|[a-z]+ -"
+)
+_MEASURES = _opening(r"%|°|percent|degrees?|pixels?|px|am|pm|o ' clock|- [a-z]+|:(?= $)|/(?= $)")
+_BOUNDS = _ending(r"than(?: or equal to)?|over|under|above|below|exceed\w*|at most|[<>≤≥]=?|超过|大于|小于|多于|少于")
+_BEFORE_A_YEAR = _ending(r"in|years?|since|from|until|,|and")
+_AT_LEAST = _ending(r"at least|至少")
+_EXISTS = _ending(r"(?:^|are|is|see|count|counted|shows|contains|:) ?at least")
+_WHOLES = _ending(r"(?:out of|among|of (?:the|these|those|all))(?: the| a)?(?: total| original| initial)?(?: of)?|^of")
+_DENIALS = _ending(r"(?:not|n't|instead of|rather than|不 ?是)(?: just| only| exactly)?")
+_BEFORE_A_PRONOUN = _ending(r"(?:the|this|that)(?: [a-z]+){0,2}|no|each|every|which|any|another|an? [a-z]+|by")
+_AFTER_A_PRONOUN = _opening(r"of (?:the (?:most|best)|which)|another|by|can|could|might|would|must|'s")
+_AFTER_A_SUBSET = _opening(r"of (?:them|these|those|which)|is|are|has|have|was|were")
+_TOTAL_BEFORE = re.compile(
+    r" (?:total(?:s|l?ing)?|altogether|in all|overall|sum|count (?::|is)|一共|总共|共有|共|总计|共计|合计|总数)"
+    r"(?: [^\W\d]+){0,7}(?: [,:=])?(?: there (?:are|is)| (?:i|we) \w+)?$"
+)
+_TOTAL_AFTER = _opening(r"(?:[a-z]+ ){0,5}(?:in total|total|altogether|in all|overall)(?! of| is)")
+_REMAINDER_BEFORE = _ending(r"(?:leav(?:es?|ing)|left with|remaining|left is|还剩|剩下|剩余|剩)(?: us with| only| :)?")
+_REMAINDER_AFTER = _opening(r"(?:(?!the |on |to |at |far )[a-z]+ ){0,5}(?:left|remain\w*)")
+
+_SIGNS = frozenset("+-×x÷/−") | {"plus", "minus", "times", "加", "减", "乘"}
+_EQUALS = _ending(r"(?:=|≈|→|equals?|makes?|gives?|is|等于|得)(?: us)?(?: a total of)?(?: -)?")
+_JOINS_A_RANGE = re.compile(r"(?:[a-z]+ )?(?:, )?(?:or|to|-|–|~|或|或者|到|至)(?: maybe| perhaps| possibly)?")
+_CLAUSE_BREAKS = frozenset(",;:(、") | {"and", "but", "while", "whereas", "so", "和"}
+_VAGUE = re.compile(r"\b(?:several|(?<!how )many|numerous|multiple|a few|dozens|hundreds|thousands|a lot|another)\b")
+_A_SINGLE = re.compile(r"\b(?:a single|(?:only|just) a(?! few| lot| couple))\b")
+_LIST_MARK = re.compile(r"^ ?(?:\d{1,3}[.)]|\(\d{1,3}\)) (?=\S)", re.MULTILINE)
+_COORDINATES = re.compile(r"[\[(][-\d. ]+,[-\d., ]+[\])]|<[^<>]{1,2000}>")
+_CONTRAST = re.compile(r"\b(?:but|however|estimate|guess|roughly|approximately)\b|但|大约")
+
+
+def find_mentions(text: str, question: Question) -> list[Mention]:
+    """The mentions in plain text, without those that a reply makes while it says that it cannot answer."""
+    text = _COORDINATES.sub(" ", text.lower())
+    if len(_LIST_MARK.findall(text)) > 1:
+        text = _LIST_MARK.sub("", text)
+    found: list[Mention] = []
+    is_declining = False
+    for sentence in sentences(text):
+        if unable := inability(sentence):
+            is_declining, sentence = True, sentence[unable.end() :]
+        if is_declining:
+            contrast = _CONTRAST.search(sentence)
+            sentence = sentence[contrast.end() :] if contrast else ""
+        if not sentence.endswith("?") or len(text) < 12:
+            found += _in_sentence(sentence, question, may_be_none=not inability(text))
+    return found
+
+
+def _in_sentence(sentence: str, question: Question, *, may_be_none: bool) -> Iterator[Mention]:
+    places = _places(sentence, question, may_be_none)
+    roles = [_role(place, question) for place in places]
+    values = [place.value for place in places]
+    _read_arithmetic(places, roles, values)
+    for number, place in enumerate(places):
+        # Words between two numbers belong to the first, up to the last break between clauses.
+        before = place.before if place.is_first else place.before[_last_break(place.before) :]
+        after = place.after if place.is_last else place.after[: _last_break(place.after)]
+        mention = Mention(values[number], roles[number], content_words([*before, *after]), " ".join(place.after))
+        if all(role in (Role.OTHER, Role.TERM) for at, role in enumerate(roles) if at != number):
+            mention = replace(mention, subject=content_words(words(sentence)))
+        yield mention
+
+
+def _last_break(tokens: list[str]) -> int:
+    return max((at for at, token in enumerate(tokens) if token in _CLAUSE_BREAKS), default=len(tokens))
+
+
+def _places(sentence: str, question: Question, may_be_none: bool) -> list[_Place]:
+    spots: list[tuple[int, int, float | None]] = [(start, end, value) for value, start, end in find_numerals(sentence)]
+    spots += [(*found.span(), 1) for found in _A_SINGLE.finditer(sentence)]
+    spots += [(*found.span(), None) for found in _VAGUE.finditer(sentence) if _is_about(sentence, found, question)]
+    if may_be_none:
+        spots += [(start, end, 0) for start, end in absences(sentence, question.subject)]
+    spots.sort(key=lambda spot: spot[0])
+    edges = [0, *(edge for start, end, _ in spots for edge in (start, end)), len(sentence)]
+    between = [words(sentence[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    places, depth = [], 0
+    for number, (start, end, value) in enumerate(spots):
+        before, after = between[number], between[number + 1]
+        depth = max(0, depth + before.count("(") - before.count(")"))
+        if value and sentence[start - 1 : start] == "-" and sentence[max(0, start - 2) : start - 1] in ("", " ", "="):
+            value = -value
+        places.append(
+            _Place(value, sentence[start:end], before, after, number == 0, number == len(spots) - 1, depth > 0)
+        )
+    return places
+
+
+def _is_about(sentence: str, vague: re.Match[str], question: Question) -> bool:
+    """Whether "several" or "another" speaks of what was asked."""
+    following = words(sentence[vague.end() : vague.end() + 40])[:2]
+    if vague[0] == "another":
+        return not content_words(following[:1]) or bool(content_words(following) & (question.subject | {"one"}))
+    return bool(following) and stem(following[0]) in question.subject
+
+
+def _role(place: _Place, question: Question) -> Role:
+    if _counts_nothing(place, question):
+        return Role.OTHER
+    if place.in_brackets:
+        return Role.ASIDE
+    if place.follows(_REMAINDER_BEFORE) or place.precedes(_REMAINDER_AFTER):
+        return Role.REMAINDER
+    if place.follows(_TOTAL_BEFORE) and place.before[-1] != ":" and (place.is_first or _has_own_total(place)):
+        return Role.TOTAL
+    if place.precedes(_TOTAL_AFTER) or (place.follows(_TOTAL_BEFORE) and _has_own_total(place)):
+        return Role.TOTAL
+    if place.precedes(_AFTER_A_SUBSET) or place.follows(_ending(r"of (?:which|them)|其中有?")):
+        return Role.SUBSET
+    return Role.COUNT
+
+
+def _has_own_total(place: _Place) -> bool:
+    """In "12 in total: 5 red", the word "total" belongs to the 12 and not to the 5."""
+    return place.is_first or not _TOTAL_AFTER.match(" ".join(place.before[:_REACH]) + " ")
+
+
+def _counts_nothing(place: _Place, question: Question) -> bool:
+    before, after = "".join(place.before[-1:]), "".join(place.after[:1])
+    if place.value is not None and question.is_repeated_by(before, place.value, after):
+        return True
+    if place.spelling == "one" and (place.follows(_BEFORE_A_PRONOUN) or place.precedes(_AFTER_A_PRONOUN)):
+        return True
+    if (
+        place.spelling == "一"
+        and after in MEASURE_WORDS
+        and before
+        and before not in "有共剩到为:" + "一共总共共有还剩剩下"
+    ):
+        return True  # It serves as the article.
+    if place.precedes(_MEASURES) and not (place.is_last and after in ":/"):
+        return True
+    if re.fullmatch(r"(?:19|20)\d\d", place.spelling) and place.follows(_BEFORE_A_YEAR) and not content_words([after]):
+        return True
+    if place.follows(_AT_LEAST):
+        return not place.follows(_EXISTS)
+    if place.follows(_NAMES) and place.spelling[0].isdecimal() and not content_words([after]):
+        return before != "-" or place.value is not None and place.value < 0  # noqa: RUF021
+    return place.follows(_BOUNDS) or place.follows(_WHOLES) or place.follows(_DENIALS) or before == "第"
+
+
+def _read_arithmetic(places: list[_Place], roles: list[Role], values: list[float | None]) -> None:
+    """Mark the terms of a sum and its result. A sum without a result, or a range, is no one number."""
+    terms: list[int] = []
+    for number, (first, second) in enumerate(pairwise(places)):
+        link = [token for token in first.after if token not in "()"]
+        is_short = len(link) <= 4
+        if terms and is_short and second.follows(_EQUALS) or (terms and "=" in link[-2:]):  # noqa: RUF021
+            for term in {*terms, number}:
+                roles[term] = Role.TERM
+            terms = []
+            roles[number + 1] = Role.REMAINDER if roles[number + 1] is Role.REMAINDER else Role.TOTAL
+        elif is_short and link and "," not in link and (link[-1] in _SIGNS or link[0] in ("+", "plus", "minus")):
+            terms += [number, number + 1]
+        else:
+            _leave_open(places, terms, roles, values)
+            terms = []
+            is_between = link == ["and"] and first.before[-1:] == ["between"]
+            if is_between or _JOINS_A_RANGE.fullmatch(" ".join(link)):
+                values[number] = values[number + 1] = None
+    _leave_open(places, terms, roles, values)
+
+
+def _leave_open(places: list[_Place], terms: list[int], roles: list[Role], values: list[float | None]) -> None:
+    """Terms with no result after them. They may explain the number before, as in 12 = 5 + 7."""
+    explains = bool(terms) and terms[0] > 0 and places[terms[0]].before[-1:] == ["="]
+    for term in terms:
+        if explains:
+            roles[term] = Role.TERM
+        values[term] = None
