@@ -127,6 +127,6 @@ def test_a_copied_database_is_kept_and_one_of_another_release_is_built_again(lab
     file = lab.folder / "store" / "results.duckdb"
     os.utime(file, (1, 1))
     assert (lab.run(), file.stat().st_mtime) == ((0, 0, 0), 1)
-    monkeypatch.setattr(sql_schema, "VERSION", 2)
+    monkeypatch.setattr(sql_schema, "VERSION", sql_schema.VERSION + 1)
     monkeypatch.setattr(sql_schema, "DDL", f"{sql_schema.DDL}; CREATE TABLE added AS SELECT 7")
     assert (lab.run(), lab.sql("FROM added")) == ((0, 0, 0), [(7,)])

@@ -71,7 +71,7 @@ def test_the_stored_frame_is_used_with_a_warning_when_only_it_fits(suffix, orien
     name = rotated(f"m.{suffix}", orientation)
     iou, said = scored(name)
     assert iou == 1
-    assert f"{name}: the mask's EXIF rotation is not applied" in said
+    assert f"{name} is read without the mask's EXIF rotation" in said
     photo = images.load(Path(name).read_bytes(), (48, 24))
     assert np.array_equal(np.asarray(photo.convert("L")) > 127, DENSE)
 

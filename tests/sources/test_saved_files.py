@@ -5,6 +5,7 @@ import datetime
 import gzip
 import io
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -47,10 +48,9 @@ def save(name, content):
 
 SAVED = {
     "bom.csv": sheet().encode("utf-8-sig"),
-    "windows.csv": sheet().encode("cp1252"),
-    "mixed.csv": sheet().encode().replace("café".encode(), b"caf\xe9", 1),
     "unicode.txt": sheet(separator="\t").encode("utf-16"),
-    "unmarked.tsv": sheet(separator="\t").encode("utf-16-be"),
+    "big-endian.tsv": ("\ufeff" + sheet(separator="\t")).encode("utf-16-be"),
+    "wide.csv": sheet().encode("utf-32"),
     "german.csv": "sep=;\n" + sheet(separator=";").replace("2.5", "2,5").replace("True", "TRUE"),
     "titled.csv": "Results, May\n\n" + sheet().replace("\r\n", "\r,,,\r"),
     "shouting.csv": sheet([[" ID", "Count ", "PLACE", "Hard"], *TABLE[1:]]),
@@ -62,7 +62,7 @@ SAVED = {
     "zipped.csv.gz": gzip.compress(sheet().encode()),
     "titled.xlsx": workbook([["Results"], [], *TABLE[:2], [], *TABLE[2:]], lambda sheet: sheet.merge_cells("A1:D2")),
     "powershell.jsonl": LINES.replace("\n", "\r\n\r\n").encode("utf-16"),
-    "zipped.jsonl.gz": gzip.compress(LINES.encode("cp1252")),
+    "zipped.jsonl.gz": gzip.compress(LINES.encode("utf-16")),
     "lines.json": LINES,
     "indented.json": "\n".join(json.dumps(row, indent=2) for row in ROWS),
     "array.json": ROWS,
@@ -87,6 +87,66 @@ def test_a_saved_file_gives_the_clean_result(name):
     save(name, SAVED[name])
     assert figures(name, OTHER) == figures(ROWS, OTHER)
     assert figures(OTHER, name) == figures(OTHER, ROWS)
+
+
+WINDOWS = {
+    "windows.csv": sheet().encode("cp1252"),
+    "mixed.csv": sheet().encode().replace("café".encode(), b"caf\xe9", 1),
+    "zipped.jsonl.gz": gzip.compress(LINES.encode("cp1252")),
+}
+
+
+@pytest.mark.parametrize("name", WINDOWS)
+def test_windows_text_gives_the_clean_result_and_says_how_it_was_read(name):
+    result, said = figures(save(name, WINDOWS[name]), OTHER)
+    assert result == figures(ROWS, OTHER)[0]
+    assert re.fullmatch(rf"{name} is not UTF-8, .* as in 'café'\. .* --truth-encoding gbk\.", said)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [("gbk", "红色"), ("big5", "紅色"), ("shift_jis", "赤い表"), ("euc_kr", "빨강"), ("cp1251", "красный"),
+     ("mac_roman", "café"), ("utf-16-le", "café"), ("utf-16-be", "red")],
+)  # fmt: skip
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_another_encoding_is_read_when_named_and_never_passes_in_silence(encoding, word, suffix):
+    rows = [{"id": 1, "answer": word}, {"id": 2, "answer": word * 2}]
+    lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    text = lines if suffix == "jsonl" else sheet([["id", "answer"], *(row.values() for row in rows)])
+    name = save(f"rows.{suffix}", text.encode(encoding))
+    for files, option in (((name, rows), "truth_encoding"), ((rows, name), "encoding")):
+        try:
+            said = with_warnings(groundscore.score, *files)[1]
+        except InputError as error:
+            said = str(error)
+        assert f"--{option.replace('_', '-')} " in said
+        frame, said = with_warnings(groundscore.score, *files, **{option: encoding})
+        assert (frame["value"].item(), "encoding" in said) == (1, False)
+
+
+def test_a_wrong_or_unknown_encoding_is_refused():
+    save("t.csv", "id,answer\n1,café\n".encode("cp1252"))
+    with pytest.raises(InputError, match=r"t.csv is not utf-8 text, near .*caf"):
+        groundscore.score("t.csv", [], truth_encoding="utf-8")
+    for name in ("klingon", "base64"):
+        with pytest.raises(InputError, match=f'--encoding: unknown encoding "{name}"'):
+            groundscore.score("t.csv", [], encoding=name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_character_that_spans_two_blocks_or_comes_late_is_read(encoding, monkeypatch):
+    monkeypatch.setattr("groundscore.sources.text.BLOCK_BYTES", 37)
+    rows = [{"id": at, "answer": "plain" if at < 20 else "é" * (at % 7) + "œuf"} for at in range(60)]
+    table = sheet([["id", "answer"], *(row.values() for row in rows)])
+    assert values(save("t.csv.gz", gzip.compress(table.encode(encoding))), rows) == {"accuracy": 1}
+
+
+def test_a_file_cut_inside_a_character_loses_only_its_last_line():
+    rows = [{"id": at, "answer": "红色的"} for at in range(4)]
+    lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
+    frame, said = with_warnings(groundscore.score, rows, save("p.jsonl", lines[:-4]))
+    assert frame["value"].item() == 0.75
+    assert "line 4: the last line is cut off" in said
 
 
 REFUSED = {

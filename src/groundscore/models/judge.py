@@ -76,7 +76,7 @@ class Judge(Backend):
 
     def verdict(self, question: str | None, accepted: list[str], answer: str, reply: str | None) -> Script[bool | None]:
         call = self._about(question, accepted, answer)
-        # The first release showed the judge more of a reply. That verdict stands, unless it was on a box in the working.
+        # The first release showed the judge more of a reply. That verdict stands, unless it was about boxed working.
         shown = first_wording.answer(reply or answer)
         if answer in shown.text or not shown.is_boxed:
             call = replace(call, earlier_key=self._about(question, accepted, shown.text).key)

@@ -142,7 +142,8 @@ class Draft:
         # A log that someone's client left beside the old file would be replayed onto the new one.
         blobs.delete(f"{FILE}.wal")
         content = file_digest(self._scratch)
-        blobs.put_file(FILE, self._scratch)
+        # The draft may lie on another file system, and the swap must be one rename.
+        blobs.put_file(FILE, shutil.move(self._scratch, blobs.scratch_path()))
         blobs.put(_RECEIPT, msgspec.json.encode(_Receipt(version, commit, _stamp(self._store), content)))
 
 
@@ -151,6 +152,8 @@ def drafting(store: Store) -> Iterator[Draft]:
     import duckdb
 
     scratch, draft = store.blobs.scratch_path(), None
+    if "?" in scratch:  # DuckDB takes what follows for a URL's query, and writes its log to a folder that is not there.
+        scratch = os.path.join(tempfile.gettempdir(), f"groundscore-{paths.name(scratch)}")
     try:
         draft = Draft(store, scratch)
         yield draft

@@ -51,9 +51,11 @@ def _descend(files: Files, folder: str, segments: list[str], known: dict[str, st
     if segment == "**":
         deeper = [_descend(files, f"{folder}/{name[:-1]}", segments, known) for name in names if name.endswith("/")]
         return [match for found in [_descend(files, folder, rest or ["*"], known), *deeper] for match in found]
+    # A folder whose own name looks like a pattern, such as "why?", is taken literally.
+    if rest and f"{segment}/" in names and not _SPECIAL.fullmatch(segment):
+        return _descend(files, f"{folder}/{segment}", rest, known)
     regex, found = _to_regex(segment, known), []
     for name in names:
-        # A folder whose own name looks like a pattern is taken literally.
         match = regex.fullmatch(name.rstrip("/"))
         if match or name.rstrip("/") == segment:
             path, captured = f"{folder}/{name.rstrip('/')}", known | (match.groupdict() if match else {})

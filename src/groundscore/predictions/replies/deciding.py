@@ -1,5 +1,6 @@
 """Stage 4: take the reading of the final span, and decline if two readings remain."""
 
+import re
 from collections.abc import Callable, Hashable
 from typing import TypeVar
 
@@ -73,8 +74,12 @@ def readings_before_the_cut(text: str, read: SpanReader[T]) -> Readings[T]:
     for span in reversed(spans):
         if span.corrects:
             break
-        opens = span.kind is Kind.OPENING or (span.kind is Kind.STATED and span.start < len("The correct answer is: "))
-        is_final = span.kind is Kind.STATED and "final" in text[max(0, span.start - 24) : span.start].lower()
-        if (opens or is_final or span.kind in (Kind.LABELLED, Kind.BOXED)) and (readings := read(span)):
+        is_firm = span.kind is Kind.STATED and _opens_or_is_final(text[: span.start].lower())
+        if (is_firm or span.kind in (Kind.OPENING, Kind.LABELLED, Kind.BOXED)) and (readings := read(span)):
             return readings
     return set()
+
+
+def _opens_or_is_final(up_to_the_cue: str) -> bool:
+    opens = re.fullmatch(r"\W*(?:the )?(?:correct )?(?:answer|option|choice) is\W*", up_to_the_cue)
+    return opens is not None or "final" in up_to_the_cue[-24:]

@@ -82,13 +82,15 @@ _NO_STATEMENT = re.compile(
 )
 _LEAD_IN = r"[\W\d]{0,8}?"
 _CONCLUDES = re.compile(
-    rf"{_LEAD_IN}(?:(?:therefore|so|thus|hence|consequently|in (?:conclusion|summary|short|total|all)|altogether|overall"
-    r"|conclusion|as a result|to sum|th(?:is|at) (?:leaves|gives|makes)|the final|final)\b|因此|所以|综上|故|∴)",
+    rf"{_LEAD_IN}(?:(?:therefore|so|thus|hence|consequently|in (?:conclusion|summary|short|total|all)"
+    r"|altogether|overall|conclusion|as a result|to sum|th(?:is|at) (?:leaves|gives|makes)|the final|final)\b"
+    r"|因此|所以|综上|故|∴)",
     re.IGNORECASE,
 )
 _CORRECTS = re.compile(
     rf"{_LEAD_IN}(?:(?:(?:but|no|oh|hmm),? )?(?:wait|actually|correction|oops|on (?:reflection|second thoughts?)"
-    r"|(?:on|upon) closer|looking (?:again|more closely|closer)|let me (?:recount|correct)|recounting)\b|等等|不对|更正)",
+    r"|(?:on|upon) closer|looking (?:again|more closely|closer)|let me (?:recount|correct)|recounting)\b"
+    r"|等等|不对|更正)",
     re.IGNORECASE,
 )
 _COURTESY = re.compile(

@@ -37,7 +37,7 @@ class Coco(Source):
         if with_masks and box_only:
             origin.warnings.append(
                 f"{paths.shown(coco.location)}: some objects have a box but no segmentation, so mask metrics leave "
-                f"out {plural(len(box_only), 'image')}: {first_few(sorted(box_only, key=id_order))}. Box metrics do not."
+                f"out {plural(len(box_only), 'image')}: {first_few(sorted(box_only, key=id_order))}."
             )
         federated = any("neg_category_ids" in image.value for image in coco.images.values())
         origin.marks |= {"federated": ""} if federated else {}

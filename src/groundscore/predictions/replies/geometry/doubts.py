@@ -67,9 +67,9 @@ class Doubts:
             return f"{tiny:,} of {count:,} lie within about 1, as in the dialect unit"
         if count < _MANY_REPLIES or not 0 < of_frame.max() < _NEAR_HALF:
             return None
-        if largest.max() <= 100 and of_frame.max() < 0.25:
+        if scale != 1 and largest.max() <= 100 and of_frame.max() < 0.25:
             return "all lie within 100, as percentages do"
-        if scale and of_image.max() <= 1.05:
+        if scale and scale > 100 and of_image.max() <= 1.05:
             return "all keep to the upper left of the image, and would fit it as pixels"
         if not scale and largest.max() <= 1000 and np.median(thousand_of_frame) < _NEAR_HALF:
             return "all keep to the upper left of the image and within 1,000, as in the dialect thousandths"

@@ -25,8 +25,13 @@ _IS_ABSENT = re.compile(
 _GOES_ON_TO_PLACE_IT = re.compile(
     r"\b(?:but|however|although|except|only)\b|\b(?:is|are) (?:located|on the|at the|next to)"
 )
-_STARTS_WITH_A_SHAPE = re.compile(r"[^\n.!?]{0,200}?(?:[\[{<]|\(\s*\d|\d+ \d)|[^\n]{0,200}:\s*(?:```|[\[{<-])")
-_NOTHING_BUT_SHAPES = re.compile(r"[\s*`$]*(?:json\s*)?[\[{(<].*[\]})>][\s*`$.]*", re.DOTALL)
+# A shape or its label, or one sentence that announces it. A thought opens otherwise.
+_STARTS_WITH_A_SHAPE = re.compile(
+    r"```|\W*(?:\w[\w -]{0,60}\w)?[\[{<(]|[\d\s]{4}|[^\n\[{(]{0,200}:\s*(?:```|[\[{<-])"
+    r"|The (?:bounding box|coordinates)[^\n]{0,200} (?:is|are) "
+)
+_NOTHING_BUT_SHAPES = re.compile(r"[*`$]{0,3}[\[{(<].*[\[{\]})>][*`$.,]{0,4}|[\[{]")
+_SENTENCE = re.compile(r"[A-Za-z][\w',]*+ \S.*[.!?]")
 
 
 def find_items(text: str, dialect: Dialect, asked: Asked, *, may_be_thought: bool) -> list[Item] | None:
@@ -47,51 +52,55 @@ def _final_parts(text: str, dialect: Dialect, may_be_thought: bool) -> Iterator[
         if span.kind is Kind.LABELLED:
             yield from _stated(span, dialect)
             return
-        if may_be_thought and span.kind is not Kind.BOXED:
-            continue
-        if span.kind is Kind.CLOSING:
-            yield from _closing_block(text, span, dialect)
-        elif span.kind is Kind.BOXED:
-            yield span.text
-        elif (
-            span.kind is Kind.CONCLUSION and says_nothing_is_there(span.text) and not dialect.syntax(text[: span.start])
-        ):
-            yield span.text
-        elif span.kind is not Kind.OPENING and dialect.syntax(span.onward) and not _adds_to_a_list(span):
-            yield from _stated(span, dialect)
+        if span.kind is Kind.BOXED:
+            rest = text[span.end :]
+            yield _without_shapes_in_sentences(rest, dialect) if _has_lines_of_shapes(rest, dialect) else span.text
+        elif span.kind in (Kind.STATED, Kind.CONCLUSION, Kind.CORRECTION) and not may_be_thought:
+            if dialect.syntax(span.onward) and not _adds_to_a_list(span.text):
+                yield from _stated(span, dialect)
+            elif span.kind is not Kind.CONCLUSION and says_nothing_is_there(span.text):
+                yield span.text
     if not may_be_thought or _STARTS_WITH_A_SHAPE.match(text):
-        yield text
+        yield _without_shapes_in_sentences(text, dialect)
 
 
 def _stated(span: Span, dialect: Dialect) -> Iterator[str]:
     """What follows the cue. Shapes in later sentences of prose only explain those in the first."""
     rest = span.source[span.end :]
-    first = span.text.rstrip("* ")
-    is_finished = first.endswith(".") or (first.endswith(("]", ")")) and first.count("[") == first.count("]"))
-    if is_finished and dialect.syntax(first) and not _lists_shapes(rest, dialect):
+    first = span.text
+    is_finished = not first.endswith((",", ":")) and sum(map(first.count, "[{(")) <= sum(map(first.count, "]})"))
+    if is_finished and dialect.syntax(first) and not _lists_shapes(rest, dialect) and not _adds_to_a_list(rest):
         yield first
     yield span.onward
 
 
 def _lists_shapes(text: str, dialect: Dialect) -> bool:
-    """Whether a line of the text ends with a shape, as in a list. A sentence ends with a full stop or with words."""
+    """Whether a line of the text is an item with a shape: one that has a bullet, or no full stop."""
     return any(
-        line.rstrip(" ,*`").endswith(("]", ")", "}", ">")) and dialect.syntax(line) for line in text.split("\n", 200)
+        (line.rstrip(" ,*`\r").endswith(("]", ")", "}", ">")) or re.match(r" *(?:[-*]|\d+[.)]) ", line))
+        and dialect.syntax(line)
+        for line in text.split("\n", 200)
     )
 
 
-def _adds_to_a_list(span: Span) -> bool:
-    """ "Actually there is also a cup at ..." names one more object, and takes none back."""
-    return re.search(r"\b(?:also|another|one more)\b", span.text[:200]) is not None
+def _adds_to_a_list(text: str) -> bool:
+    """Whether the text names one more object, as in "Actually there is also a cup at ..."."""
+    return re.search(r"\b(?:also|another|one more|second|other one)\b", text[:200]) is not None
 
 
-def _closing_block(text: str, last_line: Span, dialect: Dialect) -> Iterator[str]:
-    """A last line of nothing but shapes is the answer, where all shapes before it stand in sentences."""
-    if _NOTHING_BUT_SHAPES.fullmatch(last_line.text):
-        before = text[: last_line.start]
-        is_whole_value = before.count("[") <= before.count("]") and before.count("{") <= before.count("}")
-        if is_whole_value and not _lists_shapes(before, dialect):
-            yield last_line.text
+def _without_sentences(text: str) -> str:
+    return "\n".join(line for line in text.split("\n") if not _SENTENCE.fullmatch(line.strip()))
+
+
+def _has_lines_of_shapes(text: str, dialect: Dialect) -> bool:
+    has_own_lines = "```" in text or any(_NOTHING_BUT_SHAPES.fullmatch(line.strip()) for line in text.split("\n"))
+    return has_own_lines and bool(dialect.syntax(_without_sentences(text)))
+
+
+def _without_shapes_in_sentences(text: str, dialect: Dialect) -> str:
+    """Where a reply sets shapes on lines of their own, those that it mentions in sentences are working."""
+    rest = _without_sentences(text)
+    return rest if rest != text and _has_lines_of_shapes(text, dialect) else text
 
 
 def says_nothing_is_there(text: str) -> bool:

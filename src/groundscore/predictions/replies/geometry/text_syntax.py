@@ -196,13 +196,13 @@ def _bare(text: str) -> list[Item]:
     if sum(map(text.count, "[(")) > sum(map(text.count, "])")):
         return []  # A bracket never closed, so its last number may be cut short.
     items: list[Item] = []
+    has_words = re.search("[a-z]{2}", text, re.IGNORECASE) is not None
     for found in _BARE_RUN.finditer(text):
         numbers, before = numbers_in(found[0]), text[max(0, found.start() - 60) : found.start()]
         is_announced = re.search(r"(?:^|\n|[:={]|\b(?:box|coordinates)(?: is| are)?)[\s*`$]*$", before) is not None
         ends_line = re.compile(r"[ .*`$}]*(?:\n|$|<)").match(text, found.end()) is not None
-        if len(numbers) == 2 and not re.search("[a-z]{2}", text, re.IGNORECASE):
-            items.append(Item(numbers))
-        elif len(numbers) == 4 and (is_announced or (ends_line and "," not in found[0])):
+        is_a_point = len(numbers) == 2 and not has_words
+        if is_a_point or (len(numbers) == 4 and (is_announced or (ends_line and "," not in found[0]))):
             items.append(Item(numbers))
         elif len(numbers) % 4 == 0 and ends_line and not re.search(r", ?[\d.]+,", found[0]):
             items += map(Item, in_runs(numbers, 4))

@@ -9,11 +9,13 @@ _SEEING = r"(?:see|find|spot|detect|locate|contain|show|have|include|depict|feat
 _THERE = r"(?:visible|present|found|shown|seen|detected|there|in (?:the|this) (?:image|picture|photo|scene)|left)"
 # What follows one of these is what is absent.
 _BEFORE_THE_THING = re.compile(
-    rf"(?:\bthere(?: (?:is|are|was|were|appears? to be|seems? to be|will be)|'s)|\b{_SEEING}s?|\bhas|\bfound)"
-    r"(?: \w+ly)? (?P<no>no)\b"
+    r"(?:\bthere(?: (?:is|are|was|were|appears? to be|seems? to be|will be)|'s)"
+    rf"|\b(?:i|we|image|picture|photo|scene)(?: \w+)? (?:{_SEEING}s?|has|found))(?: \w+ly)? (?P<no>no)\b"
     rf"|(?P<any>(?:\bnot|n't|\bcannot|\bunable to)(?: appear to)?(?: {_SEEING}| be)? any)\b"
     rf"|^\W*(?P<first>no)(?= (?:[\w-]+ ){{1,6}}?(?:(?:is|are|was|were|can be) )?{_THERE}| [\w-]+(?: [\w-]+)?\W*$)"
     r"|(?P<chinese>没有|不存在|未发现|未找到)"
+    # As in "the dog has no collar", this may be about anything. It counts only right before what was asked for.
+    r"|\b(?P<loose>no)(?= \w)"
 )
 _ALONE = re.compile(
     r"\b(?:none|nobody|nothing(?= (?:is |was )?(?:left|there|remains))|not a single)\b(?! other)|^\W*无\W*$"
@@ -36,5 +38,8 @@ def absences(sentence: str, subject: frozenset[str]) -> Iterator[tuple[int, int]
         if _NOT_THE_THING & {*following[:1], *(content_words(following[:2]) & {"information", "data", "way"})}:
             continue
         thing = content_words(following)
-        if not subject or not thing or thing & (subject | _ANYTHING):
+        if found["loose"]:
+            if content_words(following[:2]) & subject:
+                yield start, end
+        elif not subject or not thing or thing & (subject | _ANYTHING):
             yield start, end

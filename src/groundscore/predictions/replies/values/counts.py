@@ -100,7 +100,8 @@ def _candidates(mentions: list[Mention], question: Question) -> list[Mention]:
         is_elliptical = re.match(
             r"$|\W|(?:on|in|at|to|by|near|under|behind|more|others?|of|is|are)\b", mention.follower
         )
-        if kept and (is_elliptical or mention.role is not Role.COUNT):
+        names_no_object = mention.role is not Role.COUNT and not mention.subject & question.head
+        if kept and (is_elliptical or names_no_object):
             adds_nothing = not mention.subject & question.subject - kept[-1].subject
             if (
                 mention.role is Role.SUBSET

@@ -72,7 +72,9 @@ _EXISTS = _ending(r"(?:^|are|is|see|count|counted|shows|contains|:) ?at least")
 _WHOLES = _ending(r"(?:out of|among|of (?:the|these|those|all))(?: the| a)?(?: total| original| initial)?(?: of)?|^of")
 _DENIALS = _ending(r"(?:not|n't|instead of|rather than|不 ?是)(?: just| only| exactly)?")
 _BEFORE_A_PRONOUN = _ending(r"(?:the|this|that)(?: [a-z]+){0,2}|no|each|every|which|any|another|an? [a-z]+|by")
-_AFTER_A_PRONOUN = _opening(r"of (?:the (?:most|best)|which)|another|by|can|could|might|would|must|'s")
+_AFTER_A_PRONOUN = _opening(
+    r"of (?:the (?:most|best)|which)|another|by|can|could|might|would|must|'s|moment|second|way"
+)
 _AFTER_A_SUBSET = _opening(r"of (?:them|these|those|which)|is|are|has|have|was|were")
 _TOTAL_BEFORE = re.compile(
     r" (?:total(?:s|l?ing)?|altogether|in all|overall|sum|count (?::|is)|一共|总共|共有|共|总计|共计|合计|总数)"
@@ -99,7 +101,7 @@ def find_mentions(text: str, question: Question) -> list[Mention]:
     if len(_LIST_MARK.findall(text)) > 1:
         text = _LIST_MARK.sub("", text)
     found: list[Mention] = []
-    is_declining = False
+    is_declining, may_be_none = False, not inability(text)
     for sentence in sentences(text):
         if unable := inability(sentence):
             is_declining, sentence = True, sentence[unable.end() :]
@@ -107,7 +109,7 @@ def find_mentions(text: str, question: Question) -> list[Mention]:
             contrast = _CONTRAST.search(sentence)
             sentence = sentence[contrast.end() :] if contrast else ""
         if not sentence.endswith("?") or len(text) < 12:
-            found += _in_sentence(sentence, question, may_be_none=not inability(text))
+            found += _in_sentence(sentence, question, may_be_none=may_be_none)
     return found
 
 

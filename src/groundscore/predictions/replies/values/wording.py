@@ -8,7 +8,10 @@ from itertools import dropwhile, takewhile
 from groundscore.predictions.replies.markup import plain, sentences
 from groundscore.scoring.numerals import MEASURE_WORDS, find_numerals
 
-_CHINESE_WORDS = "一共|总共|共有|总计|共计|合计|总数|还剩|剩下|剩余|没有|不是|其中|超过|大于|小于|多于|少于|至少|等于|或者|多少|图中|图片"
+_CHINESE_WORDS = (
+    "一共|总共|共有|总计|共计|合计|总数|还剩|剩下|剩余|没有|不是|"
+    "其中|超过|大于|小于|多于|少于|至少|等于|或者|多少|图中|图片"
+)
 _WORD = re.compile(rf"{_CHINESE_WORDS}|n't|[a-z]+(?=n't)|[a-z0-9]+(?:'s)?|\S")
 _FUNCTION_WORDS = frozenset(
     """a an the this that these those there here it its they them their is are was were be been being do does did has
