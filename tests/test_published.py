@@ -44,11 +44,13 @@ def rows(*parts):
     return [json.loads(line) for line in real_data(*parts).read_text().splitlines()]
 
 
-def test_qwens_refcoco_figure_is_met_by_the_replies_that_its_authors_parsed():
-    """Their parser left the other replies as text, and scored them as misses."""
-    parsed = [row for row in rows("refcoco-testA", "qwen2.5-vl.jsonl") if "boxes" in row]
-    frame = quietly(groundscore.score, real_data(*REFCOCO), parsed, metrics="box_prec@0.5", **XYWH)
-    assert round(100 * frame["value"][0], 2) == 90.94
+def test_qwens_refcoco_figure_lies_between_its_plain_boxes_and_all_that_we_read():
+    """The published 90.94 counts some of the 45 replies in prose as misses, since its parser missed corner pairs."""
+    answers = rows("refcoco-testA", "qwen2.5-vl.jsonl")
+    models = {"boxes": [row for row in answers if "boxes" in row], "all": answers}
+    frame = quietly(groundscore.score, real_data(*REFCOCO), models, metrics="box_prec@0.5", dialect="pixels", **XYWH)
+    without_prose, with_prose = frame["value"]
+    assert without_prose < 0.9094 < with_prose <= without_prose + 45 / 1975
 
 
 def test_the_base_models_superclevr_figure_is_met_by_the_replies_that_its_authors_parsed():

@@ -238,3 +238,22 @@ def test_an_interrupted_run_loses_at_most_the_last_moments(chat_lab, server, sto
     assert len(kept) > 20
     assert not kept & set(server.take())
     assert snapshot(chat_lab.folder) == chat_lab.fresh_snapshot()
+
+
+@pytest.mark.parametrize(
+    ("dialect", "size_wh", "sent_wh"), [("claude", (1920, 1080), (1456, 819)), ("seg-zero", (64, 48), (840, 840))]
+)
+def test_a_model_that_needs_a_size_is_sent_it(chat_lab, server, dialect, size_wh, sent_wh):
+    def answer(text, body):
+        url = body["messages"][-1]["content"][0]["image_url"]["url"]
+        width, height = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).size
+        return str([0, 0, width / 2, height]) if (width, height) == sent_wh else "wrong size"
+
+    Image.new("RGB", size_wh).save(chat_lab.folder / "images" / "0.png")
+    box = [0, 0, size_wh[0] / 2, size_wh[1]]
+    chat_lab.truth = [{"id": "s0", "image": "images/0.png", "prompt": "the left half", "boxes": box}]
+    chat_lab.settings["reading"] = f'dialect = "{dialect}"'
+    chat_lab.save()
+    server.answer = answer
+    chat_lab.run()
+    assert chat_lab.sql("SELECT box_iou FROM scores") == [(1,)]

@@ -41,14 +41,24 @@ def test_it_answers_queries(project):
     assert groundscore.table(metrics="ciou", model="code")["value"].to_list() == [40 / 128]
 
 
-def test_nothing_is_left_to_do(project):
-    before = snapshot("store")
+def upgrade():
+    """Only the answers in words are compared again."""
+    assert groundscore.plan() == quietly(groundscore.run, direct=True) == NOTHING | {"scored": 3}
+
+
+def test_an_upgrade_keeps_its_results_and_leaves_nothing_to_do(project):
+    figures = "SELECT * EXCLUDE (signature, n_scored) FROM metrics ORDER BY ALL"
+    before, figures_before = snapshot("store"), sql(figures.replace(", n_scored", ""))
+    upgrade()
+    after = snapshot("store")
+    assert after | {"metrics": None} == before | {"metrics": None}
+    assert sql(figures) == figures_before
     assert groundscore.plan() == quietly(groundscore.run, direct=True) == NOTHING
-    assert snapshot("store") == before
     assert cli("check", "--model", "code").stdout == "Nothing to report.\n"
 
 
 def test_its_database_can_be_built_again(project):
+    upgrade()
     before = snapshot("store")
     (project / "store" / "results.duckdb").unlink()
     assert quietly(groundscore.run, direct=True) == NOTHING
@@ -57,7 +67,7 @@ def test_its_database_can_be_built_again(project):
 
 def test_its_keys_and_replies_are_still_recognised(project):
     pq.write_table(pq.read_table("truth.parquet").take([2, 1, 0]), "truth.parquet")
-    assert quietly(groundscore.run, direct=True) == NOTHING
+    upgrade()
     config = project / "groundscore.toml"
     config.write_text(config.read_text().replace('"truth.parquet"', '"truth.parquet"\nset = { empty = 0 }'))
     assert quietly(groundscore.run, direct=True) == NOTHING | {"scored": 9}

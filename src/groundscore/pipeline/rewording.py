@@ -31,7 +31,7 @@ def answered_wording(benchmark: BenchmarkRecord, seen: Seen, earlier: tuple[Word
     """The wording that a prediction file answers, as far as that shows. `earlier` is from when it was last read."""
     current = (benchmark.facts.questions, benchmark.reworded_at)
     if earlier is not None and (not seen.contents() or seen.contents() == earlier[1].contents()):
-        return earlier[0]
+        return earlier[0] if predates(earlier[0], benchmark) else current
     written_at = seen.last_modified()
     return ("", 0.0) if written_at is not None and written_at < benchmark.reworded_at else current
 

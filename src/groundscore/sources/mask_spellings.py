@@ -96,8 +96,8 @@ def _as_dense(value: list[Any] | tuple[Any, ...], size_hw: tuple[int, int]) -> n
     values, counts = np.unique(array, return_counts=True)
     if set(values[:3].tolist()) <= {0, 1} or set(values[:3].tolist()) <= {0, 255}:
         return array
-    # A polygon's coordinates are seldom negative, and do not repeat one value over and over.
-    is_like_a_map = (array < 0).mean() > 0.25 or values[-1] <= 1 or counts.max() > 0.25 * array.size
+    # A polygon's coordinates are seldom negative, and never mostly one value.
+    is_like_a_map = (array < 0).mean() > 0.25 or values[-1] <= 1 or counts.max() > 0.5 * array.size
     return array if min(array.shape[-2:]) >= _SMALLEST_MAP and is_like_a_map else None
 
 
