@@ -84,6 +84,14 @@ BOX, OTHER = [100, 200, 300, 400], [500, 600, 700, 800]
         ("pixels", "[0, 100, 200, 300, 400, 0.93]", "unparsed"),
         ("pixels", "[100, 200, 300, 400, 500, 600, 700, 800]", "unparsed"),
         ("pixels", '{"bbox_2d": [100, 200, 300], "tags": []}', "unparsed"),
+        ("pixels", "In [x, y, width, height] format it is [100, 200, 200, 200].", [BOX]),
+        ("pixels", "My first estimate is [1, 2, 30, 40]. Refining it, the final box is [100, 200, 300, 400].", [BOX]),
+        ("pixels", "It spans x: 100-300, y: 200-400.", [BOX]),
+        ("pixels", "位置是【100，200，300，400】。", [BOX]),
+        ("pixels", '{"bbox": [\n100, // x1\n200, // y1\n300, 400]}', [BOX]),
+        ("pixels", "[100,200,300,400;500,600,700,800]", [BOX, OTHER]),
+        ("pixels", '{"found": false, "bbox": [0, 0, 0, 0]}', []),
+        ("pixels", "I cannot give boxes. Other tools give e.g. [50, 50, 200, 200].", "refused"),
         ("pixels", "I looked at shelves 1, 2, 3, 4 for it.", "unparsed"),
     ],
 )
@@ -119,6 +127,7 @@ def test_a_pointing_model_counts_by_its_points_unless_it_states_a_total():
     points = '<points x1="1" y1="2" x2="3" y2="4">cups</points>'
     assert read(points, "counting", "count", dialect="molmo") == 2
     assert read(f"Counting the {points} shows a total of 3.", "counting", "count", dialect="molmo") == 3
+    assert read(f"{points} One of them is red.", "counting", "count", dialect="molmo") == 2
     assert read("There are none.", "counting", "count", dialect="molmo") == 0
 
 
@@ -155,7 +164,7 @@ def test_nothing_there_in_words_is_an_empty_answer(reply):
 
 @pytest.mark.parametrize(
     ("reply", "status"),
-    [("The dog with no collar is on the left.", "unparsed"), ("There is no image attached.", "unparsed"),
+    [("The dog with no collar is on the left.", "unparsed"), ("There is no image attached.", "refused"),
      ("There is no cat, but the dog is by the door.", "unparsed"),
      ("I cannot tell. There is no way to know.", "refused"),
      ("The dog has no collar and sits by the door.", "unparsed"), ("There is no doubt that it is a dog.", "unparsed")],
@@ -169,6 +178,20 @@ def test_a_box_in_a_thought_that_was_cut_off_is_no_answer():
     assert read("Let me look. It might be at [1, 2, 30, 40], but the", "grounding", "boxes", **cut) == "truncated"
     assert read("Maybe [1, 2, 30, 40] is it, but no, that is the", "grounding", "boxes", **cut) == "truncated"
     assert read('Here it is:\n```json\n[{"bbox_2d": [100, 200, 300, 400]}, {"bb', "grounding", "boxes", **cut) == [BOX]
+
+
+@pytest.mark.parametrize(
+    ("reply", "boxes"),
+    [
+        (f"The cat is at {OTHER} and the dog is at {BOX}.", [BOX]),
+        (f"I don't see a dog. There is a cat at {OTHER}.", []),
+        (f"A dog is at {BOX}, and a dog is at {OTHER}.", [BOX, OTHER]),
+        (f"The dog is on the left. The bounding box is {BOX}.", [BOX]),
+        (f"The dog is on the left. The animal is at {BOX}.", [BOX]),
+    ],
+)
+def test_prose_may_place_other_things_beside_the_target(reply, boxes):
+    assert read(reply, "grounding", "boxes", dialect="pixels", question="the dog") == boxes
 
 
 def test_two_bare_pairs_are_points_where_points_were_asked_for():

@@ -41,7 +41,7 @@ from support import ROOT, values
         ("The 2nd shelf of a 3D render", "unparsed"), ("Between 10 and 15.", "unparsed"), ("-3", "unparsed"),
         ("More than 10.", "unparsed"), ("Answer: 3 + 4", "unparsed"), ("\\boxed{3} or \\boxed{4}", "unparsed"),
         ("There are 8 coins in total. 3 are gold.", "unparsed"), ("[[1, 2, 3, 4]]", "unparsed"),
-        ("There is no image attached.", "unparsed"), ("One moment, please.", "unparsed"),
+        ("There is no image attached.", "refused"), ("One moment, please.", "unparsed"),
         ("I have no idea", "refused"), ("I can't tell.", "refused"), ("There is no way to count them.", "refused"),
         ("I cannot count them, because the picture does not show any part of the back row.", "refused"),
         ("Maybe 3. Final answer: unknown", "unparsed"), ("I cannot count them in 1 glance.", "refused"),
@@ -71,6 +71,17 @@ def test_counts(reply, count):
         ("How many red cars are there?", "There are 10 cars in total, and 3 of them are red.", 3),
         ("How many red cars are there?", "There are 3 red cars. There are 10 cars in total.", 3),
         ("How many cats are there?", "There are 3 cats.\n\nQuestion: How many dogs?\nThe answer is 2.", "unparsed"),
+        ("How many cats are there?", "There are two cats in the image. One cat is larger than the other.", 2),
+        ("How many cats are there?", "There are 2 cats on the sofa. One cat is on the floor.", "unparsed"),
+        ("How many cars are there?", "I see 6 cars. Four are parked and the remaining two are driving.", 6),
+        ("How many cars are there?", "It is a car park with 14 cars. Two spaces are left empty.", 14),
+        ("How many bottles are there?", "The shelf holds 12 bottles. The total price is $36.", "unparsed"),
+        ("How many people are there?", "A family of five: two adults and three children.", 5),
+        ("How many people are there?", "No image was provided. Please upload one.", "refused"),
+        ("How many people are there?", "A man holding 2 bags at the 2018 World Cup.", "unparsed"),
+        ("How many people are there?", "- Front row: 5 people\n- Middle row:", "unparsed"),
+        ("How many cars are there?", "There are 4 cars. ###Human: and bikes? ###Assistant: 2", 4),
+        ("How many cars are there?", '{"note": "2 and 3", "num_cars": 5}', 5),
         ("有多少个架子上超过4个罐子？", "有两个架子上超过4个罐子。", 2),
     ],
 )
@@ -138,8 +149,47 @@ def test_yes_or_no(reply, word):
 
 
 @pytest.mark.parametrize(
+    ("question", "reply", "word"),
+    [
+        ("Is there a dog in the image?", "There is a dog with no collar in the image.", "yes"),
+        ("Is there a dog in the image?", "I can't see a dog in the image, only a cat.", "no"),
+        ("Is there a dog in the image?", "Yes. Wait, it is a wolf, so no.", "no"),
+        ("Is there a dog in the image?", "The image shows a street without a dog.", "unparsed"),
+        ("Is there a dog in the image?", "It's possible that there is a dog in the image.", "unparsed"),
+        ("Is the light on?", "The light on the ceiling is off.", "unparsed"),
+        ("Is the car red?", "The car is blue with a red stripe.", "unparsed"),
+        ("图中有狗吗？", "图中没有狗。", "no"),
+        ("图中有没有狗？", "图中有一只狗。", "yes"),
+        ("这是猫吗？", "这不是猫。", "no"),
+    ],
+)
+def test_a_sentence_answers_yes_or_no_only_in_the_questions_own_words(question, reply, word):
+    assert read(reply, "qa", "answer", answer_kind="yes or no", question=question) == word
+
+
+@pytest.mark.parametrize(
+    ("question", "choices", "reply", "answer"),
+    [
+        ("How many chairs?", ["2", "3"], "There are three chairs around 2 tables.", "B"),
+        ("How many chairs?", ["2", "3"], "There are 6 chairs around 2 tables.", "unparsed"),
+        ("Which is closer?", ["table", "lamp"], "The lamp is closer than the table.", "B"),
+        ("What colour is the car?", ["red", "white"], "It is black, and stands beside a white fence.", "unparsed"),
+        ("Where is the cup, seen from the lamp?", ["left", "above"], "In the image above, it is behind.", "unparsed"),
+        ("Where is the cup relative to the lamp?", ["left", "right"], "The lamp is right of the cup.", "unparsed"),
+        ("What is it?", ["cat", "dog"], "None of the options: it is a fox, which is like a dog.", "unparsed"),
+        ("What is it?", ["cat", "dog"], "At first I thought the answer is A, but the ears say otherwise.", "unparsed"),
+        ("Is it?", ["Yes", "No", "Cannot be determined"], "It cannot be determined from the image.", "C"),
+    ],
+)
+def test_an_option_that_prose_only_passes_is_no_choice(question, choices, reply, answer):
+    assert read(reply, "qa", "answer", choices=choices, question=question) == answer
+
+
+@pytest.mark.parametrize(
     ("truth", "reply", "right"),
     [
+        ("45%", "The answer is $\\boxed{45\\%}$.", 1), ("1/2", "\\boxed{\\frac{1}{2}}", 1), ("1200", "1,200.0", 1),
+        ("red", "**Red**\n\nIt is a London bus.", 1), ("I can't breathe", "I can't breathe", 1), ("30", "3.0", 0),
         ("3.5", "3.5.", 1), ("3.5", "35", 0), ("A", "a", 1), ("C++", "**C++**", 1), ("cup", "Answer: The CUP!", 1),
         ("no", "Nothing", 0), ("no", "No-one knows; yes", 0), ("2", "Two.", 1), ("twenty-one", "21", 1), ("3", "三", 1),
         ("2 dogs", "two dogs", 1), ("007", "seven", 0), ("cup", "It has a handle.\n\n**Final answer: cup**", 1),

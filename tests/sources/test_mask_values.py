@@ -113,3 +113,19 @@ def test_a_soft_truth_needs_its_own_threshold():
 def test_swapped_sides_are_invalid_even_with_resize(mask):
     iou, said = scored(mask, resize="nearest")
     assert iou is None and "sides are swapped" in said
+
+
+def test_lists_as_opencv_and_image_libraries_make_them():
+    assert scored(OBJECT[..., None].tolist()) == (1, "")
+    (contour,), _ = cv2.findContours(OBJECT.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    for mask in (contour.tolist(), [contour.tolist()]):
+        assert scored(mask, set={"rasteriser": "opencv"}) == (1, "")
+    iou, said = scored([5, 4, 15, 14])
+    assert iou == 0 and "none of their polygons has three points" in said
+
+
+def test_colours_that_no_cut_can_part():
+    assert scored(saved(OBJECT[..., None] * [128, 0, 0], "m.jpg"))[0] is None
+    assert scored("m.jpg", threshold=64)[0] > 0.7
+    red_on_white = saved(np.where(OBJECT[..., None], [255, 0, 0], 255))
+    assert "is all foreground" in scored(red_on_white, threshold=127)[1]

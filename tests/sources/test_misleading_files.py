@@ -23,6 +23,8 @@ def numbered(*rows, times=1):
         ("answer", "cat", "prediction", "dog", "reply", "accuracy", 0),
         ("answer", "cat", "Pred Answer", "dog", "reply", "accuracy", 0),
         ("answer", "cat", "model_output", "dog", "reply", "accuracy", 0),
+        ("answer", "cat", "text", "dog", "reply", "accuracy", 0),
+        ("answer", "cat", "llm_answer", "dog", "reply", "accuracy", 0),
         ("answer", "cat", "filtered_resps", "dog", "reply", "accuracy", 0),
         ("count", 3, "pred", 5, "count", "count_mae", 2),
         ("count", 3, "predicted_count", 5, "count", "count_mae", 2),
@@ -58,8 +60,8 @@ def test_other_columns_beside_a_real_prediction_do_no_harm(extra):
 def test_a_copy_is_noticed_though_some_rows_are_misses_or_differ():
     truth = numbered({"answer": "cat"}, times=200)
     copied = [*truth[:190], {"id": 190, "answer": ""}, {"id": 191, "answer": "1-Feb"}]
-    assert "190 of 191 predictions equal their truth" in with_warnings(groundscore.score, truth, copied)[1]
-    assert "every prediction equals" in with_warnings(groundscore.score, truth, truth[:50])[1]
+    assert "190 of 191 usable predictions equal their truth" in with_warnings(groundscore.score, truth, copied)[1]
+    assert "every usable prediction equals" in with_warnings(groundscore.score, truth, truth[:50])[1]
     assert "their truth" not in with_warnings(groundscore.score, truth, truth[:2])[1]
 
 
@@ -78,6 +80,15 @@ def test_a_copied_column_is_reported_only_by_the_metrics_that_use_it():
 def test_options_are_found_where_they_stand(options):
     replies = numbered({"reply": "It is a boat."}, {"reply": "(B)"}, {"reply": "A"}, {"reply": "B. a boat"})
     assert values(numbered(options | {"answer": "B"}, times=4), replies) == {"accuracy": 0.75}
+
+
+def test_a_gap_among_the_options_gets_a_warning():
+    truth = numbered({"A": "x", "B": None, "C": "y", "answer": "C"})
+    assert "have a gap" in with_warnings(groundscore.score, truth, numbered({"reply": "y"}))[1]
+
+
+def test_a_column_of_verdicts_is_no_rival_of_a_good_model():
+    assert values(numbered({"answer": "cat"}), numbered({"answer": "cat", "result": "correct"})) == {"accuracy": 1}
 
 
 def test_columns_that_only_look_like_options_leave_the_question_open():
@@ -111,7 +122,7 @@ def test_a_blank_cell_is_no_answer_among_several_tasks_and_nothing_there_in_one(
     assert values(truth, [{"id": 2, "boxes": None}], "n_acc") == {"n_acc": 0.5}
 
 
-@pytest.mark.parametrize("absent", [{}, {"segmentation": []}, {"segmentation": None}])
+@pytest.mark.parametrize("absent", [{}, {"segmentation": []}, {"segmentation": None}, {"segmentation": [[2, 2, 4, 4]]}])
 def test_a_coco_file_in_which_an_object_has_only_a_box(absent):
     thing = {"category_id": 1, "bbox": [2, 2, 4, 4]}
     document = {

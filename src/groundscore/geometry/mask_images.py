@@ -24,6 +24,7 @@ class Oddity(Enum):
     SOFT = auto()
     VOID = auto()
     BRIGHT_BACKGROUND = auto()
+    ALL_ABOVE_THE_CUT = auto()
     STORED_FRAME = auto()
     ONLY_IN_ALPHA = auto()
 
@@ -56,6 +57,8 @@ def read_mask(data: bytes, *, threshold: float | None = None, size_wh: tuple[int
             _check_background(image, values, is_jpeg=is_jpeg)
     if threshold == 0:
         oddities.discard(Oddity.SOFT)
+    if threshold is not None and image.mode == "RGB" and values.min() > cut and image.getcolors(1) is None:
+        oddities.add(Oddity.ALL_ABOVE_THE_CUT)
     if stored:
         oddities.add(Oddity.STORED_FRAME)
     foreground = values > cut
@@ -113,13 +116,15 @@ def _palette_oddities(image: Image.Image, indices: npt.NDArray[Any]) -> set[Oddi
     if (border == 0).mean() < 0.5:
         raise rle.NeedsThreshold(
             "its palette's index 0 is brighter than another, and does not fill its border. So its indices and its "
-            "colours give opposite masks. Save it in grey, or have it read by index"
+            "colours give opposite masks. Save it in grey. If index 0 is the background, give a cut of 0"
         )
     return {Oddity.BRIGHT_BACKGROUND}
 
 
 def _check_background(image: Image.Image, values: npt.NDArray[Any], *, is_jpeg: bool) -> None:
     """Without black, every pixel would be foreground. That is right only for a picture of one plain colour."""
+    if is_jpeg and np.count_nonzero((values > 112) & (values < 144)) > 0.5 * np.count_nonzero(values > 64):
+        raise rle.NeedsThreshold("its colours lie at a JPEG's usual cut of 127. Save it as a PNG, or give another cut")
     # In a JPEG the cut is 127, but noise carries a dark blue background across it.
     if values.min() <= (100 if is_jpeg else 0):
         is_mostly_bright = not is_jpeg and np.count_nonzero(values) > 0.9 * values.size
@@ -130,7 +135,7 @@ def _check_background(image: Image.Image, values: npt.NDArray[Any], *, is_jpeg: 
         return
     raise rle.NeedsThreshold(
         "it has no black background, like a plot in a colour map or a mask drawn over its photo. "
-        "Save the mask itself in grey, or give a cut for its brightest channel"
+        "Save the mask itself in grey. If the object is the brighter part, give a cut for its brightest channel"
     )
 
 

@@ -36,6 +36,8 @@ class Decoder:
         yield from pieces
 
     def _remedy(self, example: str = "gbk") -> str:
+        if self.declared:
+            return f"Correct {self.option}, or leave it out if the file is UTF-8"
         declare = f", or name its own encoding, as in {self.option} {example}" if self.option else ""
         return f"Save it as UTF-8{declare}"
 

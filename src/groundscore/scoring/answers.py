@@ -14,6 +14,7 @@ _ARTICLE = re.compile(r"^(?:an?|the) (?=\S)")
 _WRAPPED = re.compile(
     r"""([*_`$"'])(.+)\1|“(.+)”|‘(.+)’|\\\((.+)\\\)|\\\[(.+)\\\]|\\(?:text|math|boxed)\w*\{([^{}]+|\\\w+\{[^{}]+\})\}"""
 )
+_DECIMAL = re.compile(r"-?(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?")
 _SENTENCE_END = " .,;:!?。、…"
 
 
@@ -33,9 +34,12 @@ def _plain(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Fold case, width and number words, and drop an "answer is" prefix, a leading article and sentence punctuation."""
+    """Fold case, width and the spelling of numbers. Drop an "answer is" prefix, a leading article and punctuation."""
     plain = _plain(text)
     bare = _trim(_PREFIX.sub("", _trim(plain).replace("**answer:**", "answer:")))
+    bare = re.sub(r"\\[dt]?frac\{([\d.]+)\}\{([\d.]+)\}", r"\1/\2", bare.replace("\\%", "%"))
+    if _DECIMAL.fullmatch(bare):
+        bare = re.sub(r"\.0+$|(?<=\.\d)0+$", "", bare.replace(",", ""))
     return _ARTICLE.sub("", in_digits(bare)) or plain
 
 

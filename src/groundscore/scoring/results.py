@@ -98,11 +98,9 @@ def _copy_warnings(result: Result, metrics: Sequence[Metric]) -> list[str]:
             asked=exact.count(), answered=answers.count(), equal=answers.sum()
         ).row(0)
         if equal and answered >= min(_ENOUGH_ROWS, asked / 2) and equal >= _NEARLY_ALL * answered:
-            which = (
-                "every prediction equals its"
-                if equal == answered
-                else f"{equal:,} of {answered:,} predictions equal their"
-            )
+            which = f"{equal:,} of {answered:,} usable predictions equal their"
+            if equal == answered:
+                which = "every prediction equals its" if answered == asked else "every usable prediction equals its"
             return [
                 f"{result.model}: {which} truth. If the file holds a copy of the truth, "
                 "name the model's own column with --map."
@@ -116,7 +114,8 @@ def result_warnings(result: Result, metrics: Sequence[Metric]) -> list[str]:
     if result.about.get("predates_questions"):
         warnings.append(
             f"{result.model}: its prediction file is older than a change to the questions of {result.benchmark.name}, "
-            "so it may answer the old ones. Run the model again."
+            "so it may answer the old ones. Run the model again. If it does answer the new ones, touch the file, "
+            "`forget` the model and run."
         )
     if any(metric.name == "class_miou" for metric in metrics) and result.frame["label"].null_count():
         warnings.append(f"{result.benchmark.name}: class_miou counts the samples without a `label` as one class.")

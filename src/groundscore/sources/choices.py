@@ -29,7 +29,7 @@ class Answers:
     accepted_as_texts: pa.Array
     spellings: frozenset[str]  # How the rows spell their answers: as "letter", as "text", or as "either".
     implied_columns: tuple[str, ...]  # The columns that were taken for options though nothing calls them `choices`.
-    unmatched: int  # Rows whose answer is none of those columns' options, and which are read as open questions.
+    unmatched: int  # Rows that are read as open questions, since those columns have a gap or lack the answer.
 
 
 def option_columns(columns: Mapping[str, Column]) -> tuple[str, ...]:
@@ -59,12 +59,14 @@ def read_answers(reader: CellReader, fields: Fields, mapped: str | None) -> Answ
         lined_up = zip(*(cells(columns[name]) for name in names), strict=True)
         given = [dict(zip(string.ascii_uppercase, row, strict=False)) if len(names) > 1 else row[0] for row in lined_up]
     # A column that was only taken for options is no fault of its row if it turns out to be something else.
-    options = (CellReader(rows) if implied else reader).each(given, "choices", _as_options)
+    option_reader = CellReader(rows) if implied else reader
+    options = option_reader.each(given, "choices", _as_options)
     accepted = reader.each(fields.get("answer"), "answer", _as_accepted)
     as_texts_instead, spellings, unmatched = list(accepted), set[str](), 0
     for row, choices in enumerate(options):
         if not choices or not accepted[row]:
             options[row] = None if implied else choices
+            unmatched += bool(implied and accepted[row] and row in option_reader.faults)
             continue
         readings = [(answers.by_letter(one, choices), answers.by_text(one, choices)) for one in accepted[row]]
         if all(by_letter or by_text for by_letter, by_text in readings):
@@ -75,7 +77,8 @@ def read_answers(reader: CellReader, fields: Fields, mapped: str | None) -> Answ
             options[row], unmatched = None, unmatched + 1
         else:
             stray = next(one for one, reading in zip(accepted[row], readings, strict=True) if not any(reading))
-            reader.faults.add(row, f"the answer {excerpt(stray)} is no option's letter or text")
+            hint = ". If it is an index, give the letter instead" if stray.isdecimal() else ""
+            reader.faults.add(row, f"the answer {excerpt(stray)} is no option's letter or text{hint}")
     typed = (pa.array(values, tables.TEXTS) for values in (options, accepted, as_texts_instead))
     return Answers(next(typed), next(typed), next(typed), frozenset(spellings), implied, unmatched)
 

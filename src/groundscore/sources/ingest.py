@@ -179,7 +179,7 @@ def _with_settled_answers(samples: pa.Table, answers: list[Answers], shown: str,
     if unmatched := sum(batch.unmatched for batch in answers):
         columns = ", ".join(next(batch.implied_columns for batch in answers if batch.unmatched))
         warnings.append(
-            f"{shown}: in {plural(unmatched, 'row')} the answer is no letter or text of the options in {columns}, so "
+            f"{shown}: in {plural(unmatched, 'row')} the options in {columns} have a gap or lack the answer, so "
             "they are read as open questions. If those columns hold no options, use --truth-map choices="
         )
     spellings = frozenset[str]().union(*(batch.spellings for batch in answers))

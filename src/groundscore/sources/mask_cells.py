@@ -104,6 +104,11 @@ class MaskCells:
         if isinstance(shape, Outline):
             if not height:
                 raise BadValue("polygons need the image's size: give the truth `width` and `height`, or its image")
+            if shape.had_only_short_parts:
+                self.options.warnings.append(
+                    f"{paths.shown(self.reader.rows.places.file)}: some masks are read as empty, since none of their "
+                    "polygons has three points. If those numbers are boxes, give them as `boxes`."
+                )
             if shape.parts and min(height, width) > 4 and all(np.abs(part).max() <= 1 for part in shape.parts):
                 self.options.warnings.append(
                     f"{paths.shown(self.reader.rows.places.file)}: some polygons lie within one pixel. "

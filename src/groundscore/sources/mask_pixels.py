@@ -17,6 +17,7 @@ _WARNINGS = {
     "VOID": "holds the value 255 beside small ones. That often means void, yet it counts as foreground. {void_remedy}.",
     "BRIGHT_BACKGROUND": "has a palette whose index 0 is bright. It is read by index, so that colour is the "
     "background. If it is the object, save the mask in grey. {option} 0 confirms this reading.",
+    "ALL_ABOVE_THE_CUT": "is all foreground, since each of its colours has a channel above {option}. Save it in grey.",
     "STORED_FRAME": "is read without the mask's EXIF rotation, since only its stored frame fits the truth's size.",
     "ONLY_IN_ALPHA": "is read as empty, since its opaque part is black. If that part is the mask, save it in white.",
 }

@@ -23,6 +23,7 @@ class Outline:
     """One instance's polygon parts (k, 2), which cannot be drawn until the image's size is known."""
 
     parts: list[Floats]
+    had_only_short_parts: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,33 @@ def as_outline(value: Any) -> Outline:
     """One part or a list of parts, each flat or of [x, y] points."""
     if not isinstance(value, list | tuple | np.ndarray):
         raise BadValue(f"{excerpt(value)} cannot be read as polygons")
+    value = _from_contours(value)
     one_part = _depth(value) == 1 or (_depth(value) == 2 and all(np.size(as_array(p, "a point")) == 2 for p in value))
     parts = [as_array(part, "a polygon") for part in ([value] if one_part else value)]
     for part in parts:
         # Under three points it is dropped anyway, so only a longer part must pair up.
         if part.size > 5 and (part.size % 2 or (part.ndim > 1 and part.shape[-1] != 2)):
             raise BadValue(f"the polygon {excerpt(part.tolist())} is not a list of x, y pairs")
-    return Outline([part.reshape(-1, 2) for part in parts if part.size > 5])
+    kept = [part.reshape(-1, 2) for part in parts if part.size > 5]
+    return Outline(kept, had_only_short_parts=not kept and any(part.size for part in parts))
+
+
+def _from_contours(value: Any) -> Any:
+    """OpenCV wraps each point of a contour in a list of its own. This unwraps those of one contour or of several."""
+
+    def is_contour(part: Any) -> bool:
+        is_points = isinstance(part, list) and _depth(part) == 3
+        return is_points and all(isinstance(one, list) and len(one) == 1 and _is_pair(one[0]) for one in part)
+
+    if is_contour(value):
+        return [[wrapped[0] for wrapped in value]]
+    if isinstance(value, list) and _depth(value) == 4 and all(map(is_contour, value)):
+        return [[wrapped[0] for wrapped in part] for part in value]
+    return value
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 2
 
 
 def _from_dict(cell: dict[str, Any]) -> Shape | None:
@@ -89,7 +110,11 @@ def _as_dense(value: list[Any] | tuple[Any, ...], size_hw: tuple[int, int]) -> n
         array = np.array(value)
     except (ValueError, OverflowError):  # Its lists differ in length.
         return None
-    if array.dtype.kind not in "biuf" or array.ndim < 2 or array.shape[-1] < 3 or array.shape[-2] < 2:
+    if array.dtype.kind not in "biuf" or array.ndim < 2:
+        return None
+    if array.ndim == 3 and array.shape[2] == 1:  # With one channel.
+        return array[..., 0]
+    if array.shape[-1] < 3 or array.shape[-2] < 2:
         return None
     if array.shape[-2:] in (size_hw, size_hw[::-1]) and (array.shape[-2] > 4 or array.shape[-1] < 6):
         return array
@@ -109,7 +134,7 @@ def as_shapes(
         spelt = cell.lstrip()[:1] in "[{(" and not paths.suffix(cell.strip())[1:].isalpha()
         if not spelt and cell.strip().lower() not in ("none", "null", "nan"):
             return [Picture(cell.strip())], False
-    cell = parse_literal(cell)
+    cell = _from_contours(parse_literal(cell))
     if isinstance(cell, np.ndarray) and cell.dtype == object:
         cell = cell.tolist()
     if cell is None or isinstance(cell, dict):

@@ -12,7 +12,7 @@ from groundscore.schemas.arrays import Bools, Ints
 from groundscore.schemas.errors import InputError
 from groundscore.scoring import answers
 from groundscore.scoring.benchmark import Benchmark
-from groundscore.sources.rows import Fields, filled
+from groundscore.sources.rows import Column, Fields, cells, filled
 
 # The words that a column's name may have for each field that a copy of the truth could fill.
 _NOUNS = {
@@ -24,12 +24,23 @@ _NOUNS = {
     "points": {"point", "points", "click"},
     "density": {"density"},
 }
-_SAYS_PREDICTION = {"pred", "preds", "predict", "predicted", "prediction", "predictions", "estimated", "est"}
+_SAYS_PREDICTION = {
+    "pred",
+    "preds",
+    "predict",
+    "predicted",
+    "prediction",
+    "predictions",
+    "estimate",
+    "estimated",
+    "est",
+}
 _MAY_SAY_PREDICTION = {
     "output", "outputs", "result", "results", "response", "responses", "resps", "reply", "completion", "generation",
-    "generated", "model", "extracted", "parsed", "guess", "hypothesis", "pr", "dt", "det",
+    "generated", "model", "extracted", "parsed", "guess", "hypothesis", "pr", "dt", "det", "et", "llm", "vlm", "text",
 }  # fmt: skip
-_FILLERS = {"raw", "final", "full", "filtered", "llm", "vlm", "gpt", "xyxy", "xywh", "d", "map", "str", "content"}
+_FILLERS = {"raw", "final", "full", "filtered", "gpt", "xyxy", "xywh", "d", "map", "str", "content"}
+_VERDICTS = ("correct", "incorrect", "wrong", "pass", "fail", "success", "ok")
 # A column is taken for a copy if at least this share of its rows equal the truth.
 _COPIED_SHARE = 0.9
 
@@ -65,7 +76,7 @@ def find_rival(fields: Fields, mapping: Mapping[str, str]) -> Rival | None:
         nouns = words - _SAYS_PREDICTION - _MAY_SAY_PREDICTION - _FILLERS
         named_for = [field for field, known in _NOUNS.items() if nouns and nouns <= known]
         is_about_answers = words & (_SAYS_PREDICTION | _MAY_SAY_PREDICTION) and (named_for or not nouns)
-        if not is_about_answers or words == {"model"} or not filled(values).any():
+        if not is_about_answers or words == {"model"} or _holds_no_answers(values):
             continue
         for field, column in read.items():
             if field in named_for or not has_chosen:
@@ -74,6 +85,13 @@ def find_rival(fields: Fields, mapping: Mapping[str, str]) -> Rival | None:
                 is_text = other_field == "answer" or (not nouns and not words & _SAYS_PREDICTION)
                 rivals.append(Rival(field, column, "reply" if is_text else other_field, other, is_certain))
     return max(rivals, key=lambda rival: rival.is_certain, default=None)
+
+
+def _holds_no_answers(column: Column) -> bool:
+    """Whether it is empty, or says of each row only whether that was right."""
+    first = cells(column[:100])
+    is_verdicts = all(str(cell).lower() in _VERDICTS for cell in first)
+    return is_verdicts or not filled(column).any()
 
 
 class CopyCheck:

@@ -55,7 +55,7 @@ def _turn_of(roles: str, *vendors_own: str) -> re.Pattern[str]:
 
 
 _USER_TURN = _turn_of(
-    "user|system", r"\[INST\]", r"(?-i:\b(?:USER|HUMAN):)", r"^(?:### ?)?(?-i:User|Human|Instruction):", r"\A\s*user:"
+    "user|system", r"\[INST\]", r"(?-i:\b(?:USER|HUMAN):)", r"(?:^|### ?)(?-i:User|Human|Instruction):", r"\A\s*user:"
 )
 _MODEL_TURN = _turn_of(
     "assistant|model", r"\[/INST\]", r"(?-i:\b(?:ASSISTANT|Assistant):)", r"^assistant:", r"^### ?Response:"

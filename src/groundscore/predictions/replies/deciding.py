@@ -49,7 +49,8 @@ def _with_later(
     span: Span, readings: Readings[T], later: list[_Reading[T]], is_firm: Callable[[Span], bool] | None
 ) -> Readings[T]:
     """A conclusion outranks a box in the working, and a correction any answer. Otherwise both readings stand."""
-    after = [(other, found) for other, found in later if other.end > span.end]
+    end = span.start if span.kind is Kind.OPENING else span.end  # Only the start of the first line was read.
+    after = [(other, found) for other, found in later if other.end > end and other.start > span.start]
     if not after:
         return readings
     conclusion, concluded = after[0]

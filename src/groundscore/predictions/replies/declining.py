@@ -12,10 +12,11 @@ class NoAnswer(Exception):
 
 
 _UNABLE = r"(?:can(?:['’]t| ?not)|could(?:n['’]t| not)|(?:un|not )able to|won['’]t|will not)"
-_KNOWING = r"(?:tell|say|count|determine|know|answer|identify|estimate|judge|provide|give)"
+_KNOWING = r"(?:tell|say|count|determine|know|answer|identify|estimate|judge|provide|give|confirm|see|make out)"
 _DECLINES = re.compile(
-    # "I cannot see any cats" is an answer, so seeing and finding are excepted where "any" follows.
-    rf"\b(?:I|we)(?:['’]m| am| was)? (?:really |simply )?{_UNABLE}(?! (?:see|find|spot|detect|locate) any\b)"
+    # "I cannot see any cats" is an answer, so seeing and finding are excepted where "a" or "any" follows.
+    rf"\b(?:I|we)(?:['’]m| am| was)? (?:really |simply )?{_UNABLE}(?! (?:see|find|spot|detect|locate) an?y?\b)"
+    r"|\b(?:no|see any?|find any?) (?:image|picture|photo)\b(?= (?:was|is|in|att|prov|here)|\W*$|\.)|\bno ability\b"
     r"|\bI(?:['’]m| am) (?:not (?:sure|certain)|unsure)|\bI (?:(?:don['’]t|do not) know|have no (?:idea|way))"
     r"|^\W{0,4}(?:not sure|no idea|unknown|unclear|unable to|cannot tell|can['’]t tell|n/a\b)"
     rf"|\b(?:impossible|not possible|(?:hard|difficult)|no way|too \w+) to (?:\w+ly )?{_KNOWING}"

@@ -12,7 +12,9 @@ from groundscore.schemas.errors import BadValue
 
 NUMBER = r"-?(?:\d{1,12}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?\d{1,3})?"
 _OBJECT_START = re.compile(r"""\{\s*(?:"[^"\n]{1,80}"|'[^'\n]{1,80}'|\w{1,40})\s*:""")
-_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|[{}\[\]():]|[^\s,，{}\[\]():"']+""", re.DOTALL)
+_TOKEN = re.compile(
+    r"""//[^\n{}\[\]]*+(?=\n)|"(?:[^"\\]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|[{}\[\]():]|[^\s,，{}\[\]():"']+""", re.DOTALL
+)
 _CONSTANTS = {"null": None, "none": None, "true": True, "false": False}
 
 
@@ -46,6 +48,8 @@ def objects(text: str) -> Iterator[dict[str, Any]]:
 def _read_object(text: str, start: int) -> tuple[list[dict[str, Any]], int]:
     stack: list[_Open] = []
     for token in _TOKEN.finditer(text, start):
+        if token[0].startswith("//"):
+            continue
         if token[0] in "{[(":
             if len(stack) >= limits.NESTING:
                 raise BadValue(f"it is nested past the limit of {limits.NESTING} levels")

@@ -92,7 +92,8 @@ def _value(
 def _count(reply: Reply, asked: Asked) -> int:
     if not reply.is_whole:  # Its last number may be cut short.
         reply = reply._replace(text=re.sub(r"(?<![\d,.])[\d,.]*\d[,.]?\Z|(?<![a-z])[a-z-]+\Z", "", reply.text))
-    count = _value(reply, partial(counts.read_count, question=Question(asked.question)), "count", counts.JSON_KEYS)
+    question = Question(asked.question)
+    count = _value(reply, partial(counts.read_count, question=question), "count", counts.json_keys(question))
     if count < 0 or count != int(count):
         raise NoAnswer("unparsed", f"{count:g} is no count")
     return int(count)
@@ -106,7 +107,7 @@ def _answer(reply: Reply, asked: Asked) -> str:
         return options.answer(_value(reply, read, "choice", choices.JSON_KEYS, choices.names_a_letter))
     if asked.answer_kind == "yes or no":
         return _value(reply, partial(read_yes_or_no, question=question), "yes or no")
-    if asked.answer_kind == "number" and re.search("how many|多少|几", question.asking):
+    if asked.answer_kind == "number" and question.asks_how_many:
         return str(_count(reply, asked))
     apart = spans.set_apart(reply.text, spans.ANSWER_KEYS)
     text = apart.text if apart else spans.self_asked_parts(reply.text)[0].strip()
@@ -159,6 +160,8 @@ def _count_after_shapes(reply: Reply, asked: Asked) -> int | None:
     """A count that the reply states after its shapes, or under a key beside them."""
     keyed = spans.set_apart(reply.text, ("count", "total_count", "total"))
     tail = reply.text[max(reply.text.rfind(mark) for mark in "]})>") + 1 :]
+    # A remark such as "One is partly hidden" is no count.
+    tail = tail if re.search(r"total|answer|count|there (?:are|is)|=|共|^\W*\d+\W*$", tail, re.IGNORECASE) else ""
     for text in (keyed.text if keyed and "[" not in keyed.text else "", tail):
         try:
             return _count(reply._replace(text=text), asked)

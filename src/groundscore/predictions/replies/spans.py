@@ -65,9 +65,10 @@ _ANSWER = (
     r"|\b(?:correct|right|best|final|my)(?: answer)? (?:option|choice|letter)(?: letter)?(?: for this question)?)"
 )
 _CUES = re.compile(
-    rf"(?P<stated>(?:{_ANSWER}|\bthe (?:option|choice)(?: letter)?|\bfinal (?:count|value|result)){_MARKUP}"
+    rf"(?P<stated>(?:{_ANSWER}|\bthe (?:option|choice)(?: letter)?"
+    rf"|\bfinal (?:count|value|result|(?:bounding )?box)){_MARKUP}"
     rf"(?:(?:\w+ly|then|therefore|thus|here) )?(?:is|(?:would|should|must|will) be)\b{_MARKUP}[:：]?"
-    r"|\bI(?:['’]d| would| will)? (?:choose|pick|select|go with)\b"
+    r"|\bI(?:['’]d| would| will)? (?:choose|pick|select|go with|say|guess)\b(?! that\b)|\bmy (?:best )?guess is\b"
     r"|(?:答案|正确选项|正确的?选项)(?:应该?)?(?:是|为|选)[:：]?|(?:故|应该?|所以|因此|我)选择?[:：]?)"
     rf"|(?P<labelled>(?:{_ANSWER}|\bfinal (?:count|value|result|number|output|decision)|\bans\b|答案|答){_MARKUP}[:：=]"
     rf"|^[#* ]{{0,8}}(?:final )?answer[* ]{{0,4}}$|^#### (?=\d[\d,]*\s*\Z))"
@@ -77,13 +78,13 @@ _CUES = re.compile(
 # What comes before a cue that gives no answer: a supposition, or talk about how to find it.
 _NO_STATEMENT = re.compile(
     r"\b(?:if|whether|suppose|assume|arrive at|to (?:get|find|reach)|how to) (?:the |my )?$"
-    r"|\bif\b.*\b(?:were|had been)\b|\botherwise\b",
+    r"|\bif\b.*\b(?:were|had been)\b|\b(?:otherwise|at first|initially|I thought)\b(?!.*\bbut\b)",
     re.IGNORECASE,
 )
 _LEAD_IN = r"[\W\d]{0,8}?"
 _CONCLUDES = re.compile(
     rf"{_LEAD_IN}(?:(?:therefore|so|thus|hence|consequently|in (?:conclusion|summary|short|total|all)"
-    r"|altogether|overall|conclusion|as a result|to sum|th(?:is|at) (?:leaves|gives|makes)|the final|final)\b"
+    r"|altogether|overall|conclusion|as a result|to sum|th(?:is|at) (?:leaves|gives|makes)|that's|the final|final)\b"
     r"|因此|所以|综上|故|∴)",
     re.IGNORECASE,
 )

@@ -31,9 +31,9 @@ class Coco(Source):
     def read(self, origin: Origin) -> Iterator[dict[str, Any]]:
         coco = CocoFile(origin, annotation_file(origin))
         names = origin._categories = coco.categories
-        with_masks = any(annotation.value.get("segmentation") for annotation in coco.annotations)
+        with_masks = any(map(_has_mask, coco.annotations))
         # An image with an object that has only a box has no true mask, since a filled box would be a wrong one.
-        box_only = {one.name("image_id") for one in coco.annotations if not one.value.get("segmentation")}
+        box_only = {one.name("image_id") for one in coco.annotations if not _has_mask(one)}
         if with_masks and box_only:
             origin.warnings.append(
                 f"{paths.shown(coco.location)}: some objects have a box but no segmentation, so mask metrics leave "
@@ -67,6 +67,14 @@ class Coco(Source):
             return chain([first] if first else [], batches)
         reader.boxes = BoxReader(reader.options.boxes or "xywh", "--boxes")
         return _by_image(chain([first], batches), first, reader)
+
+
+def _has_mask(annotation: Record) -> bool:
+    """Tools write a box alone with no segmentation, with an empty one, or with the box's four numbers in it."""
+    shape = annotation.value.get("segmentation")
+    if isinstance(shape, list) and all(isinstance(part, list) for part in shape):
+        return any(len(part) > 4 or any(isinstance(point, list) for point in part) for part in shape)
+    return bool(shape)
 
 
 def _by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") -> Iterator[Rows]:

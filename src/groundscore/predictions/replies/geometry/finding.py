@@ -11,6 +11,7 @@ from groundscore.predictions.replies.geometry.items import Item
 from groundscore.predictions.replies.markup import plain, sentences
 from groundscore.predictions.replies.spans import Kind, Span, find_spans
 from groundscore.predictions.replies.values.absence import absences
+from groundscore.predictions.replies.values.wording import Question, content_words, words
 
 _EMPTY_VALUE = re.compile(
     r"""\[\s{0,40}\]|^\W*(?:null|\{\s*\})\W*$|(?:box|point)\w*["']?\s*:\s*(?:null|None)\b|\[REJ\]|(?<=\w|>)\s?None\W*(?:<|$)"""
@@ -31,6 +32,11 @@ _STARTS_WITH_A_SHAPE = re.compile(
     r"|The (?:bounding box|coordinates)[^\n]{0,200} (?:is|are) "
 )
 _NOTHING_BUT_SHAPES = re.compile(r"[*`$]{0,3}[\[{(<].*[\[{\]})>][*`$.,]{0,4}|[\[{]")
+_NEXT_CLAUSE = re.compile(r",? (?:and|while|but|whereas) (?=the |an? )")
+_PLACES_A_THING = re.compile(
+    r"(?:there is |the |an? )(?!.*\b(?:box|coordinates|corner|cent(?:er|re)|point|it)\b)", re.I
+)
+_LONGEST_PROSE = 2_000
 _SENTENCE = re.compile(r"[A-Za-z][\w',]*+ \S.*[.!?]")
 
 
@@ -38,7 +44,9 @@ def find_items(text: str, dialect: Dialect, asked: Asked, *, may_be_thought: boo
     """The shapes that the text answers with; none for "nothing there", and None if it states no geometry."""
     for part in _final_parts(text, dialect, may_be_thought):
         if items := dialect.syntax(part):
-            return _as_asked(items, asked)
+            items = items if asked.task in ("counting", "detection") else _of_the_target(part, items, dialect, asked)
+            # A box of four zeros is a usual way to say "not found".
+            return _as_asked([item for item in items if item.numbers != (0, 0, 0, 0)], asked)
         if _EMPTY_VALUE.search(part) or (
             asked.task != "counting" and not may_be_thought and says_nothing_is_there(part)
         ):
@@ -113,6 +121,22 @@ def says_nothing_is_there(text: str) -> bool:
         if any(absences(sentence, frozenset())) or _IS_ABSENT.search(sentence):
             return not _GOES_ON_TO_PLACE_IT.search(sentence) and not re.search(r"\d+, ?\d", text)
     return False
+
+
+def _of_the_target(text: str, items: list[Item], dialect: Dialect, asked: Asked) -> list[Item]:
+    """Prose may place other things beside the one that was asked for. Only the clauses about that one count."""
+    target = Question(asked.question).subject - {"locate", "find", "detect", "segment", "point"}
+    if not target or len(text) > _LONGEST_PROSE or not _SENTENCE.fullmatch(text) or _adds_to_a_list(text):
+        return items
+    clauses = [clause for sentence in sentences(text) for clause in _NEXT_CLAUSE.split(sentence)]
+    about = [clause for clause in clauses if target <= content_words(words(clause))]
+    others = [
+        clause for clause in clauses if _PLACES_A_THING.match(clause) and not target & content_words(words(clause))
+    ]
+    if not about or not others:
+        return items
+    own = dialect.syntax(" ".join(clause for clause in clauses if clause not in others))
+    return own if own or says_nothing_is_there(about[0]) else items
 
 
 def _as_asked(items: list[Item], asked: Asked) -> list[Item]:

@@ -34,3 +34,8 @@ def numbers_in(text: str) -> Numbers:
 
 def in_runs(numbers: Numbers, size: int) -> list[Numbers]:
     return [numbers[at : at + size] for at in range(0, len(numbers), size)]
+
+
+def from_xywh(numbers: Numbers) -> Numbers:
+    x, y, width, height = numbers
+    return x, y, x + width, y + height

@@ -10,7 +10,7 @@ import numpy as np
 from groundscore.geometry import rle
 from groundscore.geometry.masks import Mask
 from groundscore.predictions.replies import loose_json
-from groundscore.predictions.replies.geometry.items import UNCLEAR, Item, Numbers, in_runs, numbers_in
+from groundscore.predictions.replies.geometry.items import UNCLEAR, Item, Numbers, from_xywh, in_runs, numbers_in
 from groundscore.schemas.errors import BadValue
 
 _BOX_KEY = re.compile(r"(?:bounding_?|b)?box(?:es)?(?:_?2d|_xyxy|_xywh)?|xyxy|xywh|rect(?:angle)?")
@@ -67,7 +67,7 @@ def _own_items(found: dict[str, Any]) -> list[Item]:
         elif _BOX_KEY.fullmatch(key) or _EITHER_KEY.fullmatch(key):
             for item in _shapes(value, either=not _BOX_KEY.fullmatch(key)):
                 if key.endswith("xywh") and len(item.numbers) == 4:
-                    item = replace(item, numbers=_from_xywh(item.numbers))
+                    item = replace(item, numbers=from_xywh(item.numbers))
                 (points if len(item.numbers) == 2 else boxes).append(item)
     if not boxes and (named := _named(found)):
         (points if len(named.numbers) == 2 else boxes).append(named)
@@ -118,11 +118,6 @@ def _shapes(value: Any, *, either: bool) -> list[Item]:
     return [UNCLEAR]
 
 
-def _from_xywh(numbers: Numbers) -> Numbers:
-    x, y, width, height = numbers
-    return x, y, x + width, y + height
-
-
 def _named(found: dict[str, Any]) -> Item | None:
     """A shape whose coordinates or corners have a key each."""
     values = {key.replace("_", ""): value for key, value in found.items()}
@@ -136,7 +131,7 @@ def _named(found: dict[str, Any]) -> Item | None:
             return Item(corners, named_axes=True)
     for keys in (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("left", "top", "width", "height")):
         if sized := numbers_of(*keys):
-            return Item(_from_xywh(sized), named_axes=True)
+            return Item(from_xywh(sized), named_axes=True)
     ends = [_points(values.get(key)) for key in ("topleft", "bottomright")]
     if all(len(end) == 1 and len(end[0].numbers) == 2 for end in ends):
         return replace(ends[0][0], numbers=ends[0][0].numbers + ends[1][0].numbers)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from groundscore.predictions.replies.geometry.items import UNCLEAR, Item, Numbers, in_runs, numbers_in
+from groundscore.predictions.replies.geometry.items import UNCLEAR, Item, Numbers, from_xywh, in_runs, numbers_in
 from groundscore.predictions.replies.geometry.json_syntax import from_json
 from groundscore.predictions.replies.loose_json import NUMBER
 
@@ -32,7 +32,14 @@ _SAYS_BOX = re.compile(r"box|rectangle|框", re.IGNORECASE)
 _SAYS_POINT = re.compile(r"\bpoint|\bcent(?:er|re)|\bclick|点", re.IGNORECASE)
 _SAYS_POLYGON = re.compile(r"polygon|vertices|contour|多边形", re.IGNORECASE)
 _SAYS_SIZE = re.compile(r"(?:size|dimensions?|resolution|shape|colou?r|rgba?|range)\b[^.\n\d\])]{0,20}$", re.IGNORECASE)
-_SAYS_NOT = re.compile(r"(?:\bnot|n't|rather than|instead of)(?: (?:at|in|be|the|one))* \W{0,3}$", re.IGNORECASE)
+_SAYS_NOT = re.compile(
+    r"(?:\bnot|n't|rather than|instead of|e\.g\.,?|for example,?)(?: (?:at|in|be|the|one))* \W{0,3}$", re.IGNORECASE
+)
+_SAYS_XYWH = re.compile(r"[\[(]x\w{0,4}, ?y\w{0,4}, ?w(?:idth)?, ?h(?:eight)?[\])]|\bxywh format", re.IGNORECASE)
+_RANGE = r"(?: ?[=:]| from) ?([\d]{1,9}(?:\.\d{1,9})?) ?(?:-|–|to) ?([\d]{1,9}(?:\.\d{1,9})?)"
+_RANGES = re.compile(rf"\bx{_RANGE}[^\d\n]{{1,12}}y{_RANGE}", re.IGNORECASE)
+_WIDE_BRACKETS = str.maketrans("【】（）", "[]()")
+_SIDE_BY_SIDE = re.compile(r"(?<=\d); ?(?=(?:[\d.]{1,20}, ?){3}[\d.]{1,20}[;\]])")  # [1,2,3,4;5,6,7,8]
 _BARE_RUN = re.compile(rf"(?<![\d.\[(,-])(?<![\d,] ){NUMBER}(?:(?:, ?| ){NUMBER})++")
 
 
@@ -47,10 +54,22 @@ class _Found(NamedTuple):
 
 def general(text: str) -> list[Item]:
     """JSON, else tags, else brackets, else named or bare numbers. Prose that repeats a box states it once."""
-    items = from_json(text) or list(dict.fromkeys(_referred(text) or _named(text) or _bare(text)))
+    text = _SIDE_BY_SIDE.sub("], [", text.translate(_WIDE_BRACKETS))
+    items = from_json(text) or list(dict.fromkeys(_referred(text) or _ranges(text) or _named(text) or _bare(text)))
+    if _SAYS_XYWH.search(text):
+        items = [replace(item, numbers=from_xywh(item.numbers)) if _is_a_bare_box(item) else item for item in items]
     if _MASK_TOKEN.search(text):
         return [replace(item, mask=item.mask or "?") if len(item.numbers) == 4 else item for item in items]
     return items
+
+
+def _is_a_bare_box(item: Item) -> bool:
+    return len(item.numbers) == 4 and not item.named_axes
+
+
+def _ranges(text: str) -> list[Item]:
+    """x: 100-500, y: 200-600"""
+    return [Item(tuple(map(float, (x0, y0, x1, y1))), named_axes=True) for x0, x1, y0, y1 in _RANGES.findall(text)]
 
 
 def corner_pairs(text: str) -> list[Item]:

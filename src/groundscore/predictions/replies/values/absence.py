@@ -10,7 +10,7 @@ _THERE = r"(?:visible|present|found|shown|seen|detected|there|in (?:the|this) (?
 # What follows one of these is what is absent.
 _BEFORE_THE_THING = re.compile(
     r"(?:\bthere(?: (?:is|are|was|were|appears? to be|seems? to be|will be)|'s)"
-    rf"|\b(?:i|we|image|picture|photo|scene)(?: \w+)? (?:{_SEEING}s?|has|found))(?: \w+ly)? (?P<no>no)\b"
+    rf"|\b(?:i|we|image|picture|photo|scene)(?: \w+)? (?:{_SEEING}s?|has|found))(?<!i have)(?: \w+ly)? (?P<no>no)\b"
     rf"|(?P<any>(?:\bnot|n't|\bcannot|\bunable to)(?: appear to)?(?: {_SEEING}| be)? any)\b"
     rf"|^\W*(?P<first>no)(?= (?:[\w-]+ ){{1,6}}?(?:(?:is|are|was|were|can be) )?{_THERE}| [\w-]+(?: [\w-]+)?\W*$)"
     r"|(?P<chinese>没有|不存在|未发现|未找到)"

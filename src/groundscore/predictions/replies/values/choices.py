@@ -8,6 +8,7 @@ from groundscore.predictions.replies.deciding import Readings
 from groundscore.predictions.replies.declining import inability
 from groundscore.predictions.replies.markup import plain, sentences
 from groundscore.predictions.replies.spans import Kind, Span
+from groundscore.predictions.replies.values.counts import read_count
 from groundscore.predictions.replies.values.options import Options
 from groundscore.predictions.replies.values.wording import Question, content_words, words
 from groundscore.predictions.replies.values.yes_or_no import read_yes_or_no
@@ -27,7 +28,8 @@ _NAMED_LETTER = re.compile(
     r"|(?:\b(?:is|be|it's)|[是为:]) ?([A-Z])(?:[):]|[.。]?$|\. |, )|\b([A-Z]) is (?:the )?(?:correct|right|best)\b"
 )
 _DENIED_BEFORE = re.compile(
-    r"(?:\b(?:not|no|neither|nor|never|cannot|unlike|except|rather than|instead of|eliminat\w+|rules? out|ruling out)\b"
+    r"(?:\b(?:not|no|neither|nor|never|cannot|unlike|except|than|instead of"
+    r"|although|thought|resembl\w+|eliminat\w+|rules? out|ruling out)\b"
     r"|n't|不是|排除)(?:(?!\b(?:but|so)\b)[^,;.:]){0,40}$",
     re.IGNORECASE,
 )
@@ -40,6 +42,7 @@ _ASSERTS = re.compile(
     r"(?:\b(?:is|are|was|were|be|it's|equals?|equal to|shows|of)|[=≈是为:]|等于)"
     r"(?: (?:an?|the|about|around|approximately|roughly|called|likely|most|\w+ly))* ?[\"']?$"
 )
+_RELATIONS = ("left", "right", "above", "below", "under", "over", "behind", "in front", "in front of", "on top")
 _LISTED = re.compile(r"^\W{0,4}\(?([A-Z])[.):] ", re.MULTILINE)
 
 
@@ -61,6 +64,9 @@ def read_choice(span: Span, options: Options, question: Question) -> Readings[fr
         if lists_options and text.startswith(("(A)", "A.", "A)")) and _is_in_the_list(span):
             return set()
         readings = _leading(text, options) or _mentioned(text, options, question)
+    elif options.are_numbers and question.asks_how_many and not _NAMED_LETTER.search(text):
+        counted = read_count(span, question)
+        return {options.with_text(f"{count:g}") or None if count is not None else None for count in counted}
     else:
         readings = _mentioned(_without_list(text) if lists_options else text, options, question)
     if not readings and options.are_yes_and_no:
@@ -114,13 +120,15 @@ def _leading(text: str, options: Options, *, must_be_alone: bool = False) -> Rea
 def _mentioned(text: str, options: Options, question: Question) -> Readings[frozenset[str]]:
     """The one option that prose puts forward."""
     if inability(text) and not re.search(r"\b(?:but|however)\b", text, re.IGNORECASE):
+        return {letters for letters, _, _ in options.mentioned_in(text) if inability(options.text_of(letters))}
+    if re.search(r"\bnone of the (?:\w+ )?(?:options|choices)", text, re.IGNORECASE) and not _NAMED_LETTER.search(text):
         return set()
     said = sentences(text)
     if options.are_numbers:
         # Working is full of numbers, so only the last one that it arrives at can be the answer.
         with_values = [sentence for sentence in said if re.search(r"\d", sentence)]
         said = [sentence for sentence in said if sentence in with_values[-1:] or _NAMED_LETTER.search(sentence)]
-    by_sentence = [list(_mentions(sentence, options)) for sentence in said if not sentence.endswith("?")]
+    by_sentence = [list(_mentions(sentence, options, question)) for sentence in said if not sentence.endswith("?")]
     mentions = [mention for found in by_sentence for mention in found]
     lettered = [mention for mention in mentions if mention.by_letter]
     if lettered or len(_readings(mentions)) <= 1:
@@ -141,7 +149,7 @@ def _readings(mentions: Sequence[_Mention]) -> Readings[frozenset[str]]:
     return {mention.letters for mention in mentions}
 
 
-def _mentions(sentence: str, options: Options) -> Iterator[_Mention]:
+def _mentions(sentence: str, options: Options, question: Question) -> Iterator[_Mention]:
     """The options that a sentence names and does not deny."""
     for found in _NAMED_LETTER.finditer(sentence):
         letter, start = found[found.lastindex or 0], found.start(found.lastindex or 0)
@@ -157,8 +165,24 @@ def _mentions(sentence: str, options: Options) -> Iterator[_Mention]:
             re.search(r"(?<![a-z])\d", folded[end:]) or re.search(r"\d ?(?:or|to|and) $", folded[:start])
         ):
             continue
-        if not _is_denied(folded, start, end):
+        if not _is_denied(folded, start, end) and not _is_in_passing(folded, start, end, question):
             yield _Mention(letters, by_letter=False, is_asserted=is_asserted)
+
+
+def _is_in_passing(sentence: str, start: int, end: int, question: Question) -> bool:
+    """Whether the option's word is about something else: "the image above", "beside a white fence"."""
+    before, after = sentence[max(0, start - 30) : start], words(sentence[end : end + 40])[:2]
+    if re.search(r"\b(?:image|picture|photo) $", before) or sentence[start:].startswith("right next"):
+        return True
+    names_another_thing = bool(content_words(after[:1]) - question.subject - {"side", "hand"})
+    if names_another_thing and re.search(r"\b(?:beside|near|behind|by|with|under|against) an? $", before):
+        return True
+    # "The laptop is right of the cup" turns round the question "Where is the cup relative to the laptop?".
+    if sentence[start:end] in _RELATIONS:
+        things = [word for token in words(question.asking) for word in content_words([token])]
+        first, last = content_words(words(sentence[:start])), content_words(words(sentence[end:]))
+        return len(things) > 1 and things[0] in last - first and things[-1] in first - last
+    return False
 
 
 def _is_denied(sentence: str, start: int, end: int) -> bool:

@@ -7,14 +7,27 @@ from groundscore.predictions.replies.deciding import Readings
 from groundscore.predictions.replies.markup import plain
 from groundscore.predictions.replies.spans import Kind, Span
 from groundscore.predictions.replies.values.mentions import Mention, Role, find_mentions
-from groundscore.predictions.replies.values.wording import Question
+from groundscore.predictions.replies.values.wording import Question, content_words
 from groundscore.scoring.numerals import find_numerals
 
-JSON_KEYS = ("total_count", "total", "count", "number", "num", "数量")
+_JSON_KEYS = ("total_count", "total", "count", "number", "num", "数量")
 # A count is read from the start and the end of a text that is longer, so that a reply in a loop stays cheap.
 _LONGEST_TEXT = 20_000
 _REASON = re.compile(r",? (?:because|since|as|which|but|although|though|given)\b| - |[,;] ?(?=[a-z]{2})")
-_BREAKDOWN = re.compile(r"[:(.\n—–-]|\b(?:includ\w+|with|of which|namely|consist\w+)\b|其中|:|$")
+_BREAKDOWN = re.compile(r"[:(.。—–-]|\b(?:includ\w+|with|of which|namely|consist\w+)\b|其中|^$")
+_TAKES_AWAY = re.compile(
+    r"subtract|\b(?:tak\w+|took|give\w*|gave|flew) (?:\w+ )?away|remov|exclud|without|minus|去掉|减"
+)
+_IN_A_TOTAL = frozenset(
+    {"so", "overall", "altogether", "sum", "giving", "making", "make", "give", "object", "共", "计"}
+)
+
+
+def json_keys(question: Question) -> tuple[str, ...]:
+    """The keys under which JSON may give the count, such as "count" and "num_cars"."""
+    things = [spelling for word in sorted(question.head) for spelling in (f"{word}s", word)]
+    named = (key for thing in things for key in (f"num_{thing}", f"number_of_{thing}", f"{thing}_count"))
+    return (*named, *_JSON_KEYS)
 
 
 def read_count(span: Span, question: Question) -> Readings[float]:
@@ -27,12 +40,14 @@ def read_count(span: Span, question: Question) -> Readings[float]:
         return alone if alone and not _is_in_a_column(span) else set()
     if alone:
         return alone
-    if span.kind is Kind.BOXED and re.search(r"[<>≤≥]", text):
+    is_unfinished = span.kind is Kind.PROSE and text.endswith(":")
+    if is_unfinished or (span.kind is Kind.BOXED and re.search(r"[<>≤≥]", text)):
         return set()
     mentions = find_mentions(text, question)
     if span.kind in (Kind.LABELLED, Kind.STATED) and _leads(text, mentions):
         return {mentions[0].value}
-    readings = _chosen(mentions, question)
+    takes_away = "left" in question.subject or _TAKES_AWAY.search(span.source.lower()) is not None
+    readings = _chosen(mentions, question, takes_away=takes_away)
     return _emphasised(span.text, readings) or readings
 
 
@@ -60,7 +75,7 @@ def _leads(text: str, mentions: list[Mention]) -> bool:
     return bool(_alone(head) or _alone(re.split(r"[:(]", head)[0]))
 
 
-def _chosen(mentions: list[Mention], question: Question) -> Readings[float]:
+def _chosen(mentions: list[Mention], question: Question, *, takes_away: bool) -> Readings[float]:
     """The value of the mention that answers, else those of all that might."""
     counts = _candidates(mentions, question)
     if len(_values(counts)) <= 1:
@@ -69,17 +84,34 @@ def _chosen(mentions: list[Mention], question: Question) -> Readings[float]:
     if len(_values(best)) == 1:
         return _values(best)
     # Working that takes things away ends with what is left, and other working with "the median is 7".
-    if best[-1].role is Role.REMAINDER or (best[-1] is mentions[-1] and _restates(best[-1], question)):
+    is_what_is_left = best[-1].role is Role.REMAINDER and takes_away
+    if is_what_is_left or (best[-1] is mentions[-1] and _restates(best[-1], question)):
         return {best[-1].value}
     totals = [mention for mention in counts if mention.role is Role.TOTAL]
-    if totals and totals[-1] is counts[-1]:
+    if totals and totals[-1] is counts[-1] and _is_on_topic(totals[-1], counts[:-1], question):
         return {totals[-1].value}
     for whole in (*totals[-1:], counts[0]):
         parts = [mention.value or 0 for mention in counts if mention is not whole and mention.value != whole.value]
-        is_broken_down = whole.role is Role.TOTAL or _BREAKDOWN.search(whole.follower[:60].rstrip(", and"))
+        is_broken_down = whole.role is Role.TOTAL or _BREAKDOWN.search(whole.follower[:60])
         if len(parts) > 1 and sum(parts) == whole.value and is_broken_down:
             return {whole.value}
-    return _values(best)
+    return {best[0].value} if _is_a_headline(best, question) else _values(best)
+
+
+def _is_on_topic(total: Mention, earlier: list[Mention], question: Question) -> bool:
+    """Whether it is the total of what went before, and not "the total price"."""
+    known = question.subject.union(*(mention.subject for mention in earlier))
+    adds_up = total.value == sum(mention.value or 0 for mention in earlier)
+    own = total.subject - question.head
+    return adds_up or bool(own & known) or own <= _IN_A_TOTAL
+
+
+def _is_a_headline(mentions: list[Mention], question: Question) -> bool:
+    """Whether the first answers the question as it was put, and the others only describe some of those objects."""
+    first, *others = mentions
+    phrase = content_words(re.split(r"[,.:;]", first.follower)[0].split())
+    is_unqualified = bool(phrase) and phrase <= question.subject and not first.describes
+    return is_unqualified and all(other.describes and (other.value or 0) <= (first.value or 0) for other in others)
 
 
 def _restates(mention: Mention, question: Question) -> bool:
@@ -100,7 +132,7 @@ def _candidates(mentions: list[Mention], question: Question) -> list[Mention]:
         is_elliptical = re.match(
             r"$|\W|(?:on|in|at|to|by|near|under|behind|more|others?|of|is|are)\b", mention.follower
         )
-        names_no_object = mention.role is not Role.COUNT and not mention.subject & question.head
+        names_no_object = mention.role is not Role.COUNT and not content_words(mention.follower.split()[:1])
         if kept and (is_elliptical or names_no_object):
             adds_nothing = not mention.subject & question.subject - kept[-1].subject
             if (

@@ -31,6 +31,7 @@ class Mention:
     role: Role
     subject: frozenset[str]  # The content words of its clause.
     follower: str  # What comes between it and the next number.
+    describes: bool  # It says something about the objects, as "One cat is black" does and "There is one cat" does not.
 
 
 @dataclass(frozen=True)
@@ -61,23 +62,28 @@ def _opening(pattern: str) -> re.Pattern[str]:
 
 
 _NAMES = _ending(
-    r"step|row|column|line|figure|fig \.|table|image|page|option|question|level|floor|shelf|group|no \.|#|第"
+    r"step|row|column|line|figure|fig \.|table|image|page|option|question|level|floor|shelf|group|no \."
+    r"|(?:the|jersey|shirt|bus) number|#|第"
     r"|first|last|top|aged?|labell?ed(?: \W)?|[a-z]+ -"
 )
-_MEASURES = _opening(r"%|°|percent|degrees?|pixels?|px|am|pm|o ' clock|- [a-z]+|:(?= $)|/(?= $)")
+_MEASURES = _opening(r"%|°|percent|degrees?|pixels?|px|am|pm|o ' clock|- [a-z]+")
 _BOUNDS = _ending(r"than(?: or equal to)?|over|under|above|below|exceed\w*|at most|[<>≤≥]=?|超过|大于|小于|多于|少于")
-_BEFORE_A_YEAR = _ending(r"in|years?|since|from|until|,|and")
+_BEFORE_A_YEAR = _ending(r"in|the|years?|since|from|until|,|and")
 _AT_LEAST = _ending(r"at least|至少")
 _EXISTS = _ending(r"(?:^|are|is|see|count|counted|shows|contains|:) ?at least")
 _WHOLES = _ending(r"(?:out of|among|of (?:the|these|those|all))(?: the| a)?(?: total| original| initial)?(?: of)?|^of")
 _DENIALS = _ending(r"(?:not|n't|instead of|rather than|不 ?是)(?: just| only| exactly)?")
 _BEFORE_A_PRONOUN = _ending(r"(?:the|this|that)(?: [a-z]+){0,2}|no|each|every|which|any|another|an? [a-z]+|by")
+_BEFORE_A_COUNT = ("only", "just", "exactly", "about", "shows", "contains", "counted", "leaves", "leaving", "equals")
+_BELONGS_TO_SOMETHING = _ending(r"holding|wearing|carrying|beside|near|around the")
 _AFTER_A_PRONOUN = _opening(
     r"of (?:the (?:most|best)|which)|another|by|can|could|might|would|must|'s|moment|second|way"
 )
 _AFTER_A_SUBSET = _opening(r"of (?:them|these|those|which)|is|are|has|have|was|were")
+_SAYS_MORE_OF_THEM = _opening(r"(?:of the )?(?:[a-z]+ ){0,3}(?:is|are|has|have|can|appears?|seems?)")
 _TOTAL_BEFORE = re.compile(
-    r" (?:total(?:s|l?ing)?|altogether|in all|overall|sum|count (?::|is)|一共|总共|共有|共|总计|共计|合计|总数)"
+    r" (?:total(?:s|l?ing)?|giving|making|altogether|in all|overall|sum|count (?::|is)"
+    r"|一共|总共|共有|共|总计|共计|合计|总数)"
     r"(?: [^\W\d]+){0,7}(?: [,:=])?(?: there (?:are|is)| (?:i|we) \w+)?$"
 )
 _TOTAL_AFTER = _opening(r"(?:[a-z]+ ){0,5}(?:in total|total|altogether|in all|overall)(?! of| is)")
@@ -91,13 +97,13 @@ _CLAUSE_BREAKS = frozenset(",;:(、") | {"and", "but", "while", "whereas", "so",
 _VAGUE = re.compile(r"\b(?:several|(?<!how )many|numerous|multiple|a few|dozens|hundreds|thousands|a lot|another)\b")
 _A_SINGLE = re.compile(r"\b(?:a single|(?:only|just) a(?! few| lot| couple))\b")
 _LIST_MARK = re.compile(r"^ ?(?:\d{1,3}[.)]|\(\d{1,3}\)) (?=\S)", re.MULTILINE)
-_COORDINATES = re.compile(r"[\[(][-\d. ]+,[-\d., ]+[\])]|<[^<>]{1,2000}>")
+_COORDINATES_OR_TIME = re.compile(r"[\[(][-\d. ]+,[-\d., ]+[\])]|<[^<>]{1,2000}>|\b\d{1,2}:\d\d\b")
 _CONTRAST = re.compile(r"\b(?:but|however|estimate|guess|roughly|approximately)\b|但|大约")
 
 
 def find_mentions(text: str, question: Question) -> list[Mention]:
     """The mentions in plain text, without those that a reply makes while it says that it cannot answer."""
-    text = _COORDINATES.sub(" ", text.lower())
+    text = _COORDINATES_OR_TIME.sub(" ", text.lower())
     if len(_LIST_MARK.findall(text)) > 1:
         text = _LIST_MARK.sub("", text)
     found: list[Mention] = []
@@ -122,7 +128,10 @@ def _in_sentence(sentence: str, question: Question, *, may_be_none: bool) -> Ite
         # Words between two numbers belong to the first, up to the last break between clauses.
         before = place.before if place.is_first else place.before[_last_break(place.before) :]
         after = place.after if place.is_last else place.after[: _last_break(place.after)]
-        mention = Mention(values[number], roles[number], content_words([*before, *after]), " ".join(place.after))
+        describes = place.precedes(_SAYS_MORE_OF_THEM) and not {"is", "are", "see"} & set(before[-2:])
+        mention = Mention(
+            values[number], roles[number], content_words([*before, *after]), " ".join(place.after), describes
+        )
         if all(role in (Role.OTHER, Role.TERM) for at, role in enumerate(roles) if at != number):
             mention = replace(mention, subject=content_words(words(sentence)))
         yield mention
@@ -184,6 +193,16 @@ def _has_own_total(place: _Place) -> bool:
 
 def _counts_nothing(place: _Place, question: Question) -> bool:
     before, after = "".join(place.before[-1:]), "".join(place.after[:1])
+    is_what_was_asked = bool(content_words(place.after[:3]) & question.subject)
+    if question.head and content_words([after]) and place.follows(_BELONGS_TO_SOMETHING) and not is_what_was_asked:
+        return True
+    if (
+        place.spelling == "one"
+        and content_words([before])
+        and before not in _BEFORE_A_COUNT
+        and after in ("", ".", "and")
+    ):
+        return True  # Please upload one.
     if place.value is not None and question.is_repeated_by(before, place.value, after):
         return True
     if place.spelling == "one" and (place.follows(_BEFORE_A_PRONOUN) or place.precedes(_AFTER_A_PRONOUN)):
@@ -195,9 +214,9 @@ def _counts_nothing(place: _Place, question: Question) -> bool:
         and before not in "有共剩到为:" + "一共总共共有还剩剩下"
     ):
         return True  # It serves as the article.
-    if place.precedes(_MEASURES) and not (place.is_last and after in ":/"):
+    if place.precedes(_MEASURES):
         return True
-    if re.fullmatch(r"(?:19|20)\d\d", place.spelling) and place.follows(_BEFORE_A_YEAR) and not content_words([after]):
+    if re.fullmatch(r"(?:19|20)\d\d", place.spelling) and place.follows(_BEFORE_A_YEAR) and not is_what_was_asked:
         return True
     if place.follows(_AT_LEAST):
         return not place.follows(_EXISTS)

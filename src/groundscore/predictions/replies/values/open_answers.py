@@ -20,10 +20,18 @@ def read_open(text: str, *, is_whole: bool) -> str | None:
             return boxed[1].strip() or None
         if span.kind in (Kind.LABELLED, Kind.STATED) and is_finished:
             stated = _without_spare_marks(_answer_of(span))
-            return None if inability(stated) and len(stated.split()) > 1 else stated or None
+            return None if _declines(stated) else stated or None
+    if heading := re.match(r"\*\*([^*:\n]{1,60})\*\*\.?\r?\n", text):
+        return heading[1]
     opens_with_verdict = re.match(r"\W*(?:yes|no)\W*?(?:[,.!;:—-]|$)", text, re.IGNORECASE)
-    declines = inability(text[:80]) and len(text.split()) > 1
+    declines = _declines(text[:80])
     return text if text and (opens_with_verdict or (is_whole and not declines)) else None
+
+
+def _declines(text: str) -> bool:
+    """ "Unknown" and "I can't breathe" may be answers, as to what a sign says."""
+    is_short = len(text.split()) == 1 or re.fullmatch(r"\W*I can\S+ (?!tell|say|see|help|answer)\w+\W*", text)
+    return inability(text) is not None and not is_short
 
 
 def _answer_of(span: Span) -> str:

@@ -55,5 +55,7 @@ class Options:
 
     def answer(self, letters: frozenset[str]) -> str:
         """What is stored: the letter, or the text where several options share it."""
-        first = min(letters)
-        return first if len(letters) == 1 else self._texts[self.letters.index(first)]
+        return min(letters) if len(letters) == 1 else self.text_of(letters)
+
+    def text_of(self, letters: frozenset[str]) -> str:
+        return self._texts[self.letters.index(min(letters))]

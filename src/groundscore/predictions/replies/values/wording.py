@@ -54,6 +54,10 @@ class Question:
         asking = [sentence for sentence in sentences(self.text) if _ASKS.search(sentence)]
         return asking[-1] if asking else self.text
 
+    @property
+    def asks_how_many(self) -> bool:
+        return re.search("how many|多少|几", self.asking) is not None
+
     @cached_property
     def subject(self) -> frozenset[str]:
         return content_words(words(self.asking))

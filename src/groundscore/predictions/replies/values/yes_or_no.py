@@ -6,11 +6,18 @@ from groundscore.predictions.replies.deciding import Readings
 from groundscore.predictions.replies.declining import inability
 from groundscore.predictions.replies.markup import plain, sentences
 from groundscore.predictions.replies.spans import Kind, Span
-from groundscore.predictions.replies.values.wording import Question, content_words, words
+from groundscore.predictions.replies.values.wording import Question, stem, words
 
-_WORDS = {"yes": "yes", "true": "yes", "是的": "yes", "是": "yes", "对": "yes", "有": "yes"} | dict.fromkeys(
-    ("no", "false", "不是", "不", "否", "没有"), "no"
-)
+_WORDS = {
+    "yes": "yes",
+    "yep": "yes",
+    "yeah": "yes",
+    "true": "yes",
+    "是的": "yes",
+    "是": "yes",
+    "对": "yes",
+    "有": "yes",
+} | dict.fromkeys(("no", "nope", "false", "不是", "不", "否", "没有"), "no")
 _ENDS = r"(?=\s*(?:[,.!;:()\"'—–。]|- |$)| (?:because|since|as|it|there|the|this|that|they|he|she|i)\b)"
 _OPENS_WITH = re.compile(rf"\W*({'|'.join(_WORDS)}){_ENDS}", re.MULTILINE)
 # The word as an answer, and not as in "has no collar" or "yes or no".
@@ -18,9 +25,19 @@ _INTERJECTION = re.compile(
     rf"(?:^|[,.;:!—–(\"'] ?|\b(?:so|is|be|say|therefore|thus|then) )(yes|no){_ENDS}", re.MULTILINE
 )
 _EITHER = re.compile(r"[\"']?\b(?:yes[\"']? ?(?:or|and|/) ?[\"']?no|no or yes)\b")
-_NEGATIONS = frozenset({"not", "n't", "no", "never", "neither", "none", "cannot"})
-_HEDGES = frozenset({"if", "whether", "may", "might", "determine", "check", "unclear", "unless", "?"})
-_CLAUSE_END = re.compile(r"[,;:] (?=but|as|because|since|while|which|although|with|and|it|so)| (?:but|because|since) ")
+_NEGATIONS = frozenset({"not", "n't", "no", "cannot", "没有", "不是", "不", "没"})
+# Words that a question and its answer need not share.
+_GLUE = frozenset(
+    """a an the any some this that these those there is are was were do does did can ca has have indeed actually clearly
+    also currently i see 有 是 了 吗 的 并 否 一 只 个""".split()  # noqa: SIM905
+)
+_FRAME = re.compile(
+    r"(?:based on|according to|from|in|looking at) (?:the|this) (?:\w+ )?(?:image|picture|photo|chart|graph|figure)\b"
+    r"|^the (?:image|picture|photo) (?:shows|contains)|^\W*(?:therefore|so|thus|hence)\b|有没有|图片?[中里]"
+)
+_CLAUSE_END = re.compile(r"[,;:.。(] |[,;。]|\.$| (?:because|since|and) ")
+_GOES_ON = ("in", "on", "at", "with", "as", "of", "for", "than")
+_TAKES_BACK = re.compile(r"\b(?:but|however|if|whether|unless|instead|may|might|possibl\w+)\b|\?|但")
 
 
 def read_yes_or_no(span: Span, question: Question) -> Readings[str]:
@@ -38,27 +55,33 @@ def read_yes_or_no(span: Span, question: Question) -> Readings[str]:
 
 
 def _restated(text: str, question: Question) -> Readings[str]:
-    """A reply may answer "Is it red?" with "It is not red". The clause must have every word that matters."""
-    if not question.subject or _NEGATIONS & set(words(question.asking)):
+    """A reply may answer "Is it red?" with "It is not red". A clause must say the question's words and no others."""
+    asked = _claim(question.asking)
+    if not question.subject or _NEGATIONS & set(asked):
         # Without the question, only "there is no ..." is plain.
         is_denial = re.match(r"there(?: is| are|'s) no (?!doubt|way|question)[^,;.]*\W*$", text)
         return {"no"} if is_denial else set()
+    asks_if_there_is = re.search(r"\bthere\b|图片?[中里]", question.asking) is not None
     readings: Readings[str] = set()
     for sentence in sentences(text):
-        for clause in map(words, _CLAUSE_END.split(sentence)):
-            if question.subject <= content_words(clause) and not _HEDGES & set(clause):
-                negations = sum(word in _NEGATIONS for word in clause)
-                if negations == 1:
-                    readings.add("no")
-                elif negations == 0 and _in_the_same_order(clause, question):
-                    readings.add("yes")
+        clauses = [] if _TAKES_BACK.search(sentence) else [sentence, *_CLAUSE_END.split(sentence)]
+        for clause in clauses:
+            said = _claim(clause)
+            negations = [at for at, word in enumerate(said[: len(asked)]) if word in _NEGATIONS]
+            said = [word for at, word in enumerate(said) if at not in negations[:1]]
+            rest = said[len(asked) :]
+            # "There is a dog on the sofa" answers "Is there a dog?", but "The light on the wall" no "Is the light on?".
+            is_there = asks_if_there_is and re.search(r"\bthere\b|\bsee\b|\bshows\b|有", clause) is not None
+            if said[: len(asked)] == asked and (
+                is_there or (not asks_if_there_is and (not rest or rest[0] in _GOES_ON))
+            ):
+                readings.add("no" if negations else "yes")
         if readings:
             break
     return readings
 
 
-def _in_the_same_order(clause: list[str], question: Question) -> bool:
-    """ "The dog is larger than the cat" has all the words of "Is the cat larger than the dog?", and says no."""
-    asked = [word for token in words(question.asking) for word in content_words([token])]
-    said = iter(word for token in clause for word in content_words([token]))
-    return all(word in said for word in asked)
+def _claim(text: str) -> list[str]:
+    """The words that say something, in order."""
+    tokens = words(_FRAME.sub(" ", text))
+    return [stem(word) for word in tokens if (word.isalnum() or word == "n't") and word not in _GLUE]
