@@ -102,6 +102,7 @@ def test_counts_beside_their_question(question, reply, count):
         ("A. a red kite: no\nB. a blue boat: yes\n\nSo the best choice is B.", "B"), ("故选D。", "D"),
         ("Option A is wrong. Option C is correct.", "C"), ("It is not a red kite but a grey wall.", "D"),
         ("**Final Answer**\n\\[\n\\boxed{C}\n\\]", "C"), ("I would go with (B).", "B"), ("Answer: [C]", "C"),
+        ("The answer is C. So options A, B and D are wrong.", "C"), ("(a) a red kite (b) a blue boat", "unparsed"),
         ("A dog.", "unparsed"), ("A or B", "unparsed"), ("A, B", "unparsed"), ("The answer is B or C", "unparsed"),
         ("It is not a red kite.", "unparsed"), ("B is wrong.", "unparsed"), ("E", "unparsed"),
         ("A. a red kite\nB. a blue boat", "unparsed"), ("(A) a blue boat", "unparsed"), ("I cannot tell", "refused"),

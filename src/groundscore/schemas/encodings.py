@@ -35,6 +35,12 @@ class Decoder:
         yield first.removeprefix(codecs.BOM_UTF8)
         yield from pieces
 
+    def roughly(self, start: bytes) -> bytes:
+        """The start of any file, with at least its ASCII right. This never fails and never warns."""
+        encoding = self.declared or _wide_encoding(start[:4])
+        start = start.decode(encoding, errors="ignore").encode(errors="ignore") if encoding else start
+        return start.removeprefix(codecs.BOM_UTF8)
+
     def _remedy(self, example: str = "gbk") -> str:
         if self.declared:
             return f"Correct {self.option}, or leave it out if the file is UTF-8"

@@ -3,7 +3,6 @@
 import io
 import pickle
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -74,10 +73,7 @@ def items_of(value: Any, file: str) -> list[Record]:
 
 def peek(origin: Origin, location: str) -> bytes:
     """The start of a text file, for recognising it."""
-    if not origin.files.is_file(location):
-        return b""
-    quiet = replace(origin._decoder, warnings=[])  # Whatever reads the file will warn.
-    return next(text.blocks(origin.files, location, quiet), b"")[: 2**18]
+    return text.start_of(origin.files, location, origin._decoder) if origin.files.is_file(location) else b""
 
 
 def image_size_wh(origin: Origin, location: str) -> tuple[int, int]:

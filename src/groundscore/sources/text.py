@@ -17,6 +17,7 @@ from groundscore.store import paths
 from groundscore.store.inputs import Files
 
 BLOCK_BYTES = 8 * 2**20
+_START_BYTES = 2**18
 
 
 def check_unpacked(size: int, packed_size: int, location: str, remedy: str) -> None:
@@ -66,6 +67,12 @@ def blocks(files: Files, location: str, decoder: Decoder) -> Iterator[bytes]:
     """The file in pieces of UTF-8, unzipped, and without a byte-order mark."""
     with files.open(location) as file:
         yield from decoder.to_utf8(_unpacked(file, location, files.size(location)), paths.shown(location))
+
+
+def start_of(files: Files, location: str, decoder: Decoder) -> bytes:
+    """Enough of a file to look for ASCII words in. It need not be text at all."""
+    with files.open(location) as file:
+        return decoder.roughly(next(_unpacked(file, location, files.size(location)), b"")[:_START_BYTES])
 
 
 def whole_lines(pieces: Iterator[bytes], location: str) -> Iterator[bytes]:

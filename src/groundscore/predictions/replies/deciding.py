@@ -13,6 +13,7 @@ Readings = set[T | None]
 SpanReader = Callable[[Span], Readings[T]]
 _Reading = tuple[Span, Readings[T]]
 
+_WORDS_OF_A_BARE_ANSWER = 2
 _EXPLICIT = (Kind.LABELLED, Kind.STATED, Kind.BOXED)
 
 
@@ -39,7 +40,10 @@ def final_readings(text: str, read: SpanReader[T], is_firm: Callable[[Span], boo
             return _with_later(span, readings, later, is_firm)
         if span.kind is Kind.LABELLED or (span.kind is Kind.STATED and inability(span.text)):
             # The label may head several sentences. Whatever they say, the working before it is no answer.
-            return later[0][1] if later else read(Span(Kind.PROSE, text, span.start, len(text)))
+            heads_more = len(span.text.split()) > _WORDS_OF_A_BARE_ANSWER or span.text.endswith(":")
+            if later or not heads_more:
+                return later[0][1] if later else set()
+            return read(Span(Kind.PROSE, text, span.start, len(text)))
         if readings:
             later.append((span, readings))
     return later[0][1] if later else read(Span(Kind.PROSE, text, 0, len(text)))

@@ -23,14 +23,19 @@ _OPENS_A_SENTENCE = re.compile(
 def plain(text: str) -> str:
     """What a person would read if the text were rendered."""
     text = unicodedata.normalize("NFKC", text).replace("’", "'").replace("−", "-").replace("{,}", ",")
-    text = re.sub(r"\\[dt]?frac\s?\{([^\n]{1,40}?)\}\s?\{([^\n]{1,40}?)\}", r"\1/\2", text)
-    text = re.sub(rf"\\(?:begin|end)\{{\w+\*?\}}|\\(?:{_STYLES})(?![a-zA-Z])|\\[()\[\]!]|\^(?=\{{?\\circ)", "", text)
-    text = re.sub(r"\\[,;: \\]", " ", text).replace("\\%", "%")
-    text = re.sub(r"\\([a-zA-Z]+)", lambda found: _SYMBOLS.get(found[1], found[1]), text)
+    if "\\" in text:
+        text = _without_latex(text)
     text = re.sub(r"(?<=[\d)])(?: \* |\*)(?=[\d(])", " × ", text)
     text = re.sub(r"^[ \t]{0,16}\*{1,2} ", "- ", text, flags=re.MULTILINE)
     text = re.sub(r"```\w*(?=\n)|[*`${}]|(?<!\w)_+|_++(?!\w)|^#{1,6} |</?(?:b|i|em|strong|u|p)>", "", text, flags=re.M)
     return re.sub(r"[ \t]+", " ", text).strip()
+
+
+def _without_latex(text: str) -> str:
+    text = re.sub(r"\\[dt]?frac\s?\{([^\n]{1,40}?)\}\s?\{([^\n]{1,40}?)\}", r"\1/\2", text)
+    text = re.sub(rf"\\(?:begin|end)\{{\w+\*?\}}|\\(?:{_STYLES})(?![a-zA-Z])|\\[()\[\]!]|\^(?=\{{?\\circ)", "", text)
+    text = re.sub(r"\\[,;: \\]", " ", text).replace("\\%", "%")
+    return re.sub(r"\\([a-zA-Z]+)", lambda found: _SYMBOLS.get(found[1], found[1]), text)
 
 
 def sentence_bounds(text: str) -> Iterator[tuple[int, int]]:

@@ -71,6 +71,7 @@ _CUES = re.compile(
     r"|\bI(?:['’]d| would| will)? (?:choose|pick|select|go with|say|guess)\b(?! that\b)|\bmy (?:best )?guess is\b"
     r"|(?:答案|正确选项|正确的?选项)(?:应该?)?(?:是|为|选)[:：]?|(?:故|应该?|所以|因此|我)选择?[:：]?)"
     rf"|(?P<labelled>(?:{_ANSWER}|\bfinal (?:count|value|result|number|output|decision)|\bans\b|答案|答){_MARKUP}[:：=]"
+    r"(?:\*\*(?=\s))?"
     rf"|^[#* ]{{0,8}}(?:final )?answer[* ]{{0,4}}$|^#### (?=\d[\d,]*\s*\Z))"
     r"|(?P<boxed>\\(?:boxed|fbox) ?\{)",
     re.IGNORECASE | re.MULTILINE,
@@ -81,6 +82,7 @@ _NO_STATEMENT = re.compile(
     r"|\bif\b.*\b(?:were|had been)\b|\b(?:otherwise|at first|initially|I thought)\b(?!.*\bbut\b)",
     re.IGNORECASE,
 )
+_BEFORE_A_VALUE = re.compile(r"(?:[\s*_:$]|\\\[|`{3}\w*|`)++")
 _LEAD_IN = r"[\W\d]{0,8}?"
 _CONCLUDES = re.compile(
     rf"{_LEAD_IN}(?:(?:therefore|so|thus|hence|consequently|in (?:conclusion|summary|short|total|all)"
@@ -157,8 +159,8 @@ def _statements(text: str, bounds: list[tuple[int, int]]) -> Iterator[Span]:
         if _NO_STATEMENT.search(text[max(bounds[sentence][0], cue.start() - 200) : cue.start()]):
             continue
         # The value may stand on a line of its own, after a blank one or inside a formula's brackets.
-        value = re.compile(r"[^\s*_:$`\\]|\\\w|\\\(").search(re.sub(r"\\\[", "  ", text), cue.end())
-        at = value.start() if value else len(text)
+        lead = _BEFORE_A_VALUE.match(text, cue.end())
+        at = lead.end() if lead else cue.end()
         end = next((end for _, end in bounds if end > at), len(text))
         corrects = any(_CORRECTS.match(text, start) for start, _ in bounds[max(0, sentence - 2) : sentence + 1])
         yield Span(Kind.LABELLED if cue["labelled"] else Kind.STATED, text, cue.end(), end, corrects)

@@ -36,11 +36,9 @@ class Lens(Source):
         file = table_files(origin)[0]
         if columns := parquet_columns(origin.files, file):
             return "lens_task" in map(str.lower, columns)
-        with origin.files.open(file) as opened:
-            is_workbook = opened.read(2) == b"PK"
-        start = b"" if is_workbook else peek(origin, file).lower()
+        start = peek(origin, file).lower()
         asks = start.lstrip().startswith(b"[") and b'"image_path"' in start and b'"question"' in start
-        first = next(origin.rows(file), None) if asks or b"lens_task" in start or is_workbook else None
+        first = next(origin.rows(file), None) if asks or b"lens_task" in start or start.startswith(b"pk") else None
         return first is not None and ("lens_task" in first.columns or _is_challenge(first))
 
     def read(self, origin: Origin) -> Iterator[Rows]:

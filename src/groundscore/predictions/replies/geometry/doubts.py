@@ -1,13 +1,15 @@
 """What is worth a warning about one model's geometry, which shows only over many replies."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from groundscore.predictions.replies.geometry.items import Item
-from groundscore.predictions.replies.geometry.placing import Canvas
 from groundscore.schemas.errors import plural
+
+if TYPE_CHECKING:  # Every prediction file makes a `Doubts`, and most hold no replies.
+    from groundscore.predictions.replies.geometry.items import Item
+    from groundscore.predictions.replies.geometry.placing import Canvas
 
 # The scale is in doubt if over this share of the replies end past this multiple of the image.
 _ODD_SHARE, _FAR_OFF = 0.25, 1.25
@@ -24,7 +26,7 @@ class Reach(NamedTuple):
     thousand_of_frame: float  # The share of the frame that the number 1,000 would reach.
 
     @classmethod
-    def of(cls, items: list[Item], canvas: Canvas) -> "Reach | None":
+    def of(cls, items: list["Item"], canvas: "Canvas") -> "Reach | None":
         written = [canvas.as_written(item.numbers, x_first=item.named_axes) for item in items]
         written += [canvas.as_written(part, x_first=True) for item in items for part in item.polygons]
         furthest = np.abs(np.concatenate([np.zeros((1, 2)), *written])).max(axis=0)

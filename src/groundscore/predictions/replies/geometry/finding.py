@@ -37,7 +37,7 @@ _PLACES_A_THING = re.compile(
     r"(?:there is |the |an? )(?!.*\b(?:box|coordinates|corner|cent(?:er|re)|point|it)\b)", re.I
 )
 _LONGEST_PROSE = 2_000
-_SENTENCE = re.compile(r"[A-Za-z][\w',]*+ \S.*[.!?]")
+_SENTENCE = re.compile(r"[A-Za-z].*[.!?]")
 
 
 def find_items(text: str, dialect: Dialect, asked: Asked, *, may_be_thought: bool) -> list[Item] | None:

@@ -34,7 +34,8 @@ _DENIED_BEFORE = re.compile(
     re.IGNORECASE,
 )
 _DENIED_AFTER = re.compile(
-    r"[^,;.]{0,40}?(?:\b(?:is|are|would be|seems) (?:not|wrong|incorrect|unlikely|false|absent|ruled out)\b"
+    r"(?:\)?, \(?[A-Z]\b)*[^,;.]{0,40}?"
+    r"(?:\b(?:is|are|would be|seems) (?:not|wrong|incorrect|unlikely|false|absent|ruled out)\b"
     r"|\b(?:is|are|does|do|ca)n't\b|\b(?:does|do) not\b|\bcannot\b|错误|不正确)",
     re.IGNORECASE,
 )
@@ -104,7 +105,9 @@ def _leading(text: str, options: Options, *, must_be_alone: bool = False) -> Rea
         is_one_of_several = not whole and len(options.mentioned_in(sentences(text)[0] if text else "")) > 1
         return {named} if named and not is_one_of_several else set()
     rest = text[found.end() :]
-    if other := _ANOTHER_LETTER.match(rest):
+    if other := _ANOTHER_LETTER.match(rest) or re.match(
+        rf"[^.,;\n]{{0,60}} \(({chr(ord(letter) + 1)})\) ", rest.upper()
+    ):
         return {frozenset(letter), frozenset(other[1])}
     named = options.with_text(re.split(r"[.,;] |\n", rest.lstrip(" .):-–—、"))[0])
     if named and letter not in named:

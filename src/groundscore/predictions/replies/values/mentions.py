@@ -209,7 +209,7 @@ def _counts_nothing(place: _Place, question: Question) -> bool:
         return True
     if (
         place.spelling == "一"
-        and after in MEASURE_WORDS
+        and after in set(MEASURE_WORDS)
         and before
         and before not in "有共剩到为:" + "一共总共共有还剩剩下"
     ):

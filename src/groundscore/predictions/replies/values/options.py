@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from groundscore.predictions.replies.markup import plain
 from groundscore.scoring import answers
@@ -25,6 +26,7 @@ class Options:
         self._keys = amounts if self.are_numbers and len(set(amounts)) == len(set(self._folded)) else self._folded
 
     @staticmethod
+    @lru_cache(maxsize=4096)
     def comparable(text: str) -> str:
         """Plain lower-case text, with one spelling for each number."""
         text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", in_digits(plain(text).lower()))

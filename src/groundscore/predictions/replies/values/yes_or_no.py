@@ -36,7 +36,7 @@ _FRAME = re.compile(
     r"|^the (?:image|picture|photo) (?:shows|contains)|^\W*(?:therefore|so|thus|hence)\b|有没有|图片?[中里]"
 )
 _CLAUSE_END = re.compile(r"[,;:.。(] |[,;。]|\.$| (?:because|since|and) ")
-_GOES_ON = ("in", "on", "at", "with", "as", "of", "for", "than")
+_GOES_ON = ("in", "on", "at", "with", "as", "of", "for", "than", "among")
 _TAKES_BACK = re.compile(r"\b(?:but|however|if|whether|unless|instead|may|might|possibl\w+)\b|\?|但")
 
 
@@ -56,7 +56,8 @@ def read_yes_or_no(span: Span, question: Question) -> Readings[str]:
 
 def _restated(text: str, question: Question) -> Readings[str]:
     """A reply may answer "Is it red?" with "It is not red". A clause must say the question's words and no others."""
-    asked = _claim(question.asking)
+    # "Among the fruit, is the apple red?" sets a scene before it asks.
+    asked = _claim(re.split(r", ?(?=(?:is|are|was|were|do|does|did|can|has|have) )", question.asking)[-1])
     if not question.subject or _NEGATIONS & set(asked):
         # Without the question, only "there is no ..." is plain.
         is_denial = re.match(r"there(?: is| are|'s) no (?!doubt|way|question)[^,;.]*\W*$", text)
