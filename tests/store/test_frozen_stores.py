@@ -38,7 +38,8 @@ def test_it_answers_queries(project):
         ("judge", 1),
     ]
     assert sql("SELECT count(*) FROM truth_masks") == sql("SELECT count(*) FROM runs") == [(2,)]
-    assert groundscore.table(metrics="ciou", model="code")["value"].to_list() == [40 / 128]
+    with pytest.warns(groundscore.GroundscoreWarning, match="another release read it"):
+        assert groundscore.table(metrics="ciou", model="code")["value"].to_list() == [40 / 128]
 
 
 def upgrade():
