@@ -72,10 +72,13 @@ def score(
     truth_boxes: str | None = None,
     dialect: str | None = None,
     resize: str | None = None,
+    frame: str | None = None,
     threshold: float | None = None,
     truth_threshold: float | None = None,
     encoding: str | None = None,
     truth_encoding: str | None = None,
+    rows: str | None = None,
+    truth_rows: str | None = None,
     ci: bool = False,
     strict: bool = False,
 ) -> "pl.DataFrame":
@@ -101,10 +104,13 @@ def score(
         truth_boxes=truth_boxes,
         dialect=dialect,
         resize=resize,
+        frame=frame,
         threshold=threshold,
         truth_threshold=truth_threshold,
         encoding=encoding,
         truth_encoding=truth_encoding,
+        rows=rows,
+        truth_rows=truth_rows,
     )
     return _frame(score_files(truth, predictions, *options, ci=ci), strict=strict)
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from groundscore.reports.boards import Boards
 
 _BOX_HELP = "xyxy (default), xywh, cxcywh or yxyx, in pixels or with a scale: xywh/1, yxyx/1000."
+_RESIZE_HELP = "nearest or bilinear: how predicted masks of another size are brought to the image's."
+_FRAME_HELP = "stretch, pad-end or pad-centre: how the canvas of such a mask holds the image."
 
 
 def _print_boards(boards: "Boards", output: str, *, strict: bool) -> None:
@@ -42,11 +44,14 @@ def score(
     boxes: Annotated[str | None, Option(metavar="FORMAT", help=_BOX_HELP)] = None,
     truth_boxes: Annotated[str | None, Option(metavar="FORMAT", help="Likewise, in the truth.")] = None,
     dialect: Annotated[str | None, Option(metavar="NAME", help="How replies state geometry.")] = None,
-    resize: Annotated[str | None, Option(metavar="nearest", help="Accept predicted masks of another size.")] = None,
+    resize: Annotated[str | None, Option(metavar="HOW", help=_RESIZE_HELP)] = None,
+    frame: Annotated[str | None, Option(metavar="HOW", help=_FRAME_HELP)] = None,
     threshold: Annotated[float | None, Option(metavar="N", help="In masks, foreground is above N.")] = None,
     truth_threshold: Annotated[float | None, Option(metavar="N", help="Likewise, in the truth.")] = None,
     encoding: Annotated[str | None, Option(metavar="NAME", help="The predictions' encoding, such as gbk.")] = None,
     truth_encoding: Annotated[str | None, Option(metavar="NAME", help="Likewise, of the truth.")] = None,
+    rows: Annotated[str | None, Option(metavar="KEY", help="Which list of a JSON document holds the rows.")] = None,
+    truth_rows: Annotated[str | None, Option(metavar="KEY", help="Likewise, in the truth.")] = None,
     ci: flags.Ci = False,
     strict: flags.Strict = False,
     output: flags.Output = "text",
@@ -70,10 +75,13 @@ def score(
         truth_boxes=truth_boxes,
         dialect=dialect,
         resize=resize,
+        frame=frame,
         threshold=threshold,
         truth_threshold=truth_threshold,
         encoding=encoding,
         truth_encoding=truth_encoding,
+        rows=rows,
+        truth_rows=truth_rows,
     )
     _print_boards(score_files(truth, predictions, truth_options, reading, ci=ci), output, strict=strict)
 

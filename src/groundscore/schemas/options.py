@@ -54,6 +54,7 @@ class TruthOptions(_Options):
     truth_boxes: str | None = None
     truth_threshold: float | None = None
     truth_encoding: str | None = None
+    truth_rows: str | None = None
 
     def __post_init__(self) -> None:
         _check_encoding(self.truth_encoding, self.option("truth_encoding"))
@@ -65,8 +66,10 @@ class ReadingOptions(_Options):
     boxes: str | None = None
     dialect: str | None = None
     resize: str | None = None
+    frame: str | None = None
     threshold: float | None = None
     encoding: str | None = None
+    rows: str | None = None
     max_pixels: int | None = None
     min_pixels: int | None = None
     max_edge: int | None = None

@@ -72,6 +72,7 @@ class BenchmarkSettings(Section):
     truth_encoding: str | None = Field(
         default=None, description="Such as gbk, for text in none of the usual encodings."
     )
+    truth_rows: str | None = Field(default=None, description="Which list of a JSON document holds the rows.")
 
     def options(self) -> TruthOptions:
         return TruthOptions(**self.model_dump(exclude={"path"}), in_project=True)
@@ -157,8 +158,11 @@ class ModelKeys(Section):
     boxes: str | None = Field(
         default=None, description="xyxy, xywh, cxcywh or yxyx, in pixels or with a scale, as in yxyx/1000."
     )
-    resize: Literal["nearest"] | None = Field(
-        default=None, description="Accept masks of another size than the image's."
+    resize: Literal["nearest", "bilinear"] | None = Field(
+        default=None, description="How masks of another size are brought to the image's, before the threshold."
+    )
+    frame: Literal["stretch", "pad-end", "pad-centre"] | None = Field(
+        default=None, description="How the canvas of a mask of another size holds the image."
     )
     threshold: float | None = Field(
         default=None, description="In mask images and arrays, foreground is above this value."
@@ -166,6 +170,7 @@ class ModelKeys(Section):
     encoding: str | None = Field(
         default=None, description="Such as gbk, for a prediction file in none of the usual encodings."
     )
+    rows: str | None = Field(default=None, description="Which list of a JSON document holds the predictions.")
     dialect: str | None = Field(
         default=None, description="How replies state geometry. `groundscore list dialects` names them."
     )
@@ -289,7 +294,7 @@ class ModelKeys(Section):
         return SegmenterSettings(model=self.segmenter)
 
     def reading(self) -> ReadingOptions:
-        given = self.model_dump(include={"map", "boxes", "resize", "threshold", "encoding", "dialect"})
+        given = self.model_dump(include={"map", "boxes", "resize", "frame", "threshold", "encoding", "rows", "dialect"})
         # A local model's processor resizes by these.
         for name in ("min_pixels", "max_pixels"):
             if isinstance(self.processor.get(name), int):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # Groups of the project file's keys, of which each backend takes some.
 COMMON_KEYS = frozenset({"kind", "parent", "benchmarks", "on", "tasks", "tags"})
 REPLY_KEYS = COMMON_KEYS | {"dialect", "set", "segmenter", "device"}
-ROW_KEYS = REPLY_KEYS | {"map", "boxes", "resize", "threshold"}
+ROW_KEYS = REPLY_KEYS | {"map", "boxes", "resize", "frame", "threshold"}
 TALKING_KEYS = REPLY_KEYS | {
     "model", "version", "prompt", "system", "temperature", "seed", "max_tokens", "max_side", "strategy", "rounds",
     "prompts", "vendor_prompt", "presize", "stop_after_failures",

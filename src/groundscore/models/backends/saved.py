@@ -6,7 +6,7 @@ from groundscore.models.backends.backend import COMMON_KEYS, ROW_KEYS, Backend
 class PredictionFiles(Backend):
     """Predictions that were saved elsewhere."""
 
-    keys = ROW_KEYS | {"path", "encoding"}
+    keys = ROW_KEYS | {"path", "encoding", "rows"}
     required = ("path",)
     answers_from = "a file"
 
