@@ -1,5 +1,10 @@
-"""Tables to and from the bytes of a Parquet file."""
+"""Tables to and from the bytes of a Parquet file.
 
+Before version 26, pyarrow neither writes nor reads a column of fixed-size lists that holds a null. So such a column
+passes through it as plain lists, which Parquet stores in the same way, with their size noted on its field.
+"""
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -9,12 +14,25 @@ from groundscore.core import arrays
 _REPETITIVE = ("task", "status", "label", "mask_source", "mask_form", "finish_reason")
 # Threads gain nothing below this. And one that still holds our bytes when a quick command exits aborts the process.
 _SMALL_BYTES = 2**20
+_LIST_SIZE = b"groundscore.list_size"
+
+
+def _as_plain_lists(field: pa.Field) -> pa.Field:
+    if not pa.types.is_fixed_size_list(field.type):
+        return field
+    return field.with_type(pa.list_(field.type.value_field)).with_metadata({_LIST_SIZE: str(field.type.list_size)})
 
 
 def encode(table: pa.Table | pa.RecordBatch) -> bytes:
+    table = pa.table(table)
+    for at, field in enumerate(table.schema):
+        if pa.types.is_fixed_size_list(field.type):
+            plain = _as_plain_lists(field)
+            # Taking every row drops the values that lie under the nulls, which the writer would refuse.
+            table = table.set_column(at, plain, table[at].cast(plain.type).take(np.arange(len(table))))
     sink = pa.BufferOutputStream()
     pq.write_table(
-        pa.table(table),
+        table,
         sink,
         compression="zstd",
         compression_level=1,
@@ -24,15 +42,36 @@ def encode(table: pa.Table | pa.RecordBatch) -> bytes:
     return bytes(sink.getvalue())
 
 
+def _open(data: bytes) -> pq.ParquetFile:
+    """An earlier release declared fixed-size lists. Its files are read under a footer that declares plain ones."""
+    file = pq.ParquetFile(pa.BufferReader(data))
+    schema = file.schema_arrow
+    if not any(map(pa.types.is_fixed_size_list, schema.types)):
+        return file
+    sink = pa.BufferOutputStream()
+    pq.write_metadata(pa.schema(map(_as_plain_lists, schema)), sink)
+    footer = pq.read_metadata(pa.BufferReader(sink.getvalue()))
+    footer.append_row_groups(file.metadata)
+    return pq.ParquetFile(pa.BufferReader(data), metadata=footer)
+
+
+def _read(file: pq.ParquetFile, columns: list[str] | None, size_bytes: int) -> pa.Table:
+    table = file.read(columns, use_threads=size_bytes > _SMALL_BYTES)
+    for at, field in enumerate(table.schema):
+        if list_size := (field.metadata or {}).get(_LIST_SIZE):
+            table = table.set_column(at, field.name, table[at].cast(pa.list_(field.type.value_type, int(list_size))))
+    return table
+
+
 def decode(data: bytes, columns: list[str] | None = None) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=len(data) > _SMALL_BYTES)
+    return _read(_open(data), columns, len(data))
 
 
 def decode_as(data: bytes, schema: pa.Schema) -> pa.Table:
     """The columns of `schema`. Those that the file lacks are null."""
-    file = pq.ParquetFile(pa.BufferReader(data))
+    file = _open(data)
     present = set(file.schema_arrow.names)
-    table = file.read([name for name in schema.names if name in present], use_threads=len(data) > _SMALL_BYTES)
+    table = _read(file, [name for name in schema.names if name in present], len(data))
     rows = file.metadata.num_rows
     columns = [table[field.name] if field.name in present else arrays.nulls(rows, field.type) for field in schema]
     return pa.Table.from_arrays(columns, schema=schema)
