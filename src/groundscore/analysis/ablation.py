@@ -116,7 +116,13 @@ def _calls_and_tokens(stored: StoredResults, result: Result) -> tuple[float, flo
     asked = result.frame.filter(~pl.col("status").is_in(["pending", "skipped"]))["sample_id"]
     rows = stored.unit(result.benchmark, result.model).prediction_frame(["calls"])
     rows = rows.filter(pl.col("sample_id").is_in(asked.implode()))
-    calls = rows["calls"].explode().drop_nulls().struct.unnest().filter(~pl.col("step").is_in(REFINING_STEPS))
+    calls = (
+        rows["calls"]
+        .explode(empty_as_null=False)
+        .drop_nulls()
+        .struct.unnest()
+        .filter(~pl.col("step").is_in(REFINING_STEPS))
+    )
     journals = {name: Journal(stored.store, name).refresh() for name in calls["journal"].unique()}
     tokens = 0
     for journal, key in calls.select("journal", "key").iter_rows():

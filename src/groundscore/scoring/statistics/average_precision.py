@@ -19,10 +19,10 @@ def _class_ap(matched: Ints, ignored: Ints, objects: int, bit: int) -> float:
 def average_precision(scores: pl.DataFrame, formula: AveragePrecision) -> float | None:
     """The mean over the classes that have a true object. Equal scores rank in the samples' order."""
     scores = scores.filter(pl.col(formula.detections).is_not_null())
-    objects = dict(scores[formula.objects].explode().drop_nulls().value_counts().iter_rows())
+    objects = dict(scores[formula.objects].explode(empty_as_null=False).drop_nulls().value_counts().iter_rows())
     if not objects:
         return None
-    detections = scores[formula.detections].explode().drop_nulls().struct.unnest()
+    detections = scores[formula.detections].explode(empty_as_null=False).drop_nulls().struct.unnest()
     ranked = detections.sort("score", descending=True, maintain_order=True).partition_by("label", as_dict=True)
     total = 0.0
     for (label,), rows in ranked.items():

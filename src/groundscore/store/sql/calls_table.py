@@ -16,7 +16,7 @@ _CALL_FIELDS = (
 
 def calls_of(store: Store, predictions: pl.DataFrame) -> pa.Table:
     """`predictions` has `sample_id` and `calls`."""
-    made = predictions.select("sample_id", "calls").explode("calls").drop_nulls().unnest("calls")
+    made = predictions.select("sample_id", "calls").explode("calls", empty_as_null=False).drop_nulls().unnest("calls")
     journals = {name: Journal(store, name).refresh() for name in made["journal"].unique()}
     replies = [journals[journal].get(key) for journal, key in made.select("journal", "key").iter_rows()]
     table = made.select("sample_id", "step", call_id="key", position=pl.int_range(1, pl.len() + 1).over("sample_id"))
