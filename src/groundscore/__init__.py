@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from groundscore.models.predictor import Predictor
     from groundscore.models.requests import Request
     from groundscore.sources.base import Origin, Source
+    from groundscore.training.evaluator import Evaluator
 
 __version__ = "0.1.0"
 __all__ = [
+    "Evaluator",
     "GroundscoreError",
     "GroundscoreWarning",
     "InputError",
@@ -32,6 +34,7 @@ __all__ = [
 
 # These pull in Arrow, so they are imported on first use.
 _LAZY = {
+    "Evaluator": "training.evaluator",
     "Origin": "sources.base",
     "Source": "sources.base",
     "Predictor": "models.predictor",

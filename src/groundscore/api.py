@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from groundscore.core.errors import GroundscoreError, GroundscoreWarning, InputError, plural
-from groundscore.schemas.options import as_names, as_pairs, split_options
+from groundscore.core.errors import GroundscoreError, GroundscoreWarning, InputError
+from groundscore.schemas.options import as_names, split_options
 
 if TYPE_CHECKING:
     import duckdb
@@ -29,12 +29,11 @@ def _globs(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def _frame(boards: "Boards", *, strict: bool = False) -> "pl.DataFrame":
+def as_frame(boards: "Boards", *, strict: bool = False) -> "pl.DataFrame":
     import polars as pl
 
     _warn(boards.warnings, stacklevel=4)
-    if strict and (count := boards.rows_not_ok()):
-        raise GroundscoreError(f"{plural(count, 'row')} not ok, and `strict` is set.")
+    boards.require_ok(strict=strict)
     figures = [figure for board in boards.boards for figure in board.figures]
     tags = dict.fromkeys((tag for figure in figures for tag in figure.group), pl.String)
     schema = {
@@ -93,13 +92,13 @@ def score(
     options = split_options(
         format=format,
         protocol=protocol,
-        set=as_pairs(set),
+        set=set,
         split=split,
-        images=images and os.fspath(images),
-        metrics=as_names(metrics),
-        by=as_names(by),
-        map=as_pairs(map),
-        truth_map=as_pairs(truth_map),
+        images=images,
+        metrics=metrics,
+        by=by,
+        map=map,
+        truth_map=truth_map,
         boxes=boxes,
         truth_boxes=truth_boxes,
         dialect=dialect,
@@ -112,7 +111,7 @@ def score(
         rows=rows,
         truth_rows=truth_rows,
     )
-    return _frame(score_files(truth, predictions, *options, ci=ci), strict=strict)
+    return as_frame(score_files(truth, predictions, *options, ci=ci), strict=strict)
 
 
 def table(
@@ -129,7 +128,7 @@ def table(
     from groundscore.project.project import Project
     from groundscore.reports.boards import stored_tables
 
-    return _frame(
+    return as_frame(
         stored_tables(Project(config), _globs(benchmark), _globs(model), as_names(metrics), as_names(by), where, ci=ci)
     )
 

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from groundscore.cli import console, flags
 from groundscore.cli.arguments import all_globs
 from groundscore.core.errors import plural
-from groundscore.schemas.options import as_names, as_pairs, split_options
+from groundscore.schemas.options import as_names, split_options
 
 if TYPE_CHECKING:
     from groundscore.reports.boards import Boards
@@ -64,13 +64,13 @@ def score(
     truth_options, reading = split_options(
         format=format,
         protocol=protocol,
-        set=as_pairs(set),
+        set=set,
         split=split,
         images=images,
-        metrics=as_names(metrics),
-        by=as_names(by),
-        map=as_pairs(map),
-        truth_map=as_pairs(truth_map),
+        metrics=metrics,
+        by=by,
+        map=map,
+        truth_map=truth_map,
         boxes=boxes,
         truth_boxes=truth_boxes,
         dialect=dialect,

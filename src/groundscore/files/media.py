@@ -1,5 +1,7 @@
 """Images and density maps: files stay where they are, and embedded ones are stored once by content."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 from groundscore.core.errors import GroundscoreError, InputError
@@ -47,6 +49,16 @@ class Media:
         ref = stored_ref(data)
         self._held[ref] = data
         return ref
+
+    @contextmanager
+    def holding_briefly(self) -> Iterator[None]:
+        """What is first held within the block is dropped at its end."""
+        before = len(self._held)
+        try:
+            yield
+        finally:
+            while len(self._held) > before:
+                self._held.popitem()
 
     def save(self) -> None:
         for ref, data in list(self._held.items()):

@@ -1,38 +1,25 @@
-"""Density maps as the bytes of a `.npy` file."""
-
-import io
-import math
-from typing import Any
+"""Density maps, from the bytes of an array file."""
 
 import numpy as np
-import numpy.typing as npt
 
 from groundscore.core import limits
 from groundscore.core.arrays import Floats
 from groundscore.core.errors import BadValue
+from groundscore.geometry.array_files import read_array
 
 _LARGEST_DENSITY = 1e15
 
 
-def encode(values: npt.NDArray[Any]) -> bytes:
-    buffer = io.BytesIO()
-    np.save(buffer, values, allow_pickle=False)
-    return buffer.getvalue()
-
-
 def decode(data: bytes) -> Floats:
     """A finite array (height, width)."""
-    npy, file = np.lib.format, io.BytesIO(data)
     try:
-        # The header is checked first, because NumPy allocates whatever it claims.
-        old = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = npy.read_array_header_1_0(file) if old else npy.read_array_header_2_0(file)
-        if dtype.kind not in "fiub" or not 0 < math.prod(shape) <= min(len(data), limits.DECODED_PIXELS):
-            raise ValueError(f"it claims the shape {shape} and the type {dtype}")
-        with np.errstate(all="ignore"):
-            values = np.load(io.BytesIO(data), allow_pickle=False).astype(np.float64)
-    except Exception as error:  # A damaged header can fail in the tokenizer, the parser or NumPy.
-        raise BadValue(f"the density map is not a readable .npy array: {error}") from error
+        saved = read_array(data)
+    except BadValue as error:
+        raise BadValue(f"the density map is not a readable array: {error}") from error
+    if not 0 < saved.size <= limits.DECODED_PIXELS:
+        raise BadValue(f"a density map must have from 1 to {limits.DECODED_PIXELS:,} values")
+    with np.errstate(all="ignore"):
+        values = saved.astype(np.float64)
     values = values if values.ndim == 2 else values.squeeze()
     if values.ndim != 2 or not np.isfinite(values).all():
         raise BadValue("a density map must have two dimensions, and no NaN or infinity")

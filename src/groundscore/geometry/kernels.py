@@ -18,7 +18,7 @@ import numpy.typing as npt
 from numba import int32, int64, uint8, uint64
 
 from groundscore.core.arrays import Bytes, Ints
-from groundscore.core.compiling import BYTES, INTS, helper, kernel
+from groundscore.core.compiling import BYTES, INTS, ROW, helper, kernel
 from groundscore.core.limits import CHARACTERS_PER_RUN
 
 Edges: TypeAlias = npt.NDArray[np.int32]
@@ -101,6 +101,40 @@ def encode(edges: Edges, pixels: int, out: Bytes) -> int:
             end = _write_number(run - run_before_last if number > 2 else run, out, end)
         position, run_before_last, last_run = edge, last_run, run
     return end
+
+
+@kernel(INTS, ROW, ROW, int64)
+def encode_changes(changes: Ints, first_row: Bytes, last_row: Bytes, height: int) -> Bytes:
+    """The text of a dense mask. `changes` holds, row by row, the pixels that differ from the one below them."""
+    width = len(first_row)
+    # A column starts with an edge if its top differs from the bottom of the column before it.
+    starts_with_edge = first_row != 0
+    starts_with_edge[1:] ^= last_row[:-1] != 0
+
+    # A counting sort by column. `changes` rises, so following its row spares a division for each.
+    free = np.zeros(width + 1, np.int64)
+    row_start = 0
+    for change in changes:
+        while change >= row_start + width:
+            row_start += width
+        free[change - row_start + 1] += 1
+    edges = np.empty(len(changes) + starts_with_edge.sum(), np.int32)
+    for x in range(width):
+        free[x + 1] += free[x] + starts_with_edge[x]
+        if starts_with_edge[x]:
+            edges[free[x]] = x * height
+            free[x] += 1
+    row_start = y = 0
+    for change in changes:
+        while change >= row_start + width:
+            row_start += width
+            y += 1
+        x = change - row_start
+        edges[free[x]] = x * height + y + 1
+        free[x] += 1
+
+    text = np.empty((len(edges) + 1) * CHARACTERS_PER_RUN, np.uint8)
+    return text[: encode(edges, height * width, text)]
 
 
 @helper

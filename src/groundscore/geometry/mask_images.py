@@ -8,11 +8,10 @@ import numpy as np
 import numpy.typing as npt
 from PIL import Image
 
-from groundscore.core import limits
 from groundscore.core.arrays import Bools
 from groundscore.core.errors import BadValue
 from groundscore.geometry import images, rle
-from groundscore.geometry.masks import Mask
+from groundscore.geometry.mask_arrays import NeedsThreshold
 
 _JPEG_CUT = 127
 _GREY_LEVELS_OF_A_PROBABILITY_MAP = 16
@@ -30,7 +29,8 @@ class Oddity(Enum):
 
 
 class MaskImage(NamedTuple):
-    mask: Mask
+    foreground: Bools
+    grey: npt.NDArray[Any] | None  # None for a palette, whose indices cannot be interpolated.
     cut: float
     highest: float
     oddities: set[Oddity]
@@ -39,7 +39,7 @@ class MaskImage(NamedTuple):
 def read_mask(data: bytes, *, threshold: float | None = None, size_wh: tuple[int, int] | None = None) -> MaskImage:
     """Foreground is any value above `threshold`: by default 0, or 127 in a JPEG. A palette is read by index.
 
-    Raises `rle.NeedsThreshold` where that default would plainly be wrong.
+    Raises `NeedsThreshold` where that default would plainly be wrong.
     """
     with images.opened(data) as opened:
         rle.check_decodable(opened.height, opened.width)
@@ -67,11 +67,8 @@ def read_mask(data: bytes, *, threshold: float | None = None, size_wh: tuple[int
         foreground &= opaque
         if opaque.any() and not opaque.all() and not foreground.any():
             oddities.add(Oddity.ONLY_IN_ALPHA)
-    # A checkerboard is tiny as a PNG and takes gigabytes as runs.
-    is_large = foreground.size > limits.IMAGE_MASK_RUNS
-    if is_large and np.count_nonzero(foreground[1:] != foreground[:-1]) > limits.IMAGE_MASK_RUNS:
-        raise BadValue(f"the mask is past the limit of {limits.IMAGE_MASK_RUNS:,} runs")
-    return MaskImage(rle.from_dense(foreground), cut, float(values.max()), oddities)
+    grey = values if opaque is None else values * opaque
+    return MaskImage(foreground, None if image.mode == "P" else grey, cut, float(values.max()), oddities)
 
 
 def _values(image: Image.Image) -> tuple[npt.NDArray[Any], Bools | None]:
@@ -122,7 +119,7 @@ def _palette_oddities(image: Image.Image, indices: npt.NDArray[Any]) -> set[Oddi
         return {Oddity.BRIGHT_BACKGROUND} if used == [0] and colours[0].min() == 255 else set()
     border = np.concatenate([indices[0], indices[-1], indices[:, 0], indices[:, -1]])
     if (border == 0).mean() < 0.5:
-        raise rle.NeedsThreshold(
+        raise NeedsThreshold(
             "its palette's index 0 is brighter than another, and does not fill its border. So its indices and its "
             "colours give opposite masks. Save it in grey. If index 0 is the background, give a cut of 0"
         )
@@ -132,7 +129,7 @@ def _palette_oddities(image: Image.Image, indices: npt.NDArray[Any]) -> set[Oddi
 def _check_background(image: Image.Image, values: npt.NDArray[Any], *, is_jpeg: bool) -> None:
     """Refuses a picture without black, where every pixel would be foreground, unless it is of one plain colour."""
     if is_jpeg and np.count_nonzero((values > 112) & (values < 144)) > 0.5 * np.count_nonzero(values > 64):
-        raise rle.NeedsThreshold("its colours lie at a JPEG's usual cut of 127. Save it as a PNG, or give another cut")
+        raise NeedsThreshold("its colours lie at a JPEG's usual cut of 127. Save it as a PNG, or give another cut")
     # In a JPEG the cut is 127, but noise carries a dark blue background across it.
     if values.min() <= (100 if is_jpeg else 0):
         is_mostly_bright = not is_jpeg and np.count_nonzero(values) > 0.9 * values.size
@@ -141,7 +138,7 @@ def _check_background(image: Image.Image, values: npt.NDArray[Any], *, is_jpeg: 
     colours = [colour for _, colour in image.convert("RGB").getcolors(1) or []]
     if values.min() == values.max() and (len(image.getbands()) < 3 or _is_plain(colours)):
         return
-    raise rle.NeedsThreshold(
+    raise NeedsThreshold(
         "it has no black background, like a plot in a colour map or a mask drawn over its photo. "
         "Save the mask itself in grey. If the object is the brighter part, give a cut for its brightest channel"
     )

@@ -8,6 +8,7 @@ import numpy.typing as npt
 from groundscore.core import arrays, limits
 from groundscore.core.arrays import Bools, Ints
 from groundscore.core.errors import BadValue
+from groundscore.geometry.canvas import Window
 from groundscore.geometry.masks import Mask, Masks, check_size, is_possible_size
 
 
@@ -52,39 +53,21 @@ def from_runs(runs: npt.NDArray[Any], height: int, width: int) -> Mask:
 
 def from_dense(foreground: Bools) -> Mask:
     """Encode a boolean array (height, width)."""
+    from groundscore.geometry import kernels
+
     height, width = foreground.shape
     check_size(height, width)
-    padded = np.zeros(height * width + 2, bool)
-    padded[1:-1].reshape(width, height)[:] = foreground.T
-    return from_edges(np.flatnonzero(padded[1:] != padded[:-1]), height, width)
-
-
-def from_planes(dense: npt.NDArray[Any], threshold: float | None = None) -> list[Mask]:
-    """Dense masks (height, width) or (n, height, width). Without a threshold, each must have only two values."""
-    if dense.ndim == 4 and 1 in dense.shape[:2]:
-        dense = dense.reshape(-1, *dense.shape[2:])
-    if dense.ndim not in (2, 3) or dense.dtype.kind not in "biuf":
-        raise BadValue(f"a mask array has the shape (height, width) or (n, height, width), not {dense.shape}")
-    if dense.ndim == 3 and dense.shape[2] in (1, 3, 4) and dense.shape[0] > 4:
-        raise BadValue(f"a mask array of the shape {dense.shape} looks like a colour image. Give (height, width)")
-    return [from_dense(_foreground(plane, threshold)) for plane in (dense if dense.ndim == 3 else [dense])]
-
-
-class NeedsThreshold(BadValue):
-    """Pixel values that do not say which are foreground. The caller adds the name of the threshold's option."""
-
-
-def _foreground(plane: npt.NDArray[Any], threshold: float | None) -> Bools:
-    if plane.dtype.kind == "f" and np.isnan(plane).any():
-        raise BadValue("the mask array holds NaN")
-    is_boolean = plane.dtype.kind == "b"
-    foreground: Bools = plane != 0 if threshold is None or is_boolean else plane > threshold
-    if threshold is None and not is_boolean and foreground.any():
-        highest = plane.max()
-        if highest < 1 or (foreground & (plane != highest)).any():
-            span = f"{plane.min():g} to {highest:g}"
-            raise NeedsThreshold(f"the mask array holds values from {span}, as probabilities, logits or classes do")
-    return foreground
+    if foreground.flags.f_contiguous:  # It lies in the order of the runs already.
+        padded = np.zeros(height * width + 2, bool)
+        padded[1:-1] = foreground.T.ravel()
+        return from_edges(np.flatnonzero(padded[1:] != padded[:-1]), height, width)
+    # Comparing whole rows and sorting the few changes is some ten times as fast as turning the array round.
+    (changes,) = (foreground[1:] != foreground[:-1]).ravel().nonzero()
+    # A checkerboard takes gigabytes as runs.
+    if len(changes) > limits.IMAGE_MASK_RUNS:
+        raise BadValue(f"the mask is past the limit of {limits.IMAGE_MASK_RUNS:,} runs")
+    text = kernels.encode_changes(changes, foreground[0].view(np.uint8), foreground[-1].view(np.uint8), height)
+    return Mask(height, width, text.tobytes())
 
 
 def to_dense(mask: Mask) -> Bools:
@@ -98,12 +81,13 @@ def check_decodable(height: int, width: int) -> None:
         raise BadValue(f"{width} x {height} is past the limit of {limits.DECODED_PIXELS:,} pixels for a decoded image")
 
 
-def resize(mask: Mask, height: int, width: int) -> Mask:
-    """Nearest neighbour, with source index floor(i x in / out)."""
+def resize(mask: Mask, height: int, width: int, window: Window | None = None) -> Mask:
+    """Nearest neighbour, with source index floor(i x in / out). With a `window`, only that part is kept."""
     if (height, width) == mask[:2]:
         return mask
+    (scaled_height, scaled_width), first_row, first_column = window or Window((height, width))
     edges = to_edges(mask)
-    source_top = np.arange(width) * mask.width // width * mask.height
+    source_top = (first_column + np.arange(width)) * mask.width // scaled_width * mask.height
     top = np.arange(width) * height
     first = np.searchsorted(edges, source_top, "right")
     last = np.searchsorted(edges, source_top + mask.height, "left")
@@ -111,7 +95,7 @@ def resize(mask: Mask, height: int, width: int) -> Mask:
         raise BadValue(f"the mask has too many runs to resize to {width} x {height}")
     column = arrays.owners(last - first)
     rows = edges[first[column] + arrays.positions(last - first)] - source_top[column]
-    inner = top[column] - (-rows * height // mask.height)
+    inner = top[column] + (-(-rows * scaled_height // mask.height) - first_row).clip(0, height)
     return from_edges(np.sort(np.concatenate([top[first % 2 == 1], inner, top[last % 2 == 1] + height])), height, width)
 
 

@@ -4,14 +4,17 @@ import difflib
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from groundscore.core import tensors
 from groundscore.core.errors import BadValue, excerpt
 from groundscore.files.media import Media
 from groundscore.files.rows import column_name
-from groundscore.geometry import density, rle
+from groundscore.geometry import array_files, mask_arrays, rle
+from groundscore.geometry.mask_arrays import NeedsThreshold
 from groundscore.models.calls import RETURNED, failure
 from groundscore.models.reply import Reply
 from groundscore.models.requests import Request
@@ -19,6 +22,7 @@ from groundscore.models.worker.answers import as_plain
 from groundscore.models.worker.errors import CallFailed
 from groundscore.models.worker.usage import USAGE_READERS
 from groundscore.predictions.prediction_rows import PREDICTION_NAMES
+from groundscore.schemas.settings import ModelSettings
 from groundscore.scoring.task_kinds import TASKS
 
 _ANSWERS = {
@@ -27,6 +31,7 @@ _ANSWERS = {
 }  # fmt: skip
 _READ = {name for names in PREDICTION_NAMES.values() for name in names}
 _MOST_WARNINGS = 20
+_BYTES_WORTH_A_WARNING = 10**9
 
 
 def in_order_of(requests: Sequence[Request], answers: list[Any]) -> list[Any]:
@@ -43,9 +48,9 @@ def in_order_of(requests: Sequence[Request], answers: list[Any]) -> list[Any]:
 class AnswerReader:
     """Reads one model's answers, and collects what its author should hear of them."""
 
-    def __init__(self, mapping: Mapping[str, str], media: Media) -> None:
-        """`mapping` is the model's `map`."""
-        self._media = media
+    def __init__(self, settings: ModelSettings, media: Media) -> None:
+        self._media, self._threshold, mapping = media, settings.threshold, settings.map
+        self._kept_bytes = 0
         self._field_of = {column: field for field, column in mapping.items()}
         # A column in `map` may be several joined by +, or the start of a dotted path.
         self._mapped = {
@@ -97,39 +102,51 @@ class AnswerReader:
         try:
             storable = {name: self._storable(self._field_of.get(name, str(name)), fields[name]) for name in fields}
             text = json.dumps(storable, default=as_plain)
-        except (TypeError, ValueError, RecursionError) as error:
+        except (TypeError, ValueError, RuntimeError) as error:
             return failure(f"its answer cannot be stored: {error}")
         self._media.save()
         return Reply(reply=text, finish_reason=RETURNED)
 
     def _storable(self, field: str, value: Any) -> Any:
         if field == "density" and value is not None and not isinstance(value, str):
-            return self._media.hold(density.encode(_array(value)))
-        return encoded_masks(value) if field in ("mask", "masks", "segmentation") else value
+            return self._media.hold(array_files.to_npy(_as_density(value)))
+        return self._storable_masks(value) if field in ("mask", "masks", "segmentation") else value
+
+    def _storable_masks(self, value: Any) -> Any:
+        """Arrays as COCO RLE where that loses nothing. Any other way to give a mask is left as it is."""
+        if isinstance(value, list | tuple) and any(map(tensors.is_array, value)):
+            stored = [self._storable_masks(item) for item in value]
+            return [mask for item in stored for mask in (item if isinstance(item, list) else [item])]
+        if not tensors.is_array(value):
+            return value
+        dense = tensors.to_numpy(value)
+        if self._threshold is None or dense.dtype.kind == "b":
+            with suppress(NeedsThreshold):
+                masks = plain_masks(dense)
+                return masks[0] if mask_arrays.is_one_mask(dense) else masks
+        return self._kept(dense)
+
+    def _kept(self, dense: Any) -> str:
+        """The ref of logits or probabilities. They are kept whole, so that another threshold needs no new call."""
+        mask_arrays.planes(dense)  # Refuses what can be no mask.
+        data = array_files.to_npz(dense)
+        self._kept_bytes += len(data)
+        if self._kept_bytes > _BYTES_WORTH_A_WARNING:
+            self._warnings["mask"] = (
+                f"the arrays that it returned take {self._kept_bytes / 1e9:.1f} GB in the store. To keep that small, "
+                "return logits at the model's own resolution and set `resize`, or return booleans."
+            )
+        return self._media.hold(data)
 
 
 def _no_answer(answer: Any) -> Reply:
     return failure(f"returned {excerpt(answer)}, not a dict with mask, boxes, points, count, answer or reply")
 
 
-def _array(value: Any) -> Any:
-    return np.asarray(value.detach().cpu().float() if hasattr(value, "detach") else value)
+def _as_density(value: Any) -> Any:
+    return tensors.to_numpy(value) if tensors.is_array(value) else np.asarray(value)
 
 
-def encoded_masks(value: Any) -> Any:
-    """Arrays, tensors and images as COCO RLE. Any other way to give a mask is left as it is."""
-    if isinstance(value, list | tuple) and any(is_dense(item) for item in value):
-        encoded = [encoded_masks(item) for item in value]
-        return [mask for item in encoded for mask in (item if isinstance(item, list) else [item])]
-    if not is_dense(value):
-        return value
-    dense = _array(value)
-    try:
-        masks = [rle.to_coco(mask) for mask in rle.from_planes(dense)]
-    except rle.NeedsThreshold as error:
-        raise BadValue(f"{error}. Threshold it to booleans first") from error
-    return masks[0] if dense.ndim == 2 else masks
-
-
-def is_dense(value: Any) -> bool:
-    return hasattr(value, "__array_interface__") or hasattr(value, "__array__")
+def plain_masks(dense: Any) -> list[dict[str, Any]]:
+    """The COCO RLE of each instance in an array that needs no threshold."""
+    return [rle.to_coco(rle.from_dense(mask_arrays.plain_foreground(plane))) for plane in mask_arrays.planes(dense)]

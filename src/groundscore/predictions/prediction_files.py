@@ -17,6 +17,7 @@ from groundscore.files.formats import readers
 from groundscore.files.inputs import Files
 from groundscore.files.media import Media
 from groundscore.files.rows import ID_NAMES, PROMPT_NAMES, Fields, Places, Rows, check_mapped_columns
+from groundscore.predictions import saved_rows
 from groundscore.predictions.parsed import Parsed
 from groundscore.predictions.prediction_rows import ANSWER_FIELDS, PredictionReader
 from groundscore.predictions.truth_copies import CopyCheck, RivalColumn, find_rival
@@ -121,7 +122,8 @@ def _parse(rows: Rows, reader: PredictionReader, shown: str) -> _Batch:
     """Read the rows whose ids are in the benchmark. Several threads run this at once."""
     fields = Fields(rows, reader.field_names, reader.mapping)
     ids = read_ids(CellReader(rows), fields, reader.map_option)
-    rival = find_rival(fields, reader.mapping)
+    are_saved = saved_rows.are_saved(rows, reader.options)
+    rival = None if are_saved else find_rival(fields, reader.mapping)
     if rival and rival.is_certain:
         raise rival.error(shown, reader.map_option)
     samples = reader.benchmark.rows_of(ids)
@@ -130,7 +132,7 @@ def _parse(rows: Rows, reader: PredictionReader, shown: str) -> _Batch:
     known = np.flatnonzero(samples >= 0)
     if len(known) < len(rows):
         rows = rows.take(known)
-    has_answers = any(name in fields for name in (*ANSWER_FIELDS, *reader.own_fields) if name != "error")
+    has_answers = are_saved or any(name in fields for name in (*ANSWER_FIELDS, *reader.own_fields) if name != "error")
     parsed = None
     if len(known):
         predictions, extents = reader.read(rows, samples[known])

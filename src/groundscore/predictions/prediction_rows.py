@@ -14,19 +14,21 @@ from groundscore.files.cells import shapes
 from groundscore.files.cells.cell_reader import CellReader, as_list, as_text, as_texts, is_blank
 from groundscore.files.cells.mask_cells import MaskOptions
 from groundscore.files.cells.mask_pixels import PixelMasks
+from groundscore.files.cells.mask_sizes import MaskSizes
 from groundscore.files.cells.own_cells import read_own
 from groundscore.files.media import Media
 from groundscore.files.rows import ID_NAMES, Fields, Rows, checked_mapping
+from groundscore.predictions import saved_rows
 from groundscore.predictions.draft import Draft
 from groundscore.predictions.reply_cells import ReplyReader
 from groundscore.predictions.truth_copies import RivalColumn
 from groundscore.schemas import tables
-from groundscore.schemas.names import OK
+from groundscore.schemas.names import MISSES, OK
 from groundscore.schemas.options import Option, ReadingOptions
 from groundscore.scoring.benchmark import Benchmark
 
 # Raise it when the same rows would give other predictions. They are then read again, and no model is called.
-VERSION = 3
+VERSION = 4
 
 PREDICTION_NAMES = {
     "id": ID_NAMES,
@@ -78,22 +80,36 @@ class PredictionReader:
         self._media = media
         self.warnings = warnings
         self._is_log = is_log
-        pixels = PixelMasks(media.files, options.threshold, options.option("threshold"), is_truth=False)
-        self._masks = MaskOptions(pixels, warnings, benchmark.protocol.rasteriser, resize=bool(options.resize))
+        pixels = PixelMasks(media, options.threshold, options.option("threshold"), MaskSizes(options))
+        self._masks = MaskOptions(pixels, warnings, benchmark.protocol.rasteriser)
         self._replies = ReplyReader(benchmark, options)
+
+    def for_other_samples(self, benchmark: Benchmark) -> "PredictionReader":
+        """A reader of more of the same model's rows. What shows only over many rows is noted for both together."""
+        reader = PredictionReader(benchmark, self.options, self._media, self.warnings, is_log=self._is_log)
+        reader.boxes, reader._masks = self.boxes, self._masks
+        reader._replies.shape_warnings = self._replies.shape_warnings
+        return reader
 
     def last_warnings(self, source: str) -> list[str]:
         """What shows only once all rows are read."""
-        return self.boxes.warnings(source) + self._masks.pixels.warnings() + self._replies.warnings(source)
+        of_masks = self._masks.pixels.warnings() + self._masks.pixels.sizes.warnings(source)
+        return self.boxes.warnings(source) + of_masks + self._replies.warnings(source)
 
     def read(self, rows: Rows, samples: Ints) -> tuple[pa.RecordBatch, Ints]:
         """The predictions and their `Draft.extents`. `samples` holds each row's place in the benchmark."""
         reader, fields = CellReader(rows), Fields(rows, self.field_names, self.mapping)
-        size_hw = np.array([self.benchmark.heights[samples], self.benchmark.widths[samples]])
         draft = Draft(
             columns={"sample_id": self.benchmark.take("sample_id", samples)}, extents=np.full((len(rows), 5), -1)
         )
-        has_listed_masks = self._read_geometry(reader, fields, draft, size_hw)
+        if saved_rows.are_saved(rows, self.options):
+            self._read_saved(reader, fields, draft, samples)
+        else:
+            self._read_answers(reader, fields, draft, samples)
+        return _finished(draft, len(rows), arrays.present(self.benchmark.take("mask_px", samples))), draft.extents
+
+    def _read_answers(self, reader: CellReader, fields: Fields, draft: Draft, samples: Ints) -> None:
+        has_listed_masks = self._read_geometry(reader, fields, draft, samples, self.boxes)
         self._read_values(reader, fields, draft, has_listed_masks)
         _read_imported_overlap(reader, fields, draft)
         tasks = self.benchmark.take("task", samples)
@@ -108,10 +124,38 @@ class PredictionReader:
         for row, problem in reader.faults.items():
             draft.miss(row, "invalid", problem)
         _read_blanks(draft, fields, self.benchmark, samples)
-        return _finished(draft, len(rows), arrays.present(self.benchmark.take("mask_px", samples))), draft.extents
 
-    def _read_geometry(self, reader: CellReader, fields: Fields, draft: Draft, size_hw: Ints) -> Bools:
+    def _read_saved(self, reader: CellReader, fields: Fields, draft: Draft, samples: Ints) -> None:
+        """Rows of `saved_rows`. They are checked like any others, but nothing is inferred from them again."""
+        columns, saved = draft.columns, reader.rows.columns
+        in_pixels = shapes.BoxReader("xyxy", self.options.option("boxes"))
+        self._read_geometry(reader, fields, draft, samples, in_pixels, lists_every_mask=True)
+        columns["mask_form"] = pc.coalesce(columns["mask_form"], reader.texts(saved.get("mask_form"), "mask_form"))
+        columns["density"], columns["density_digest"], _ = shapes.read_densities(
+            reader, fields.get("density"), self._media
+        )
+        columns["count"] = reader.numbers(fields.get("count"), "count")
+        columns |= {name: reader.texts(saved.get(name), name) for name in ("answer", "reply", "own_fields")}
+        _read_imported_overlap(reader, fields, draft)
+        details = reader.texts(saved.get("detail"), "detail").to_pylist()
+        for row, status in enumerate(reader.texts(saved.get("status"), "status").to_pylist()):
+            if row in reader.faults or status not in (OK, *MISSES):
+                draft.miss(row, "invalid", reader.faults.get(row, f"the status {excerpt(status)} is unknown"))
+            elif status != OK:
+                draft.miss(row, status, details[row])
+
+    def _read_geometry(
+        self,
+        reader: CellReader,
+        fields: Fields,
+        draft: Draft,
+        samples: Ints,
+        boxes: shapes.BoxReader,
+        *,
+        lists_every_mask: bool = False,
+    ) -> Bools:
         """Add the masks, boxes and points to the draft. Returns the rows whose masks are listed one by one."""
+        size_hw = np.array([self.benchmark.heights[samples], self.benchmark.widths[samples]])
         cells = shapes.read_masks(reader, fields, self._masks, size_hw)
         mask_size = np.where(size_hw > 0, size_hw, cells.own_size_hw())
         masks, alone = cells.validated(mask_size), cells.counts == 1
@@ -121,18 +165,26 @@ class PredictionReader:
             "width": arrays.where(mask_size[1] > 0, mask_size[1]),
             "masks": arrays.nest(masks.to_arrow(), cells.counts, cells.given),
             "mask_form": cells.forms(mask_size),
-            "boxes": self.boxes.read(reader, fields, "boxes", size_hw),
+            "boxes": boxes.read(reader, fields, "boxes", size_hw),
             "points": shapes.read_points(reader, fields.get("points"), "points", size_hw),
             "labels": reader.column(fields.get("labels"), "labels", as_texts, tables.TEXTS),
             "scores": reader.column(fields.get("scores"), "scores", lambda c: _scores(reader, c), tables.NUMBERS),
         }
         box_counts = arrays.lengths(draft.columns["boxes"])
         # One mask beside several boxes is their union, and needs no label or score of its own.
-        mask_counts = np.where(cells.listed | (box_counts == 0), cells.counts, 0)
+        are_instances = cells.counts > 1 if lists_every_mask else cells.listed
+        mask_counts = np.where(are_instances | (box_counts == 0), cells.counts, 0)
         for name in ("labels", "scores"):
             shapes.check_one_each(reader, draft.columns[name], name, box_counts)
             shapes.check_one_each(reader, draft.columns[name], name, mask_counts)
+        self._require_image_sizes(reader, (cells.counts > 0) & (box_counts == 0) & (size_hw[0] == 0), samples)
         return cells.listed
+
+    def _require_image_sizes(self, reader: CellReader, lacking: Bools, samples: Ints) -> None:
+        """Without its image's size a mask stays on its canvas, where its box would be compared with the truth's."""
+        if lacking.any() and (self.options.frame or self.options.resize == "bilinear"):
+            for row in np.flatnonzero(lacking & arrays.present(self.benchmark.take("boxes", samples))):
+                reader.faults.add(row, "mask: it cannot be resized. Give the truth `width` and `height`, or its images")
 
     def _read_values(self, reader: CellReader, fields: Fields, draft: Draft, has_listed_masks: Bools) -> None:
         """Add the density, the count, the answer and the reply to the draft."""

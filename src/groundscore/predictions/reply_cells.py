@@ -23,7 +23,7 @@ class ReplyReader:
     """Reads one model's replies, batch by batch. A reply is read when its row has no other answer to its task."""
 
     def __init__(self, benchmark: Benchmark, options: ReadingOptions) -> None:
-        self._benchmark, self._options, self._shape_warnings = benchmark, options, ShapeWarnings()
+        self._benchmark, self._options, self.shape_warnings = benchmark, options, ShapeWarnings()
         self._scale = None
         if options.dialect:
             from groundscore.predictions.replies.geometry.dialects import DIALECTS
@@ -31,9 +31,7 @@ class ReplyReader:
             self._scale = DIALECTS.get(options.dialect).scale
 
     def warnings(self, source: str) -> list[str]:
-        return self._shape_warnings.warnings(
-            source, self._options.dialect, self._scale, self._options.option("dialect")
-        )
+        return self.shape_warnings.warnings(source, self._options.dialect, self._scale, self._options.option("dialect"))
 
     def read(self, reader: CellReader, fields: Fields, draft: Draft, samples: Ints) -> None:
         """Add to the draft what the batch's replies state. A reply that states nothing makes its row a miss."""
@@ -62,7 +60,7 @@ class ReplyReader:
             text = columns["answer" if worded[row] else "reply"][row].as_py() or ""
             try:
                 for name, value in read_reply(
-                    text, reasons[row].as_py(), context, self._options, self._shape_warnings
+                    text, reasons[row].as_py(), context, self._options, self.shape_warnings
                 ).items():
                     stated.setdefault(name, {})[row] = value
             except NoAnswer as no_answer:

@@ -1,5 +1,6 @@
 """A model's predictions as one stream that covers every sample, wherever they come from."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -18,6 +19,11 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.result_warnings import status_warnings
 
 _ROWS_AT_ONCE = 2**14
+# What `Tally` needs of the predictions of a model that groundscore did not call.
+TALLIED_COLUMNS = ["sample_id", "status", "detail", "mask_source", "mask_form", "imported_union"]
+# As `mask_form` spells the options that a mask was read with.
+_MASK_OPTIONS = ("threshold", "resize", "frame")
+_MASK_CHOICE = re.compile(rf"\b({'|'.join(_MASK_OPTIONS)}):([\w.+-]+)")
 
 
 def in_slices(rows: Ints, size: int = _ROWS_AT_ONCE) -> Iterator[Ints]:
@@ -59,12 +65,18 @@ class Tally:
     def __init__(self) -> None:
         self.statuses: Counter[str] = Counter()
         self._mask_sources: Counter[str] = Counter()
+        self._mask_choices: set[tuple[str, str]] = set()
         self._missed: list[pl.DataFrame] = []
         self._imported = False
         self._samples_with_calls = self._calls = self._extracted = 0
 
     def add(self, parsed: Parsed) -> None:
-        predictions = parsed.predictions
+        self.count(parsed.predictions)
+
+    def count(self, predictions: pa.RecordBatch) -> None:
+        if predictions["mask_form"].null_count < len(predictions):
+            for form in predictions["mask_form"].drop_null().unique().to_pylist():
+                self._mask_choices.update(_MASK_CHOICE.findall(form))
         for counter, name in ((self.statuses, "status"), (self._mask_sources, "mask_source")):
             counted = predictions[name].drop_null().value_counts().to_pylist()
             counter.update({entry["values"]: entry["counts"] for entry in counted})
@@ -86,12 +98,18 @@ class Tally:
     def about(self) -> dict[str, Any]:
         """What is recorded of the model, for tables to show."""
         extracted = {"extracted": self._extracted} if self._extracted else {}
-        return extracted | {
-            "mask_sources": dict(sorted(self._mask_sources.items())),
-            "calls_per_sample": round(self._calls / max(self._samples_with_calls, 1), 2),
-            "skipped": self.statuses["skipped"],
-            "not_ok": self.statuses.total() - self.statuses["ok"] - self.statuses["skipped"],
-        }
+        in_order = sorted(self._mask_choices, key=lambda choice: (_MASK_OPTIONS.index(choice[0]), choice))
+        mask_reading = {"mask_reading": ", ".join(map(" ".join, in_order))} if in_order else {}
+        return (
+            extracted
+            | mask_reading
+            | {
+                "mask_sources": dict(sorted(self._mask_sources.items())),
+                "calls_per_sample": round(self._calls / max(self._samples_with_calls, 1), 2),
+                "skipped": self.statuses["skipped"],
+                "not_ok": self.statuses.total() - self.statuses["ok"] - self.statuses["skipped"],
+            }
+        )
 
     def warnings(self, model: str) -> list[str]:
         return status_warnings(model, pl.concat(self._missed)) if self._missed else []

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from groundscore.analysis.bootstrap import Draws, Resampler, add_intervals
 from groundscore.analysis.paired_tests import mark_ties
-from groundscore.core.errors import InputError
+from groundscore.core.errors import GroundscoreError, InputError, plural
 from groundscore.reports.leaderboard import Board
 from groundscore.scoring.aggregate import Figure, aggregate
 from groundscore.scoring.benchmark import Benchmark
@@ -79,6 +79,10 @@ class Boards:
         models = list(about)
         figures.sort(key=lambda figure: (models.index(figure.model), groupings.index(tuple(figure.group))))
         self.boards.append(Board(benchmark.name, figures, about, where))
+
+    def require_ok(self, *, strict: bool) -> None:
+        if strict and (count := self.rows_not_ok()):
+            raise GroundscoreError(f"{plural(count, 'row')} not ok, and `strict` is set.")
 
     def rows_not_ok(self) -> int:
         """Over all models and benchmarks, the samples that were neither ok nor skipped."""

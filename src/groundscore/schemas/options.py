@@ -1,11 +1,14 @@
 """How to read a truth and how to read predictions. `score` and the project file both come down to these."""
 
 import json
+import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from numbers import Real
 from typing import Any
 
-from groundscore.core.errors import InputError
+from groundscore.core.errors import InputError, excerpt, unknown
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class Option:
     def __str__(self) -> str:
         return f"`{self.key}`" if self.in_project else "--" + self.key.replace("_", "-")
 
-    def set_to(self, value: str | int) -> str:
+    def set_to(self, value: str | float) -> str:
         """As in `--boxes xywh`, or `boxes = "xywh"`."""
         return f"{self.key} = {_toml(value)}" if self.in_project else f"{self} {value}"
 
@@ -27,7 +30,7 @@ class Option:
         return f"{self.key} = {{ {name} = {_toml(value)} }}" if self.in_project else f"{self} {name}={value}"
 
 
-def _toml(value: str | int) -> str:
+def _toml(value: str | float) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -57,6 +60,7 @@ class TruthOptions(_Options):
     truth_rows: str | None = None
 
     def __post_init__(self) -> None:
+        _check_threshold(self.truth_threshold, self.option("truth_threshold"))
         _check_encoding(self.truth_encoding, self.option("truth_encoding"))
 
 
@@ -76,8 +80,9 @@ class ReadingOptions(_Options):
     max_tiles: int | None = None
 
     def __post_init__(self) -> None:
-        if self.resize not in (None, "nearest"):
-            raise InputError(f'unknown way to resize masks: "{self.resize}". Use "nearest".')
+        _check_choice(self.resize, ("nearest", "bilinear"), self.option("resize"))
+        _check_choice(self.frame, ("stretch", "pad-end", "pad-centre"), self.option("frame"))
+        _check_threshold(self.threshold, self.option("threshold"))
         if self.min_pixels and self.max_pixels and self.min_pixels > self.max_pixels:
             raise InputError(f"min_pixels ({self.min_pixels}) is above max_pixels ({self.max_pixels}). Swap them.")
         _check_encoding(self.encoding, self.option("encoding"))
@@ -87,6 +92,16 @@ class ReadingOptions(_Options):
         given = {name: value for name, value in asdict(self).items() if value not in (None, {})}
         del given["in_project"]
         return given
+
+
+def _check_choice(given: str | None, choices: Sequence[str], option: Option) -> None:
+    if given is not None and given not in choices:
+        raise unknown("value", str(given), choices, where=str(option))
+
+
+def _check_threshold(given: object, option: Option) -> None:
+    if given is not None and not (isinstance(given, Real) and math.isfinite(given)):
+        raise InputError(f"{option}: {excerpt(given)} is not a finite number.")
 
 
 def _check_encoding(name: str | None, option: Option) -> None:
@@ -115,12 +130,15 @@ def as_pairs(value: Mapping[str, Any] | str | Sequence[str] | None) -> dict[str,
     return pairs
 
 
-def split_options(**given: Any) -> tuple[TruthOptions, ReadingOptions]:
+def split_options(*, in_project: bool = False, **given: Any) -> tuple[TruthOptions, ReadingOptions]:
     """Sort the options of `score` into those on the truth and those on the predictions."""
+    given |= {name: as_pairs(given[name]) for name in ("set", "map", "truth_map")}
+    given |= {name: as_names(given[name]) for name in ("metrics", "by")}
+    given["images"] = given["images"] and os.fspath(given["images"])
     on_truth = {name: given.pop(name) for name in TruthOptions.__dataclass_fields__ if name in given}
     for limit in ("max_pixels", "min_pixels", "max_edge", "max_tiles"):
         if (most := on_truth["set"].pop(limit, None)) is not None:
             if not str(most).isdecimal() or int(most) < 1:
                 raise InputError(f"{limit}={most} should be a positive whole number.")
             given[limit] = int(most)
-    return TruthOptions(**on_truth), ReadingOptions(**given)
+    return TruthOptions(**on_truth, in_project=in_project), ReadingOptions(**given, in_project=in_project)

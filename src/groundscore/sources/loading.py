@@ -59,40 +59,69 @@ def ingest(
     origin, mapping = _origin(data, options, media.files, warnings, needs_pixels=on_embedded is not None)
     layout, source = _choose_source(origin, options, on_disk=readers.is_location(data))
     info = _apply_settings(layout, source, origin, options)
+    reader = _truth_reader(source, origin, info, options, mapping, media, on_embedded, for_models=for_models)
+    spool = Spool()
+    read = _read_all(source, origin, reader, spool)
+    shown = paths.shown(origin.path)
+    warnings += reader.last_warnings(shown)
+
+    table = with_settled_answers(pa.Table.from_batches(read.samples), read.answers, shown, reader.map_option, warnings)
+    samples, tag_frame = _without_repeats(table, tags.combine(read.ids_and_tags), read.places)
+    with_choices = (batch for batch in read.answers if batch.choices.null_count < len(batch.choices))
+    info = msgspec.structs.replace(
+        info,
+        implied_choices=next((list(batch.implied_columns) for batch in with_choices), []),
+        options={name: value for name, value in origin.marks.items() if value is not None},
+        categories=origin._categories,
+        classes_per_fold=origin._classes_per_fold,
+    )
+    benchmark = Benchmark(name, with_digests(info, samples), samples, tag_frame, spool, media.files.absolute("."))
+    _check_choices(benchmark, origin)
+    return benchmark
+
+
+def reader_of_rows(options: TruthOptions, media: Media, warnings: list[str]) -> tuple[BenchmarkInfo, TruthReader]:
+    """For a truth whose rows are handed over one batch at a time."""
+    origin, mapping = _origin([], options, media.files, warnings, needs_pixels=False)
+    layout, source = _choose_source(origin, options, on_disk=False)
+    info = _apply_settings(layout, source, origin, options)
+    return info, _truth_reader(source, origin, info, options, mapping, media, None, for_models=False)
+
+
+def _truth_reader(
+    source: Source,
+    origin: Origin,
+    info: BenchmarkInfo,
+    options: TruthOptions,
+    mapping: Mapping[str, str],
+    media: Media,
+    on_embedded: Callable[[str, bytes], None] | None,
+    *,
+    for_models: bool,
+) -> TruthReader:
     protocol = protocol_of(info)
     origin._rasteriser = protocol.rasteriser
-    pixels = PixelMasks(media.files, options.truth_threshold, options.option("truth_threshold"), is_truth=True)
-    reader = TruthReader(
+    pixels = PixelMasks(media, options.truth_threshold, options.option("truth_threshold"))
+    return TruthReader(
         mapping=mapping,
         map_option=options.option("truth_map"),
         boxes=BoxReader(options.truth_boxes or source.box_format, options.option("truth_boxes")),
-        masks=MaskOptions(pixels, warnings, protocol.rasteriser),
+        masks=MaskOptions(pixels, origin.warnings, protocol.rasteriser),
         photos=Photos(media.files, origin.images, on_embedded or (lambda ref, data: None)),
         media=media,
         square_instances=protocol.instance_canvas == "square",
         for_models=for_models,
     )
-    spool = Spool()
-    read = _read_all(source, origin, reader, spool)
-    shown = paths.shown(origin.path)
-    warnings += reader.boxes.warnings(shown) + pixels.warnings()
-    warnings += _open_question_warnings(read.answers, shown, reader.map_option)
 
-    table = _with_one_answer_spelling(pa.Table.from_batches(read.samples), read.answers, shown, warnings)
-    samples, tag_frame = _without_repeats(table, tags.combine(read.ids_and_tags), read.places)
-    with_choices = (batch for batch in read.answers if batch.choices.null_count < len(batch.choices))
-    info = msgspec.structs.replace(
+
+def with_digests(info: BenchmarkInfo, samples: pa.Table) -> BenchmarkInfo:
+    """The info with what the signature says of these samples."""
+    return msgspec.structs.replace(
         info,
         truth=set_digest(arrays.whole(samples["truth_key"])),
         questions=_questions_digest(samples),
-        implied_choices=next((list(batch.implied_columns) for batch in with_choices), []),
-        options={name: value for name, value in origin.marks.items() if value is not None} | _task_versions(samples),
-        categories=origin._categories,
-        classes_per_fold=origin._classes_per_fold,
+        options={**info.options, **_task_versions(samples)},
     )
-    benchmark = Benchmark(name, info, samples, tag_frame, spool, media.files.absolute("."))
-    _check_choices(benchmark, origin)
-    return benchmark
 
 
 def _origin(
@@ -241,6 +270,14 @@ def _in_batches(items: Iterable[Mapping[str, Any] | Rows], origin: Origin) -> It
             labels = [str(record.pop("where", f"sample {count + at + 1}")) for at, record in enumerate(records)]
             yield Rows.from_records(records, Places(origin.path, "", labels), origin._image_folder or origin.folder)
             count += len(records)
+
+
+def with_settled_answers(
+    samples: pa.Table, answers: list[Answers], shown: str, map_option: Option, warnings: list[str]
+) -> pa.Table:
+    """Decide what only all rows together can show of their answers."""
+    warnings += _open_question_warnings(answers, shown, map_option)
+    return _with_one_answer_spelling(samples, answers, shown, warnings)
 
 
 def _open_question_warnings(answers: list[Answers], shown: str, map_option: Option) -> list[str]:

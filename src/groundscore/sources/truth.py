@@ -114,6 +114,10 @@ class TruthReader:
         self.masks.warnings.extend(self._spellings.warnings(groups, paths.shown(rows.places.file)))
         return TruthBatch(self._with_keys(samples), tag_columns, rows.places, answers)
 
+    def last_warnings(self, source: str) -> list[str]:
+        """What shows only once all rows are read."""
+        return self.boxes.warnings(source) + self.masks.pixels.warnings()
+
     def _read_masks(self, reader: CellReader, fields: Fields) -> tuple[MaskCells, Ints]:
         """The mask cells, and (2, n) each row's size: as stated, else that of its mask, else 0."""
         stated_hw = _stated_size(reader, fields)

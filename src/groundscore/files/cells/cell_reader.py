@@ -15,13 +15,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from groundscore.core import arrays, limits
+from groundscore.core import arrays, limits, tensors
 from groundscore.core.arrays import Floats
 from groundscore.core.errors import BadValue, InputError, excerpt
 from groundscore.files.formats import text
 from groundscore.files.rows import Column, Rows, cells
 from groundscore.schemas import tables
 
+_SINGLE_VALUES = frozenset({type(None), bool, int, float, str, bytes})
+_DEEPEST_TENSOR = 6
 _NOTHING = ("", "none", "null", "nan", "na", "n/a")
 _OTHER_SIGNS = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
@@ -46,13 +48,32 @@ def is_blank(cell: object) -> bool:
     )
 
 
+def without_tensors(cell: Any, depth: int = 0) -> Any:
+    """The cell with each array in it as NumPy's, or as its one value if it has no dimension."""
+    kind = type(cell)
+    if kind in _SINGLE_VALUES or depth > _DEEPEST_TENSOR:
+        return cell
+    if kind in (list, tuple):
+        is_flat = _SINGLE_VALUES.issuperset(map(type, cell))
+        return cell if is_flat else kind(without_tensors(item, depth + 1) for item in cell)
+    if kind is dict:
+        return {name: without_tensors(item, depth + 1) for name, item in cell.items()}
+    if not tensors.is_array(cell):
+        return cell
+    try:
+        array = tensors.to_numpy(cell)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise BadValue(f"its {kind.__name__} cannot be read as an array: {error}") from error
+    return array if array.ndim else array.item()
+
+
 def is_text(column: Column) -> bool:
     return not isinstance(column, list) and column.type in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def as_text(cell: object) -> str | None:
     """A scalar as text. A whole float reads as the integer that a spreadsheet or pandas made it from."""
-    if isinstance(cell, np.generic):
+    if isinstance(cell, np.generic | np.ndarray) and cell.size == 1:
         cell = cell.item()
     if isinstance(cell, str):
         # JSON can spell half of a surrogate pair, which no encoding can store.
@@ -74,6 +95,8 @@ def as_text(cell: object) -> str | None:
 
 
 def as_number(cell: object, *, decimal_comma: bool = False) -> float | None:
+    if isinstance(cell, np.ndarray) and cell.size == 1:  # A model's head gives a count as (1,).
+        cell = cell.item()
     if is_blank(cell) or (isinstance(cell, str) and cell.strip().lower() in _NOTHING):
         return None
     if isinstance(cell, str):
@@ -205,10 +228,11 @@ class CellReader:
         values: list[Any] = [None] * len(self.rows)
         if column is None:
             return values
+        are_objects = isinstance(column, list)
         for row, cell in enumerate(cells(column)):
             if cell is not None:
                 try:
-                    values[row] = convert(cell)
+                    values[row] = convert(without_tensors(cell) if are_objects else cell)
                 except BadValue as error:
                     self.faults.add(row, f"{name}: {error}")
                 except AmbiguousNumber as error:

@@ -18,13 +18,13 @@ from groundscore.core import arrays, limits
 from groundscore.core.arrays import Bools, Ints
 from groundscore.core.errors import BadValue, InputError
 from groundscore.files import paths
-from groundscore.files.cells.cell_reader import CellReader, check_instances, is_list, is_text
+from groundscore.files.cells.cell_reader import CellReader, check_instances, is_list, is_text, without_tensors
 from groundscore.files.cells.mask_pixels import PixelMasks
 from groundscore.files.cells.mask_spellings import Dense, Outline, Picture, as_shapes
 from groundscore.files.rows import Column, Rows, cells
 from groundscore.geometry import polygons, rle
+from groundscore.geometry.canvas import Size
 from groundscore.geometry.masks import Mask, Masks
-from groundscore.schemas.options import Option
 from groundscore.schemas.tables import TEXT
 
 _MOST_BYTES_AHEAD = 256 * 2**20
@@ -48,7 +48,6 @@ class MaskOptions:
     pixels: PixelMasks
     warnings: list[str]
     rasteriser: str
-    resize: bool = False
 
 
 @dataclass
@@ -63,7 +62,7 @@ class MaskCells:
     counts: Ints
     masks: Masks  # Corrupt at the places of `outlines`.
     outlines: dict[int, Outline]
-    from_pixels: list[int] = field(default_factory=list)  # The rows that hold a picture or an array.
+    steps: dict[int, list[str]] = field(default_factory=dict)  # For `mask_form`, of rows with pictures or arrays.
 
     @classmethod
     def read(cls, reader: CellReader, column: Column, name: str, options: MaskOptions, size_hw: Ints) -> "MaskCells":
@@ -71,14 +70,13 @@ class MaskCells:
         if (typed := _typed_rle(column)) is not None:
             return cls(name, reader, options, *typed, {})
         parsed: list[tuple[list[Mask | Outline], bool] | None] = [None] * len(reader.rows)
-        from_pixels = []
-        for row, cell in enumerate(cells(column)):
+        steps: dict[int, list[str]] = {}
+        where = f"an array in {paths.shown(reader.rows.places.file)}"
+        for row, (cell, image_hw) in enumerate(zip(cells(column), zip(*size_hw.tolist(), strict=True), strict=True)):
             try:
-                own_size = (int(size_hw[0, row]), int(size_hw[1, row]))
-                if (spelt := as_shapes(cell, own_size)) is not None:
-                    parsed[row] = _encoded(spelt[0], own_size, reader.rows, options.pixels), spelt[1]
-                    if any(isinstance(shape, Picture | Dense) for shape in spelt[0]):
-                        from_pixels.append(row)
+                if (spelt := as_shapes(without_tensors(cell), image_hw)) is not None:
+                    shapes, steps[row], are_listed = _encoded(spelt[0], image_hw, reader.rows, options.pixels, where)
+                    parsed[row] = shapes, spelt[1] or are_listed
             except (BadValue, InputError) as error:
                 reader.faults.add(row, f"{name}: {str(error).rstrip('.')}")
         shapes = [shape for cell in parsed if cell for shape in cell[0]]
@@ -87,7 +85,7 @@ class MaskCells:
         given = np.array([cell is not None for cell in parsed], bool)
         listed = np.array([bool(cell and cell[1]) for cell in parsed], bool)
         counts = np.array([len(cell[0]) if cell else 0 for cell in parsed], np.int64)
-        return cls(name, reader, options, given, listed, counts, Masks.of(flat), outlines, from_pixels)
+        return cls(name, reader, options, given, listed, counts, Masks.of(flat), outlines, steps)
 
     def own_size_hw(self) -> Ints:
         """(2, n): the size of each row's first RLE or picture, or 0."""
@@ -102,11 +100,14 @@ class MaskCells:
         is_outline = np.zeros(len(owner), bool)
         is_outline[list(self.outlines)] = True
         resized = ~is_outline & ((self.masks.heights != size_hw[0, owner]) | (self.masks.widths != size_hw[1, owner]))
-        steps: dict[int, list[str]] = {}
-        for step, rows in (("polygons", owner[is_outline]), ("pixels", self.from_pixels), ("resized", owner[resized])):
-            for row in np.unique(rows).tolist():
-                steps.setdefault(row, []).append(step)
-        return arrays.replace(arrays.nulls(len(self.counts), TEXT), list(steps), list(map(" ".join, steps.values())))
+        steps = {row: ["polygons"] for row in owner[is_outline].tolist()}
+        for row, taken in self.steps.items():
+            if taken:
+                steps.setdefault(row, []).extend(taken)
+        for row in set(owner[resized].tolist()):
+            steps.setdefault(row, []).extend(self.options.pixels.sizes.steps)
+        forms = [" ".join(dict.fromkeys(taken)) for taken in steps.values()]
+        return arrays.replace(arrays.nulls(len(self.counts), TEXT), list(steps), forms)
 
     def validated(self, size_hw: Ints) -> Masks:
         """The instances at their rows' sizes. A row with a bad one gets a fault, and that mask stays corrupt."""
@@ -114,6 +115,8 @@ class MaskCells:
         heights, widths = size_hw[:, owner]
         masks = self.masks.measured()
         numbers = np.flatnonzero(~masks.valid() | (masks.heights != heights) | (masks.widths != widths))
+        if not len(numbers):
+            return masks
         settled = []
         for number, mask in zip(numbers.tolist(), self.masks[numbers].to_list(), strict=True):
             try:
@@ -143,30 +146,29 @@ class MaskCells:
         mask = next((mask for mask in spellings if Masks.of([mask]).valid()[0]), None)
         if mask is None:
             raise BadValue(rle.describe_corrupt(shape.height, shape.width))
-        if height != width and mask.height * height == mask.width * width:
-            raise BadValue(
-                f"it is {mask.width} x {mask.height}, but the image is {width} x {height}: its sides are swapped. "
-                "RLE's size is [height, width], and an array's shape (height, width)"
-            )
-        if mask[:2] != (height, width) and not self.options.resize:
-            resize = Option("resize", self.options.pixels.option.in_project).set_to("nearest")
-            remedy = "" if self.options.pixels.is_truth else f". To accept other sizes, use {resize}"
-            raise BadValue(f"it is {mask.width} x {mask.height}, but the image is {width} x {height}{remedy}")
-        return rle.resize(mask, height, width)
+        return self.options.pixels.sizes.fitted(mask, (height, width))
 
 
-def _encoded(spelt: Sequence[Any], size_hw: tuple[int, int], rows: Rows, pixels: PixelMasks) -> list[Mask | Outline]:
-    """A cell's instances, with its pictures and arrays as RLE."""
+def _encoded(
+    spelt: Sequence[Any], image_hw: Size, rows: Rows, pixels: PixelMasks, where: str
+) -> tuple[list[Mask | Outline], list[str], bool]:
+    """A cell's instances with its pictures and arrays as RLE, the steps that took, and whether a file lists several."""
     shapes: list[Mask | Outline] = []
+    steps: list[str] = []
+    are_listed = False
     for shape in spelt:
-        if isinstance(shape, Picture):
-            shapes.append(pixels.from_picture(shape, rows.folder, size_hw))
-        elif isinstance(shape, Dense):
-            shapes += pixels.from_array(shape, rows.places.file)
+        if isinstance(shape, Dense):
+            encoded = pixels.from_array(shape.values, where, image_hw)
+        elif isinstance(shape, Picture):
+            encoded = pixels.from_file(shape, rows.folder, image_hw)
         else:
             shapes.append(shape)
-    check_instances(len(shapes))
-    return shapes
+            continue
+        shapes += encoded.masks
+        steps += encoded.steps
+        are_listed |= encoded.are_listed
+        check_instances(len(shapes))
+    return shapes, steps, are_listed
 
 
 def read_ahead_while_kernels_load(batches: Iterator[Rows]) -> Iterator[Rows]:

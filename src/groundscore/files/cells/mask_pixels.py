@@ -1,17 +1,24 @@
 """Masks that come as pixels, in pictures or arrays, and the warnings that their values call for."""
 
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
 
 from groundscore.core.errors import BadValue
 from groundscore.files import paths
-from groundscore.files.cells.cell_reader import as_text
-from groundscore.files.cells.mask_spellings import Dense, Picture
-from groundscore.files.inputs import Files
-from groundscore.geometry import rle
-from groundscore.geometry.masks import Mask
+from groundscore.files.cells.cell_reader import as_text, check_instances
+from groundscore.files.cells.mask_sizes import MaskSizes
+from groundscore.files.cells.mask_spellings import Picture
+from groundscore.files.media import STORED, Media
+from groundscore.geometry import array_files, mask_arrays, rle
+from groundscore.geometry.canvas import Size
+from groundscore.geometry.mask_arrays import NeedsThreshold
+from groundscore.geometry.masks import Mask, check_size
 from groundscore.schemas.options import Option
 
-# By the name of an oddity of `mask_images`.
+# By the name of an oddity of `mask_images`, and then those of arrays.
 _WARNINGS = {
     "SOFT": "looks like a probability map from 0 to 255, yet nearly all above 0 is foreground. "
     "Declare a cut with {option}, such as 127.",
@@ -21,66 +28,139 @@ _WARNINGS = {
     "ALL_ABOVE_THE_CUT": "is all foreground, since each of its colours has a channel above {option}. Save it in grey.",
     "STORED_FRAME": "is read without the mask's EXIF rotation, since only its stored frame fits the truth's size.",
     "ONLY_IN_ALPHA": "is read as empty, since its opaque part is black. If that part is the mask, save it in white.",
+    "PROBABILITIES": "holds values from 0 to 1, like probabilities, and nearly all are above the cut. "
+    "A logit of 0 is the probability 0.5: use {option_at_half}.",
+    "LOGITS": "holds values far outside 0 to 1, like logits, and is cut at 0.5. "
+    "The probability 0.5 is a logit of 0: use {option_at_zero}.",
+    "GROWN": "is cut at its background's value after bilinear resizing, which grows the mask on every side. "
+    "Leave out {option}, or cut halfway between its two values.",
+    "CLASSES": "holds two planes that together cover the image, like the scores of background and foreground. "
+    "They are read as two instances. If they are classes, give the foreground's plane alone.",
 }
 # A JPEG of zeros and ones has a little noise.
 _HIGHEST_OF_ZEROS_AND_ONES = 3
+_NEARLY_ALL = 0.95
+
+
+class Encoded(NamedTuple):
+    masks: list[Mask]
+    steps: tuple[str, ...]  # What `mask_form` says of them.
+    are_listed: bool = False  # Whether they are instances, even if there is only one.
 
 
 @dataclass
 class PixelMasks:
     """Encodes those of one benchmark or one model. Threads may use it at once."""
 
-    files: Files
+    media: Media
     threshold: float | None
     option: Option  # The one that gives `threshold`.
-    is_truth: bool
+    sizes: MaskSizes = field(default_factory=MaskSizes)
     _first_odd: dict[str, str] = field(default_factory=dict)  # The first file with each oddity.
-    _below_cut: list[tuple[float, float, str]] = field(default_factory=list)  # Highest value, cut and name.
+    _below_cut: dict[tuple[float, bool], tuple[float, str]] = field(default_factory=dict)
     _some_pass_the_cut: bool = False
+    _some_are_negative: bool = False
 
-    def from_picture(self, picture: Picture, folder: str, size_hw: tuple[int, int]) -> Mask:
-        from groundscore.geometry.mask_images import read_mask
+    @property
+    def is_truth(self) -> bool:
+        return self.sizes.options is None
 
+    def from_file(self, picture: Picture, folder: str, image_hw: Size) -> Encoded:
+        """A picture or an array file, whichever its content is."""
         if isinstance(picture.source, bytes):
             name, data = "the embedded image", picture.source
+        elif picture.source.startswith(STORED):
+            name, data = "the returned array", self.media.read(picture.source)
         else:
             location = paths.resolve(as_text(picture.source) or "", folder)
-            name, data = paths.shown(location), self.files.read(location)
+            name, data = paths.shown(location), self.media.files.read(location)
+        if not array_files.is_array_file(data):
+            return self._from_picture(data, name, image_hw)
         try:
-            read = read_mask(data, threshold=self.threshold, size_wh=size_hw[::-1])
-        except rle.NeedsThreshold as error:
+            return self.from_array(array_files.read_array(data), name, image_hw)
+        except BadValue as error:
+            raise BadValue(f"{name}: {error}") from error
+
+    def _from_picture(self, data: bytes, name: str, image_hw: Size) -> Encoded:
+        from groundscore.geometry.mask_images import read_mask
+
+        try:
+            read = read_mask(data, threshold=self.threshold, size_wh=image_hw[::-1])
+        except NeedsThreshold as error:
             raise BadValue(f"{name} is unclear: {error} with {self.option}") from error
         except BadValue as error:
             raise BadValue(f"{name} is unreadable: {error}") from error
         for oddity in read.oddities:
             self._first_odd.setdefault(oddity.name, name)
         self._note_cut(read.highest, read.cut, name)
-        return read.mask
+        if self.threshold is None:
+            return Encoded([rle.from_dense(read.foreground)], ("pixels",))
+        if read.grey is not None and self.sizes.interpolates(read.grey.shape[:2], image_hw):
+            return self._interpolated(read.grey[None], self.threshold, name, image_hw)
+        return Encoded([rle.from_dense(read.foreground)], _cut_steps(self.threshold))
 
-    def from_array(self, dense: Dense, file: str) -> list[Mask]:
-        try:
-            masks = rle.from_planes(dense.values, self.threshold)
-        except rle.NeedsThreshold as error:
-            raise BadValue(f"{error}. Say where foreground starts with {self.option}") from error
-        if self.threshold is not None and dense.values.size and dense.values.dtype.kind != "b":
-            self._note_cut(float(dense.values.max()), self.threshold, f"an array in {paths.shown(file)}")
-        return masks
+    def from_array(self, dense: npt.NDArray[Any], name: str, image_hw: Size) -> Encoded:
+        """`name` says where it is, for warnings."""
+        planes, are_listed = mask_arrays.planes(dense), not mask_arrays.is_one_mask(dense)
+        check_instances(len(planes))
+        if self.threshold is None or planes.dtype.kind == "b" or not len(planes):
+            try:
+                masks = [rle.from_dense(mask_arrays.plain_foreground(plane)) for plane in planes]
+            except NeedsThreshold as error:
+                raise BadValue(f"{error}. Say where foreground starts with {self.option}") from error
+            return Encoded(masks, ("pixels",), are_listed)
+        check_size(*planes.shape[1:])
+        self._note_values(planes, self.threshold, name)
+        if self.sizes.interpolates(planes.shape[1:], image_hw):
+            return self._interpolated(planes, self.threshold, name, image_hw)._replace(are_listed=are_listed)
+        masks = [rle.from_dense(plane > self.threshold) for plane in planes]
+        return Encoded(masks, _cut_steps(self.threshold), are_listed)
+
+    def _interpolated(self, planes: npt.NDArray[Any], cut: float, name: str, image_hw: Size) -> Encoded:
+        if planes.min() == cut < (highest := planes.max()) and ((planes == cut) | (planes == highest)).all():
+            self._first_odd.setdefault("GROWN", name)
+        masks = [self.sizes.from_values(plane, cut, image_hw) for plane in planes]
+        return Encoded(masks, (*_cut_steps(cut), *self.sizes.steps))
+
+    def _note_values(self, planes: npt.NDArray[Any], cut: float, name: str) -> None:
+        """Notice a cut that was meant for another kind of values."""
+        lowest, highest = mask_arrays.value_range(planes)
+        self._note_cut(highest, cut, name)
+        self._some_are_negative |= lowest < 0
+        if cut <= 0 <= lowest < highest <= 1 and np.count_nonzero(planes > cut) > _NEARLY_ALL * planes.size:
+            self._first_odd.setdefault("PROBABILITIES", name)
+        if cut == 0.5 and lowest < -1 and highest > 2:
+            self._first_odd.setdefault("LOGITS", name)
+        if len(planes) == 2 and ((planes[0] > cut) != (planes[1] > cut)).mean() > _NEARLY_ALL:
+            self._first_odd.setdefault("CLASSES", name)
 
     def _note_cut(self, highest: float, cut: float, name: str) -> None:
         if highest > cut:
             self._some_pass_the_cut = True
         elif highest > 0:
-            self._below_cut.append((highest, cut, name))
+            # Only the highest of each sort is kept, however long a training run is.
+            sort = cut, highest <= _HIGHEST_OF_ZEROS_AND_ONES < cut
+            self._below_cut[sort] = max(self._below_cut.get(sort, (0.0, "")), (highest, name))
 
     def warnings(self) -> list[str]:
-        void_remedy = "Give such pixels as an `ignore` mask" if self.is_truth else "If it does, set such pixels to 0"
-        words = {"option": self.option, "option_at_zero": self.option.set_to(0), "void_remedy": void_remedy}
-        warnings = [f"{name} {_WARNINGS[oddity].format(**words)}" for oddity, name in sorted(self._first_odd.items())]
+        words = {
+            "option": self.option,
+            "option_at_zero": self.option.set_to(0),
+            "option_at_half": self.option.set_to(0.5),
+            "void_remedy": "Give such pixels as an `ignore` mask"
+            if self.is_truth
+            else "If it does, set such pixels to 0",
+        }
+        warnings = [
+            f"{name} {_WARNINGS[oddity].format(**words)}"
+            for oddity, name in sorted(self._first_odd.items())
+            if not (oddity == "PROBABILITIES" and self._some_are_negative)  # Then those were faint logits.
+        ]
         # One faint probability map is a model that found nothing. Here the cut is on another scale than the values.
         doubtful = [
             (highest, cut, name)
-            for highest, cut, name in self._below_cut
-            if not self._some_pass_the_cut or (highest <= _HIGHEST_OF_ZEROS_AND_ONES < cut)
+            for (cut, is_of_zeros_and_ones), (highest, name) in self._below_cut.items()
+            if is_of_zeros_and_ones or not self._some_pass_the_cut
         ]
         if doubtful:
             highest, cut, name = max(doubtful)
@@ -89,3 +169,7 @@ class PixelMasks:
                 f"Give a lower cut with {self.option}."
             )
         return warnings
+
+
+def _cut_steps(threshold: float) -> tuple[str, ...]:
+    return "pixels", f"threshold:{threshold:.15g}"

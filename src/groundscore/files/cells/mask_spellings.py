@@ -1,6 +1,5 @@
 """What a mask cell spells: RLE, polygons, a picture or a dense array, alone or in a list."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +27,7 @@ class Outline:
 
 @dataclass(frozen=True)
 class Picture:
-    """A mask image: its path, or its bytes."""
+    """A mask image or an array file: its path, or its bytes."""
 
     source: str | bytes
 
@@ -105,7 +104,7 @@ class Dense:
 
 def _as_dense(value: list[Any] | tuple[Any, ...], size_hw: tuple[int, int]) -> npt.NDArray[Any] | None:
     """The array, if the lists are a mask saved by `tolist()`. Read as polygons, they would draw something else."""
-    if not 2 <= _depth(value) <= 4:
+    if not 2 <= _depth(value) <= 4 or any(isinstance(item, np.ndarray) and item.ndim > 1 for item in value):
         return None
     try:
         array = np.array(value)
@@ -131,6 +130,8 @@ def as_shapes(
     cell: Any, size_hw: tuple[int, int] = (0, 0), *, inside_list: bool = False
 ) -> tuple[list[Shape | Dense], bool] | None:
     """A cell's instances, and whether it listed them one by one. The image's size tells a dense list from polygons."""
+    if isinstance(cell, np.ndarray) and cell.dtype != object:
+        return [Dense(cell)], False  # Its shape says whether it lists instances.
     if isinstance(cell, str):
         spelt = cell.lstrip()[:1] in "[{(" and not paths.suffix(cell.strip())[1:].isalpha()
         if not spelt and cell.strip().lower() not in ("none", "null", "nan"):
@@ -145,14 +146,10 @@ def as_shapes(
         return [cell], False
     if isinstance(cell, bytes):
         return [Picture(cell)], False
-    dense = np.asarray(cell) if hasattr(cell, "__array_interface__") else None
-    if isinstance(cell, list | tuple):
-        dense = _as_dense(cell, size_hw)
-    if dense is not None:
-        check_instances(math.prod(dense.shape[:-2]))
-        return [Dense(dense)], dense.ndim > 2
     if not isinstance(cell, list | tuple):
         raise BadValue(f"{excerpt(cell)} is not RLE, polygons or an image's path")
+    if (dense := _as_dense(cell, size_hw)) is not None:
+        return [Dense(dense)], False
     first, depth = next((item for item in cell if item is not None), None), _depth(cell)
     if isinstance(first, int | float) or (isinstance(first, list | tuple) and not isinstance(first, Mask)):
         has_parts_of_points = depth == 3 and all(len(point) == 2 for part in cell for point in as_list_of_lists(part))

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from groundscore.core import arrays
 from groundscore.core.errors import BadValue, excerpt
-from groundscore.files.cells.cell_reader import CellReader, is_blank
+from groundscore.files.cells.cell_reader import CellReader, is_blank, without_tensors
 from groundscore.files.rows import Fields, cells
 from groundscore.schemas import tables
 
@@ -23,7 +23,7 @@ def encode_own(given: Mapping[str, Any], parsers: Parsers) -> str | None:
     for name, parse in parsers.items():
         if not is_blank(given.get(name)):
             try:
-                values[name] = parse(given[name])
+                values[name] = parse(without_tensors(given[name]))
                 json.dumps(values[name], allow_nan=False)
             except (ValueError, TypeError, OverflowError) as error:
                 raise BadValue(f"{name}: {excerpt(given[name])} cannot be used ({error})") from error

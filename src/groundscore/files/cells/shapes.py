@@ -15,7 +15,7 @@ from groundscore.files.cells.mask_cells import MaskCells, MaskOptions
 from groundscore.files.cells.mask_spellings import as_outline
 from groundscore.files.media import STORED, Media
 from groundscore.files.rows import Column, Fields, cells
-from groundscore.geometry import density
+from groundscore.geometry import array_files, density
 from groundscore.geometry.boxes import BoxFormat
 from groundscore.schemas import tables
 from groundscore.schemas.options import Option
@@ -147,7 +147,7 @@ def read_densities(reader: CellReader, column: Column | None, media: Media) -> t
 
     def read(cell: Any) -> tuple[str, str, tuple[float, ...]] | None:
         if isinstance(cell, np.ndarray):
-            ref = media.hold(density.encode(cell))
+            ref = media.hold(array_files.to_npy(cell))
         elif is_blank(cell):
             return None
         else:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from groundscore.core import tensors
 from groundscore.core.errors import BadValue, excerpt, plural
 from groundscore.core.hashing import digest
 from groundscore.files.media import Media
@@ -73,15 +74,19 @@ def _as_fields(answer: Any) -> Mapping[Any, Any]:
 
 
 def _masks_in(fields: Mapping[Any, Any], request: "Request") -> list[dict[str, Any]]:
-    from groundscore.models.returned_answers import encoded_masks, is_dense
+    from groundscore.geometry.mask_arrays import NeedsThreshold
+    from groundscore.models.returned_answers import plain_masks
 
     if fields.get("error"):
         raise BadValue(str(fields["error"]))
     returned = fields.get("mask", fields.get("masks"))
     arrays = returned if isinstance(returned, list | tuple) else [returned]
-    if not all(map(is_dense, arrays)):
+    if not all(map(tensors.is_array, arrays)):
         raise BadValue(f'returned {excerpt(returned)} as its masks, not an array, a list of arrays or {{"mask": ...}}')
-    masks: list[dict[str, Any]] = encoded_masks(list(arrays))
+    try:
+        masks = [mask for array in arrays for mask in plain_masks(tensors.to_numpy(array))]
+    except NeedsThreshold as error:
+        raise BadValue(f"{error}. Threshold it to booleans first") from error
     for mask in masks:
         height, width = mask["size"]
         if request.width is not None and (width, height) != (request.width, request.height):

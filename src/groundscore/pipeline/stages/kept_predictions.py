@@ -31,7 +31,7 @@ from groundscore.store.stored_units import StoredPredictions
 
 _FOR_REPLIES = ("dialect", "max_pixels", "min_pixels", "max_edge", "max_tiles")
 # The step in a row's `mask_form` that each of these decides.
-_FOR_MASKS = {"rasteriser": "polygons", "threshold": "pixels", "resize": "resized"}
+_FOR_MASKS = {"rasteriser": "polygons", "threshold": "pixels", "resize": "resized", "frame": "resized"}
 
 
 def reading_of(path: str | None, options: ReadingOptions, benchmark: Benchmark, components: dict[str, str]) -> Reading:

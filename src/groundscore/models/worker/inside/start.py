@@ -18,6 +18,14 @@ import importlib.util  # noqa: E402
 _spec = importlib.util.spec_from_file_location(_PACKAGE, os.path.join(_FOLDER, "__init__.py"))
 assert _spec is not None
 sys.modules[_PACKAGE] = importlib.util.module_from_spec(_spec)
+
+# Arrays have one definition, here and in groundscore. Its file is loaded alone, as the rest needs other libraries.
+_TENSORS = os.path.join(_FOLDER, "..", "..", "..", "core", "tensors.py")
+_spec = importlib.util.spec_from_file_location("groundscore.core.tensors", os.path.normpath(_TENSORS))
+assert _spec is not None and _spec.loader is not None
+sys.modules[_spec.name] = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(sys.modules[_spec.name])
+
 _imports = importlib.import_module(_PACKAGE + ".imports")
 
 if __name__ != "__main__":

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from groundscore.core.tensors import is_array, to_numpy
+
 _SCALARS = (type(None), bool, int, float, str, bytes)
 _MOST_CHARACTERS = 2_000
 
@@ -27,7 +29,7 @@ def packed(value: Any) -> Any:
     numpy = sys.modules.get("numpy")
     if numpy is not None and isinstance(value, numpy.generic) and type(value.item()) in _SCALARS:
         return value.item()
-    if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
+    if is_array(value):
         return _array(value)
     if hasattr(value, "tolist"):
         return packed(value.tolist())
@@ -44,14 +46,7 @@ def _described(value: Any, pixels: Any) -> tuple[Any, ...]:
 
 
 def _array(value: Any) -> Any:
-    import numpy as np
-
-    if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        # NumPy has no bfloat16 or float8.
-        if value.is_floating_point() and value.element_size() < 4:
-            value = value.float()
-    array = np.asarray(value)
+    array = to_numpy(value)
     if array.dtype.kind not in "biuf":
         return packed(array.tolist())
     sent = ("array", array.dtype.str, array.shape, array.tobytes())

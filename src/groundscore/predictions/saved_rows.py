@@ -1,0 +1,49 @@
+"""Finished predictions as the rows of a prediction file, which `Evaluator.save` writes.
+
+A column marks such rows. They need no reading option, and none is applied to them a second time.
+"""
+
+import numpy as np
+import pyarrow as pa
+
+from groundscore.core import arrays
+from groundscore.files.rows import Rows
+from groundscore.schemas import tables
+from groundscore.schemas.options import ReadingOptions
+
+MARK = "groundscore_format"
+_FORMAT = 1
+_AS_THEY_ARE = ("boxes", "points", "labels", "scores", "count", "answer", "density", "own_fields", "reply")
+
+
+def are_saved(rows: Rows, options: ReadingOptions) -> bool:
+    """With a `map`, the user asks to read them as any other file, for instance their replies in another dialect."""
+    return MARK in rows.columns and not options.map
+
+
+def as_rows(predictions: pa.RecordBatch) -> pa.RecordBatch:
+    counts = arrays.lengths(predictions["masks"])
+    size_hw = np.column_stack([arrays.ints(predictions[side]) for side in ("height", "width")])
+    sizes = pa.FixedSizeListArray.from_arrays(size_hw[arrays.owners(counts)].ravel(), 2)
+    instances = pa.StructArray.from_arrays(
+        [sizes, predictions["masks"].flatten().cast(tables.TEXT)], ["size", "counts"]
+    )
+    return pa.record_batch(
+        {
+            "id": predictions["sample_id"],
+            "status": predictions["status"],
+            "detail": predictions["detail"],
+            "mask": arrays.nest(instances, counts, arrays.present(predictions["masks"])),
+            "mask_form": predictions["mask_form"],
+            **{name: _with_plain_lists(predictions[name]) for name in _AS_THEY_ARE},
+            "_intersection": predictions["imported_intersection"],
+            "_union": predictions["imported_union"],
+            MARK: pa.repeat(_FORMAT, len(predictions)),
+        }
+    )
+
+
+def _with_plain_lists(column: pa.Array) -> pa.Array:
+    """More programs read Parquet's lists of any length than those of a fixed one."""
+    is_coordinates = column.type in (tables.BOXES, tables.POINTS)
+    return column.cast(pa.large_list(tables.NUMBERS)) if is_coordinates else column

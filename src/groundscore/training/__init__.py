@@ -1,0 +1,1 @@
+"""Scoring inside a training loop: the `Evaluator` and its parts."""

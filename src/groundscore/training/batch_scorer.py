@@ -1,0 +1,100 @@
+"""One batch's way from fields to statistics, through the readers and the statistics that `score` uses."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from groundscore.core import arrays
+from groundscore.core.errors import InputError, unknown
+from groundscore.files.media import Media
+from groundscore.files.rows import Fields, Rows
+from groundscore.predictions.prediction_rows import ANSWER_FIELDS, PredictionReader
+from groundscore.predictions.streams import TALLIED_COLUMNS
+from groundscore.schemas.options import ReadingOptions
+from groundscore.schemas.tables import TEXT
+from groundscore.scoring.batches import score_batch
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.training import prediction_spool
+from groundscore.training.batches import Batch
+from groundscore.training.collected import Collected
+from groundscore.training.truths import Samples, TruthByBatch, WholeTruth
+
+MODEL = "predictions"
+
+
+class BatchScorer:
+    def __init__(self, truth: WholeTruth | TruthByBatch, options: ReadingOptions, media: Media) -> None:
+        self._truth, self._options, self._media = truth, options, media
+        self._reader: PredictionReader | None = None
+        self._checked_names: set[tuple[str, ...]] = set()
+
+    def warnings(self) -> list[str]:
+        if self._reader is None:
+            return []
+        return self._truth.warnings() + self._reader.warnings + self._reader.last_warnings(MODEL)
+
+    def score(self, batch: Batch, fields: Mapping[str, Any], truth: Any, into: Collected) -> pl.DataFrame:
+        """A row for each of the batch's ids. Nothing is added to `into` if this raises."""
+        with self._media.holding_briefly():
+            samples, rows = self._truth.samples_of(batch, truth), batch.rows(fields)
+            self._check_names(rows, self._reader_of(samples.benchmark))
+            is_known = samples.rows >= 0
+            if is_known.all():
+                return pl.DataFrame(self._scored(rows, samples, into))
+            known = np.flatnonzero(is_known)
+            scored = _shown_schema(samples).empty_table()
+            if len(known):
+                samples = samples._replace(rows=samples.rows[known], keys=samples.keys[: len(known)])
+                scored = self._scored(rows.take(known), samples, into)
+        into.unknown_ids |= dict.fromkeys(batch.ids.filter(~is_known).to_pylist())
+        # A sample that the truth lacks keeps its place, so that rewards stay beside their replies.
+        return pl.DataFrame(scored.take(arrays.where(is_known, np.cumsum(is_known) - 1))).with_columns(
+            pl.Series("sample_id", batch.ids),
+            pl.when(pl.Series(is_known)).then("detail").otherwise(pl.lit("the truth has no such id")),
+        )
+
+    def _scored(self, rows: Rows, samples: Samples, into: Collected) -> pa.RecordBatch:
+        reader = self._reader_of(samples.benchmark)
+        predictions, extents = reader.read(rows, samples.rows)
+        reader.warnings[:] = dict.fromkeys(reader.warnings)
+        scores = score_batch(samples.benchmark, samples.rows, predictions, samples.statistics, self._media, extents)
+        kept = {"scores": scores, "outcomes": predictions.select(TALLIED_COLUMNS)}
+        tables = {name: pa.Table.from_batches([part]) for name, part in kept.items()} | samples.tables
+        fresh = into.seen.add(scores["sample_id"].to_pylist(), samples.keys, tables)
+        if len(fresh) and into.predictions.why_lost is None:
+            into.predictions.add([self._piece(predictions, fresh)])
+        return scores.append_column("detail", predictions["detail"]).select(_shown_schema(samples).names)
+
+    def _reader_of(self, benchmark: Benchmark) -> PredictionReader:
+        if self._reader is None:
+            self._reader = PredictionReader(benchmark, self._options, self._media, [], is_log=False)
+        elif self._reader.benchmark is not benchmark:
+            self._reader = self._reader.for_other_samples(benchmark)
+        return self._reader
+
+    def _check_names(self, rows: Rows, reader: PredictionReader) -> None:
+        """A file may have any further columns, but an argument that is not read is a mistake."""
+        if tuple(rows.columns) in self._checked_names:
+            return
+        fields = Fields(rows, reader.field_names, reader.mapping)
+        if not self._options.map and (unread := list(fields.unused())):
+            raise unknown("field", unread[0], (n for n in reader.field_names if n != "id"), where="update")
+        if not any(name in fields for name in (*ANSWER_FIELDS, *reader.own_fields)):
+            raise InputError("update needs an answer: mask, polygons, boxes, points, count, answer, density or reply.")
+        self._checked_names.add(tuple(rows.columns))
+
+    def _piece(self, predictions: pa.RecordBatch, rows: arrays.Ints) -> bytes:
+        if len(rows) < len(predictions):
+            predictions = predictions.take(rows)
+        files = arrays.nulls(len(rows), pa.large_binary())
+        if predictions["density"].null_count < len(rows):
+            files = pa.array([ref and self._media.read(ref) for ref in predictions["density"].to_pylist()], files.type)
+        return prediction_spool.as_piece(predictions.append_column("density_file", files))
+
+
+def _shown_schema(samples: Samples) -> pa.Schema:
+    columns = {name: kind for statistic in samples.statistics for name, kind in statistic.columns.items()}
+    return pa.schema({"sample_id": TEXT, "status": TEXT, "detail": TEXT} | columns)

@@ -1,0 +1,69 @@
+"""The predictions that `save` will write. They wait in a temporary file, so that memory does not grow with them."""
+
+import tempfile
+import weakref
+from collections.abc import Container, Iterable, Iterator
+from typing import IO, Any
+
+import pyarrow as pa
+
+from groundscore.schemas import tables
+
+# Beside a prediction goes the `.npy` file of its density map.
+SCHEMA = tables.PREDICTIONS.append(pa.field("density_file", pa.large_binary()))
+
+
+def as_piece(batch: pa.RecordBatch) -> bytes:
+    return bytes(batch.serialize())
+
+
+def as_batch(piece: bytes) -> pa.RecordBatch:
+    return pa.ipc.read_record_batch(pa.py_buffer(piece), SCHEMA)
+
+
+class PredictionSpool:
+    def __init__(self, why_lost: str | None = None) -> None:
+        """`why_lost` says why some predictions are not here. From then on, none is kept."""
+        self.why_lost = why_lost
+        self._file: IO[bytes] | None = None
+        self._bounds = [0]
+
+    def add(self, pieces: Iterable[bytes]) -> None:
+        for piece in pieces:
+            if self.why_lost is not None:
+                continue
+            try:
+                self._append(piece)
+            except OSError as error:  # A full disk must not end the training, whose scores need no file.
+                self.why_lost = f"their temporary file could not be written ({error}). Set TMPDIR to a folder with room"
+
+    def _append(self, piece: bytes) -> None:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        self._file.seek(self._bounds[-1])
+        if self._file.write(piece) != len(piece):
+            raise OSError("the disk is full")
+        self._bounds.append(self._bounds[-1] + len(piece))
+
+    def pieces(self) -> Iterator[bytes]:
+        for start, stop in list(zip(self._bounds, self._bounds[1:], strict=False)):
+            assert self._file is not None
+            self._file.seek(start)
+            yield self._file.read(stop - start)
+
+    def pieces_of(self, ids: Container[str]) -> Iterator[bytes]:
+        """Those with only the rows of these samples."""
+        for piece in self.pieces():
+            batch = as_batch(piece)
+            is_wanted = [sample in ids for sample in batch["sample_id"].to_pylist()]
+            if any(is_wanted):
+                yield piece if all(is_wanted) else as_piece(batch.filter(is_wanted))
+
+    def __getstate__(self) -> Any:
+        return self.why_lost, list(self.pieces())
+
+    def __setstate__(self, state: Any) -> None:
+        self.why_lost, pieces = state
+        self._file, self._bounds = None, [0]
+        self.add(pieces)
