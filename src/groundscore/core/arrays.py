@@ -41,8 +41,10 @@ def typed(column: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def present(column: pa.Array) -> Bools:
     """Whether each value is not null."""
-    if column.null_count in (0, len(column)):
-        return np.full(len(column), column.null_count == 0)
+    if column.null_count == len(column):
+        return np.zeros(len(column), bool)
+    if column.null_count == 0:
+        return np.ones(len(column), bool)
     return np.array(column.is_valid())
 
 
@@ -74,14 +76,24 @@ def among(column: pa.Array, values: Sequence[str]) -> Bools:
     return bools(pc.is_in(column, pa.array(values, column.type)))
 
 
+def is_all(condition: Bools) -> bool:
+    """On a small batch, this takes a fifth of the time of `condition.all()`."""
+    return np.count_nonzero(condition) == len(condition)
+
+
 def where(condition: Bools, values: npt.NDArray[Any]) -> pa.Array:
     """`values` as a column that is null outside `condition`."""
-    return pa.array(values) if condition.all() else pa.array(values, mask=~condition)
+    return pa.array(values) if is_all(condition) else pa.array(values, mask=~condition)
 
 
 def lengths(lists: pa.Array) -> Ints:
     """The length of each list; 0 for null."""
-    return np.zeros(len(lists), np.int64) if lists.null_count == len(lists) else ints(pc.list_value_length(lists))
+    if lists.null_count == len(lists):
+        return np.zeros(len(lists), np.int64)
+    if lists.null_count == 0 and isinstance(lists, pa.LargeListArray):
+        bounds: Ints = lists.offsets.to_numpy()
+        return bounds[1:] - bounds[:-1]
+    return ints(pc.list_value_length(lists))
 
 
 def bytes_and_offsets(column: pa.Array) -> tuple[Bytes, Ints]:
@@ -93,12 +105,14 @@ def bytes_and_offsets(column: pa.Array) -> tuple[Bytes, Ints]:
 
 def offsets(counts: Ints) -> Ints:
     """Where each of the lists with these lengths starts, and then where the last one ends."""
-    return np.concatenate([np.zeros(1, np.int64), np.cumsum(counts)])
+    bounds = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=bounds[1:])
+    return bounds
 
 
 def owners(counts: Ints) -> Ints:
     """For each item of lists with these lengths, the number of its list."""
-    return np.repeat(np.arange(len(counts)), counts)
+    return np.arange(len(counts)).repeat(counts)
 
 
 def positions(counts: Ints) -> Ints:
@@ -117,12 +131,12 @@ def nest(items: pa.Array | Floats, counts: Ints, valid: Bools) -> pa.Array:
     if isinstance(items, np.ndarray):
         flat = pa.array(items.ravel())
         items = flat if items.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, items.shape[1])
-    return pa.LargeListArray.from_arrays(offsets(counts), items, mask=None if valid.all() else pa.array(~valid))
+    return pa.LargeListArray.from_arrays(offsets(counts), items, mask=None if is_all(valid) else pa.array(~valid))
 
 
 def keep(column: pa.Array, condition: Bools) -> pa.Array:
     """The column with null outside `condition`."""
-    if column.null_count == len(column) or condition.all():
+    if column.null_count == len(column) or is_all(condition):
         return column
     return column.take(where(condition, np.arange(len(column))))
 
@@ -131,9 +145,11 @@ def replace(column: pa.Array, rows: Ints | Sequence[int], values: pa.Array | Seq
     """The column with `values` at `rows`."""
     if len(rows) == 0:
         return column
+    values = typed(values, column.type) if isinstance(values, pa.Array) else pa.array(values, column.type)
+    if isinstance(rows, list) and len(rows) == len(column) and rows == list(range(len(column))):
+        return values
     order = np.arange(len(column))
     order[rows] = len(column) + np.arange(len(rows))
-    values = values.cast(column.type) if isinstance(values, pa.Array) else pa.array(values, column.type)
     return pa.concat_arrays([column, values]).take(order)
 
 

@@ -10,7 +10,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Inputs are declared read-only. That admits writable arrays too, so each kernel is compiled only once.
 BYTES = numba.types.Array(numba.uint8, 1, "C", readonly=True)
-ROW = numba.types.Array(numba.uint8, 1, "A", readonly=True)  # It may be strided.
+PIXELS = numba.types.Array(numba.uint8, 2, "A", readonly=True)  # It may be strided.
 INTS = numba.types.Array(numba.int64, 1, "C", readonly=True)
 
 

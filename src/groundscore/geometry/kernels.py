@@ -18,7 +18,7 @@ import numpy.typing as npt
 from numba import int32, int64, uint8, uint64
 
 from groundscore.core.arrays import Bytes, Ints
-from groundscore.core.compiling import BYTES, INTS, ROW, helper, kernel
+from groundscore.core.compiling import BYTES, INTS, PIXELS, helper, kernel
 from groundscore.core.limits import CHARACTERS_PER_RUN
 
 Edges: TypeAlias = npt.NDArray[np.int32]
@@ -103,13 +103,13 @@ def encode(edges: Edges, pixels: int, out: Bytes) -> int:
     return end
 
 
-@kernel(INTS, ROW, ROW, int64)
-def encode_changes(changes: Ints, first_row: Bytes, last_row: Bytes, height: int) -> Bytes:
+@kernel(INTS, PIXELS)
+def encode_changes(changes: Ints, pixels: Bytes) -> Bytes:
     """The text of a dense mask. `changes` holds, row by row, the pixels that differ from the one below them."""
-    width = len(first_row)
+    height, width = pixels.shape
     # A column starts with an edge if its top differs from the bottom of the column before it.
-    starts_with_edge = first_row != 0
-    starts_with_edge[1:] ^= last_row[:-1] != 0
+    starts_with_edge = pixels[0] != 0
+    starts_with_edge[1:] ^= pixels[-1, :-1] != 0
 
     # A counting sort by column. `changes` rises, so following its row spares a division for each.
     free = np.zeros(width + 1, np.int64)

@@ -78,7 +78,7 @@ class Masks:
         heights, widths = np.asarray(heights, np.int64), np.asarray(widths, np.int64)
         possible = (np.minimum(heights, widths) > 0) & (np.maximum(heights, widths) <= limits.IMAGE_SIDE)
         possible &= heights * widths <= limits.MASK_PIXELS
-        if not possible.all():
+        if not arrays.is_all(possible):
             stops = np.where(possible, stops, starts)
             heights, widths = np.where(possible, heights, 1), np.where(possible, widths, 1)
         return cls(
@@ -92,8 +92,8 @@ class Masks:
 
     @classmethod
     def of(cls, masks: Sequence[Mask]) -> "Masks":
-        sizes = np.array([mask[:2] for mask in masks], np.int64).reshape(-1, 2)
-        return cls.from_arrow(pa.array([mask.counts for mask in masks], RLE), sizes[:, 0], sizes[:, 1])
+        heights, widths, texts = zip(*masks, strict=True) if masks else ((), (), ())
+        return cls.from_arrow(pa.array(texts, RLE), np.array(heights, np.int64), np.array(widths, np.int64))
 
     @classmethod
     def filled(cls, boxes_xyxy: Floats, heights: Ints, widths: Ints) -> "Masks":
@@ -127,7 +127,7 @@ class Masks:
     def __getitem__(self, rows: Ints | Bools | slice) -> "Masks":
         places = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
         if places.dtype == bool:
-            if len(places) == len(self) and places.all():
+            if len(places) == len(self) and arrays.is_all(places):
                 return self
             places = np.arange(len(self))[places]
         return Masks(
@@ -213,7 +213,8 @@ class Masks:
         def compare(rows: Ints) -> None:
             from groundscore.geometry import kernels
 
-            a, b, out = self[rows], other[rows], np.empty((len(rows), 2), np.int64)
+            a, b = (self, other) if len(rows) == len(self) else (self[rows], other[rows])
+            out = np.empty((len(rows), 2), np.int64)
             kernels.overlap(
                 a_text=a._buffer_of(0),
                 a_starts=a.starts,
@@ -301,10 +302,10 @@ class Masks:
 
 def _grouped(wanted: Bools, keys: Ints) -> list[Ints]:
     """The wanted rows, in groups of equal keys. A kernel reads one buffer, so it is called once for each group."""
-    rows = np.flatnonzero(wanted)
+    (rows,) = wanted.nonzero()
     if not len(rows):
         return []
-    if (keys == keys[0]).all():
+    if arrays.is_all(keys == keys[0]):
         return [rows]
     rows = rows[np.argsort(keys[rows], kind="stable")]
     return np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1)
@@ -313,7 +314,7 @@ def _grouped(wanted: Bools, keys: Ints) -> list[Ints]:
 def _on_all_cores(work: Callable[[Ints], None], groups: list[Ints], text_lengths: Ints) -> None:
     """Call `work` on each group of rows, or on parts of it side by side if it holds much text."""
     for rows in groups:
-        reached = np.cumsum(text_lengths[rows])
+        reached = text_lengths[rows].cumsum()
         threads = min(CORES, int(reached[-1]) // _BYTES_WORTH_A_THREAD)
         if threads < 2 or in_worker():
             work(rows)

@@ -66,7 +66,7 @@ def from_dense(foreground: Bools) -> Mask:
     # A checkerboard takes gigabytes as runs.
     if len(changes) > limits.IMAGE_MASK_RUNS:
         raise BadValue(f"the mask is past the limit of {limits.IMAGE_MASK_RUNS:,} runs")
-    text = kernels.encode_changes(changes, foreground[0].view(np.uint8), foreground[-1].view(np.uint8), height)
+    text = kernels.encode_changes(changes, foreground.view(np.uint8))
     return Mask(height, width, text.tobytes())
 
 

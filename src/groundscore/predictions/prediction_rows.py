@@ -39,6 +39,7 @@ PREDICTION_NAMES = {
     **{name: (f"_{name}",) for name in ("intersection", "union")},
 }
 _GEOMETRY = {"mask": "masks", "polygons": "masks", "boxes": "boxes", "points": "points"}
+_MASK_SOURCES = pa.array(["model", "box"], tables.TEXT)
 ANSWER_FIELDS = (*_GEOMETRY, "count", "answer", "density", "reply", "union", "error")
 ANSWER_COLUMNS = (
     "masks", "mask_source", "boxes", "points", "labels", "scores", "count", "density", "density_digest",
@@ -209,6 +210,11 @@ class PredictionReader:
 
 def _read_imported_overlap(reader: CellReader, fields: Fields, draft: Draft) -> None:
     """Add the intersection and union that some authors' scripts save in place of a mask."""
+    if "intersection" not in fields and "union" not in fields:
+        draft.columns |= dict.fromkeys(
+            ("imported_intersection", "imported_union"), arrays.nulls(len(reader.rows), pa.int64())
+        )
+        return
     shared, union = (arrays.floats(reader.numbers(fields.get(name), name)) for name in ("intersection", "union"))
     usable = (shared >= 0) & (shared <= union) & (union < 2**53) & (shared % 1 == 0) & (union % 1 == 0)
     for row in np.flatnonzero(~usable & ~(np.isnan(shared) & np.isnan(union))):
@@ -260,6 +266,8 @@ def _read_blanks(draft: Draft, fields: Fields, benchmark: Benchmark, samples: In
     In a table every row names every column. So with several tasks, a blank cell may only belong to another task.
     """
     answered = draft.has("masks", "boxes", "points", "count", "answer", "density", "imported_union", "own_fields")
+    if answered.all():
+        return
     has_one_task, is_table = len(benchmark.tasks) == 1, fields.rows.names_in is None
     is_question = benchmark.answered_with("words", samples) | benchmark.answered_with("own", samples)
     asks_only_for_geometry = has_one_task and all(kind.answer == "shapes" for kind in benchmark.tasks.values())
@@ -292,8 +300,9 @@ def _finished(draft: Draft, count: int, has_true_mask: Bools) -> pa.RecordBatch:
     columns["status"] = arrays.replace(pa.repeat(pa.scalar(OK, tables.TEXT), count), missed, statuses)
     columns["detail"] = arrays.replace(pa.nulls(count, tables.TEXT), missed, details)
     from_boxes = has_true_mask & (arrays.lengths(columns["masks"]) == 0) & (arrays.lengths(columns["boxes"]) > 0)
-    own = pc.if_else(pa.array(draft.has("masks")), "model", None)
-    columns["mask_source"] = pc.if_else(pa.array(from_boxes), "box", own)
-    for name in ANSWER_COLUMNS:
+    has_masks = draft.has("masks")
+    sources = arrays.where(from_boxes | has_masks, from_boxes.astype(np.int64))
+    columns["mask_source"] = _MASK_SOURCES.take(sources)
+    for name in ANSWER_COLUMNS if missed else ():
         columns[name] = arrays.keep(columns[name], ok)
     return tables.assemble(tables.PREDICTIONS, count, columns)

@@ -35,6 +35,8 @@ class ReplyReader:
 
     def read(self, reader: CellReader, fields: Fields, draft: Draft, samples: Ints) -> None:
         """Add to the draft what the batch's replies state. A reply that states nothing makes its row a miss."""
+        if not any(name in fields for name in ("reply", "answer", "count", "finish_reason")):
+            return
         columns = draft.columns
         is_question = self._benchmark.answered_with("words", samples)
         # A count can answer a question.

@@ -128,9 +128,27 @@ REPLIES = pa.schema(
 
 def assemble(schema: pa.Schema, length: int, columns: Mapping[str, pa.Array]) -> pa.RecordBatch:
     """A batch in `schema`. Columns that are not given are null."""
-    given = {name: column for name, column in columns.items() if column.null_count < length}
-    every = [arrays.typed(given[f.name], f.type) if f.name in given else arrays.nulls(length, f.type) for f in schema]
+    every = []
+    for name, kind, blank in _blank_columns(schema, length):
+        column = columns.get(name)
+        every.append(blank if column is None or column.null_count == length else arrays.typed(column, kind))
     return pa.RecordBatch.from_arrays(every, schema=schema)
+
+
+# By the schema's identity, since hashing one takes as long as all that this saves. It is held, so its id stays its own.
+_blanks: dict[tuple[int, int], tuple[pa.Schema, list[tuple[str, pa.DataType, pa.Array]]]] = {}
+_MOST_BLANKS = 16
+
+
+def _blank_columns(schema: pa.Schema, length: int) -> list[tuple[str, pa.DataType, pa.Array]]:
+    """Each column's name, type and nulls. A training loop asks for the same ones with every batch."""
+    known = _blanks.get((id(schema), length))
+    if known is None:
+        if len(_blanks) >= _MOST_BLANKS:
+            _blanks.clear()
+        known = schema, [(field.name, field.type, arrays.nulls(length, field.type)) for field in schema]
+        _blanks[id(schema), length] = known
+    return known[1]
 
 
 def only(schema: pa.Schema, names: Iterable[str]) -> pa.Schema:

@@ -1,6 +1,7 @@
 """From a batch of predictions to one row of statistics for each sample."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import pyarrow as pa
 
@@ -16,6 +17,11 @@ from groundscore.scoring.statistic import Statistic
 
 def scores_schema(statistics: Iterable[Statistic]) -> pa.Schema:
     """The columns that `score_batch` returns for these statistics."""
+    return _schema_of(tuple(statistics))
+
+
+@lru_cache(maxsize=8)
+def _schema_of(statistics: tuple[Statistic, ...]) -> pa.Schema:
     columns = {"sample_id": tables.TEXT, "status": tables.TEXT}
     for statistic in statistics:
         columns |= {**statistic.columns, statistic.able_column: pa.bool_()}
@@ -39,9 +45,10 @@ def score_batch(
     columns = {"sample_id": predictions["sample_id"], "status": predictions["status"]}
     # A bare "nothing there" fits every statistic, so it says nothing of what the model can answer.
     bare = pairs.says_nothing_there & ~arrays.present(predictions["count"]) & ~arrays.present(predictions["answer"])
+    tells = pairs.ok & ~bare
     for statistic in statistics:
         able, computed = statistic.compute(pairs)
-        columns[statistic.able_column] = arrays.where(pairs.ok & ~bare, able)
+        columns[statistic.able_column] = arrays.where(tells, able)
         for name, values in computed.items():
             try:
                 columns[name] = arrays.keep(arrays.typed(values, statistic.columns[name]), pairs.scored)

@@ -46,11 +46,17 @@ class Benchmark:
         return self._columns[name]
 
     def take(self, name: str, rows: Ints) -> pa.Array:
-        column = self.samples[name]
+        column = self._columns[name] if name in self._columns else self.samples[name]
         if column.null_count == len(column):
             return arrays.nulls(len(rows), column.type)
         # Files mostly list their samples in the benchmark's order, which spares a copy of the whole column.
-        if len(rows) and rows[0] >= 0 and rows[-1] < len(column) and (np.diff(rows) == 1).all():
+        if (
+            name not in self._columns
+            and len(rows)
+            and rows[0] >= 0
+            and rows[-1] < len(column)
+            and (np.diff(rows) == 1).all()
+        ):
             return pa.concat_arrays(column.slice(rows[0], len(rows)).chunks)
         return self.column(name).take(rows)
 

@@ -43,6 +43,10 @@ class Pairs:
             self._truths[name] = self.benchmark.take(name, self.rows)
         return self._truths[name]
 
+    def has_truth(self, name: str) -> bool:
+        """Whether any sample of the whole benchmark has this."""
+        return bool(self.benchmark.samples[name].null_count < len(self.benchmark))
+
     def gives(self, name: str) -> Bools:
         """Rows whose prediction has at least one of these."""
         if name not in self._gives:
@@ -87,6 +91,8 @@ class Pairs:
         """The union of each row's masks; corrupt where it has none."""
         counts, given = arrays.lengths(self.predictions["masks"]), self.gives("masks")
         height, width = self.size_hw
+        if arrays.is_all(counts == 1):
+            return Masks.from_arrow(self.predictions["masks"].flatten(), height, width)
         united = self.masks_in(self.predictions["masks"]).unite(counts[given], height[given], width[given])
         return Masks.from_arrow(pa.nulls(len(self)), height, width).replace(given, united)
 
@@ -96,7 +102,8 @@ class Pairs:
         extents = np.full((len(self), 5), -1) if self.extents is None else self.extents.copy()
         extents[~self.gives("masks")] = 0
         unknown = extents[:, 0] < 0
-        extents[unknown] = np.column_stack(self.predicted_mask[unknown].measure())
+        if unknown.any():
+            extents[unknown] = np.column_stack(self.predicted_mask[unknown].measure())
         return extents[:, 0], extents[:, 1:]
 
     @cached_property

@@ -13,6 +13,7 @@ from groundscore.files.media import Media
 from groundscore.files.rows import Fields, Rows
 from groundscore.predictions.prediction_rows import ANSWER_FIELDS, PredictionReader
 from groundscore.predictions.streams import TALLIED_COLUMNS
+from groundscore.schemas import tables
 from groundscore.schemas.options import ReadingOptions
 from groundscore.schemas.tables import TEXT
 from groundscore.scoring.batches import score_batch
@@ -23,6 +24,7 @@ from groundscore.training.collected import Collected
 from groundscore.training.truths import Samples, TruthByBatch, WholeTruth
 
 MODEL = "predictions"
+_DETAIL = tables.PREDICTIONS.field("detail")
 
 
 class BatchScorer:
@@ -47,7 +49,8 @@ class BatchScorer:
             known = np.flatnonzero(is_known)
             scored = _shown_schema(samples).empty_table()
             if len(known):
-                samples = samples._replace(rows=samples.rows[known], keys=samples.keys[: len(known)])
+                ids = [samples.ids[place] for place in known]
+                samples = samples._replace(ids=ids, rows=samples.rows[known], keys=samples.keys[: len(known)])
                 scored = self._scored(rows.take(known), samples, into)
         into.unknown_ids |= dict.fromkeys(batch.ids.filter(~is_known).to_pylist())
         # A sample that the truth lacks keeps its place, so that rewards stay beside their replies.
@@ -62,11 +65,11 @@ class BatchScorer:
         reader.warnings[:] = dict.fromkeys(reader.warnings)
         scores = score_batch(samples.benchmark, samples.rows, predictions, samples.statistics, self._media, extents)
         kept = {"scores": scores, "outcomes": predictions.select(TALLIED_COLUMNS)}
-        tables = {name: pa.Table.from_batches([part]) for name, part in kept.items()} | samples.tables
-        fresh = into.seen.add(scores["sample_id"].to_pylist(), samples.keys, tables)
+        fresh = into.seen.add(samples.ids, samples.keys, kept | samples.tables)
         if len(fresh) and into.predictions.why_lost is None:
             into.predictions.add([self._piece(predictions, fresh)])
-        return scores.append_column("detail", predictions["detail"]).select(_shown_schema(samples).names)
+        shown = [name for statistic in samples.statistics for name in statistic.columns]
+        return scores.select(["sample_id", "status", *shown]).add_column(2, _DETAIL, predictions["detail"])
 
     def _reader_of(self, benchmark: Benchmark) -> PredictionReader:
         if self._reader is None:
@@ -92,7 +95,7 @@ class BatchScorer:
         files = arrays.nulls(len(rows), pa.large_binary())
         if predictions["density"].null_count < len(rows):
             files = pa.array([ref and self._media.read(ref) for ref in predictions["density"].to_pylist()], files.type)
-        return prediction_spool.as_piece(predictions.append_column("density_file", files))
+        return prediction_spool.as_piece(predictions.append_column(prediction_spool.DENSITY_FILE, files))
 
 
 def _shown_schema(samples: Samples) -> pa.Schema:

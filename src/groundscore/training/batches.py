@@ -1,5 +1,6 @@
 """A data loader's batch, as rows like those of a file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,9 @@ from groundscore.files.cells.cell_reader import CellReader, without_tensors
 from groundscore.files.cells.ids import read_ids
 from groundscore.files.rows import Fields, Places, Rows
 from groundscore.schemas.options import Option
+from groundscore.schemas.tables import TEXT
+
+_PLAIN_NAME = re.compile(r"[\w/:-]+", re.ASCII)
 
 
 class Batch:
@@ -25,8 +29,8 @@ class Batch:
         listed = [ids] if self._is_single else self._as_list(ids, "the ids")
         self._places = Places(self._name, "row", range(1, len(listed) + 1))
         self._folder = paths.resolve(".")
-        rows = Rows({"id": _typed_if_plain(listed)}, self._places, self._folder)
-        self.ids: pa.Array = read_ids(CellReader(rows), Fields(rows, {"id": ("id",)}, {}), Option("map"))
+        self.id_texts = self._read_ids(listed)
+        self.ids: pa.Array = pa.array(self.id_texts, TEXT)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -44,6 +48,13 @@ class Batch:
             rows = Rows.from_records(self._column("truth", truth), self._places, self._folder)
         rows.columns["id"] = self.ids
         return rows
+
+    def _read_ids(self, listed: list[Any]) -> list[str]:
+        """As those of a file are read. Whole numbers and plain names need none of that work."""
+        if all(type(one) is int or (type(one) is str and _PLAIN_NAME.fullmatch(one)) for one in listed):
+            return list(map(str, listed))
+        rows = Rows({"id": listed}, self._places, self._folder)
+        return list(read_ids(CellReader(rows), Fields(rows, {"id": ("id",)}, {}), Option("map")).to_pylist())
 
     def _column(self, name: str, values: Any) -> list[Any]:
         if self._is_single:
@@ -70,11 +81,3 @@ class Batch:
         raise InputError(
             f"{self._name}: {what} must be a list or an array, with an item for each id, not {excerpt(values)}."
         )
-
-
-def _typed_if_plain(ids: list[Any]) -> Any:
-    """Typed columns are read without a step for each cell."""
-    kinds = set(map(type, ids))
-    if kinds == {int} or (kinds == {str} and all(map(str.isascii, ids))):
-        return pa.array(list(map(str, ids)), pa.large_string())
-    return ids

@@ -10,7 +10,8 @@ import pyarrow as pa
 from groundscore.schemas import tables
 
 # Beside a prediction goes the `.npy` file of its density map.
-SCHEMA = tables.PREDICTIONS.append(pa.field("density_file", pa.large_binary()))
+DENSITY_FILE = pa.field("density_file", pa.large_binary())
+_SCHEMA = tables.PREDICTIONS.append(DENSITY_FILE)
 
 
 def as_piece(batch: pa.RecordBatch) -> bytes:
@@ -18,7 +19,7 @@ def as_piece(batch: pa.RecordBatch) -> bytes:
 
 
 def as_batch(piece: bytes) -> pa.RecordBatch:
-    return pa.ipc.read_record_batch(pa.py_buffer(piece), SCHEMA)
+    return pa.ipc.read_record_batch(pa.py_buffer(piece), _SCHEMA)
 
 
 class PredictionSpool:

@@ -21,12 +21,14 @@ class Seen:
     ids: dict[str, bytes | None] = field(default_factory=dict)
     repeats: int = 0
     _joined: dict[str, list[pa.Table]] = field(default_factory=dict)
-    _latest: dict[str, list[pa.Table]] = field(default_factory=dict)
+    _latest: dict[str, list[pa.Table | pa.RecordBatch]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def add(self, ids: Sequence[str], truth_keys: Sequence[bytes | None], tables: Mapping[str, pa.Table]) -> Ints:
+    def add(
+        self, ids: Sequence[str], truth_keys: Sequence[bytes | None], tables: Mapping[str, pa.Table | pa.RecordBatch]
+    ) -> Ints:
         """Keep the rows of samples that are new, and return their places. Nothing is kept if this raises."""
         fresh: dict[str, int] = {}
         for place, (sample, key) in enumerate(zip(ids, truth_keys, strict=True)):
@@ -70,6 +72,7 @@ class Seen:
         return taken
 
 
-def _concatenated(tables: Iterable[pa.Table]) -> pa.Table:
+def _concatenated(parts: Iterable[pa.Table | pa.RecordBatch]) -> pa.Table:
     """Batches may differ in their tags and, with their tasks, in their statistics."""
+    tables = [part if isinstance(part, pa.Table) else pa.Table.from_batches([part]) for part in parts]
     return pa.concat_tables(tables, promote_options="default")

@@ -25,6 +25,7 @@ class Samples(NamedTuple):
     """The truth of one batch."""
 
     benchmark: Benchmark
+    ids: list[str]
     rows: Ints  # Each id's place in it, or -1.
     statistics: list[Statistic]
     keys: list[bytes | None]
@@ -39,11 +40,14 @@ class WholeTruth:
     def _use(self, benchmark: Benchmark) -> None:
         self._benchmark, self._statistics = benchmark, needed_statistics(chosen_metrics(benchmark))
         self.info = benchmark.info
+        # For a few ids, a dict is far quicker than the benchmark's own index.
+        self._row_of = {sample: row for row, sample in enumerate(benchmark.tags["sample_id"])}
 
     def samples_of(self, batch: Batch, truth: Any) -> Samples:
         if truth is not None:
             raise InputError("this Evaluator has its truth already. Leave out `truth=`, or make one without a truth.")
-        return Samples(self._benchmark, self._benchmark.rows_of(batch.ids), self._statistics, [None] * len(batch), {})
+        rows = np.array([self._row_of.get(sample, -1) for sample in batch.id_texts])
+        return Samples(self._benchmark, batch.id_texts, rows, self._statistics, [None] * len(batch), {})
 
     def benchmark(self, seen: Seen) -> Benchmark:
         return self._benchmark
@@ -80,7 +84,12 @@ class TruthByBatch:
             self._statistics[tasks] = needed_statistics(chosen_metrics(benchmark))
         keys = arrays.whole(samples["truth_key"]).to_pylist()
         return Samples(
-            benchmark, np.arange(len(batch)), self._statistics[tasks], keys, {"samples": samples, "tags": tags}
+            benchmark,
+            batch.id_texts,
+            np.arange(len(batch)),
+            self._statistics[tasks],
+            keys,
+            {"samples": samples, "tags": tags},
         )
 
     def benchmark(self, seen: Seen) -> Benchmark:

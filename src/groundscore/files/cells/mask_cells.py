@@ -62,15 +62,19 @@ class MaskCells:
     counts: Ints
     masks: Masks  # Corrupt at the places of `outlines`.
     outlines: dict[int, Outline]
-    steps: dict[int, list[str]] = field(default_factory=dict)  # For `mask_form`, of rows with pictures or arrays.
+    steps: dict[int, tuple[str, ...]] = field(default_factory=dict)  # For `mask_form`, of rows with pictures or arrays.
 
     @classmethod
     def read(cls, reader: CellReader, column: Column, name: str, options: MaskOptions, size_hw: Ints) -> "MaskCells":
         """`size_hw` (2, n) is 0 where unknown. It helps to read a cell, and is not yet enforced."""
         if (typed := _typed_rle(column)) is not None:
             return cls(name, reader, options, *typed, {})
+        if (plain := _plain_arrays(column)) is not None:
+            given = np.ones(len(plain), bool)
+            steps: dict[int, tuple[str, ...]] = dict.fromkeys(range(len(plain)), ("pixels",))
+            return cls(name, reader, options, given, ~given, given.astype(np.int64), plain, {}, steps)
         parsed: list[tuple[list[Mask | Outline], bool] | None] = [None] * len(reader.rows)
-        steps: dict[int, list[str]] = {}
+        steps = {}
         where = f"an array in {paths.shown(reader.rows.places.file)}"
         for row, (cell, image_hw) in enumerate(zip(cells(column), zip(*size_hw.tolist(), strict=True), strict=True)):
             try:
@@ -97,17 +101,15 @@ class MaskCells:
     def forms(self, size_hw: Ints) -> pa.Array:
         """The column `mask_form`: what had to be done to each row's masks. Null for RLE of the right size."""
         owner = arrays.owners(self.counts)
-        is_outline = np.zeros(len(owner), bool)
-        is_outline[list(self.outlines)] = True
-        resized = ~is_outline & ((self.masks.heights != size_hw[0, owner]) | (self.masks.widths != size_hw[1, owner]))
-        steps = {row: ["polygons"] for row in owner[is_outline].tolist()}
-        for row, taken in self.steps.items():
-            if taken:
-                steps.setdefault(row, []).extend(taken)
+        resized = (self.masks.heights != size_hw[0, owner]) | (self.masks.widths != size_hw[1, owner])
+        steps = {row: taken for row, taken in self.steps.items() if taken}
+        for number in self.outlines:
+            row, resized[number] = int(owner[number]), False
+            steps[row] = ("polygons", *self.steps.get(row, ()))
         for row in set(owner[resized].tolist()):
-            steps.setdefault(row, []).extend(self.options.pixels.sizes.steps)
-        forms = [" ".join(dict.fromkeys(taken)) for taken in steps.values()]
-        return arrays.replace(arrays.nulls(len(self.counts), TEXT), list(steps), forms)
+            steps[row] = (*steps.get(row, ()), *self.options.pixels.sizes.steps)
+        forms = {taken: " ".join(dict.fromkeys(taken)) for taken in set(steps.values())}
+        return arrays.replace(arrays.nulls(len(self.counts), TEXT), list(steps), [forms[one] for one in steps.values()])
 
     def validated(self, size_hw: Ints) -> Masks:
         """The instances at their rows' sizes. A row with a bad one gets a fault, and that mask stays corrupt."""
@@ -151,7 +153,7 @@ class MaskCells:
 
 def _encoded(
     spelt: Sequence[Any], image_hw: Size, rows: Rows, pixels: PixelMasks, where: str
-) -> tuple[list[Mask | Outline], list[str], bool]:
+) -> tuple[list[Mask | Outline], tuple[str, ...], bool]:
     """A cell's instances with its pictures and arrays as RLE, the steps that took, and whether a file lists several."""
     shapes: list[Mask | Outline] = []
     steps: list[str] = []
@@ -168,7 +170,7 @@ def _encoded(
         steps += encoded.steps
         are_listed |= encoded.are_listed
         check_instances(len(shapes))
-    return shapes, steps, are_listed
+    return shapes, tuple(dict.fromkeys(steps)), are_listed
 
 
 def read_ahead_while_kernels_load(batches: Iterator[Rows]) -> Iterator[Rows]:
@@ -191,6 +193,14 @@ def read_ahead_while_kernels_load(batches: Iterator[Rows]) -> Iterator[Rows]:
     if error:
         raise error
     yield from batches
+
+
+def _plain_arrays(column: Column) -> Masks | None:
+    """A column of boolean arrays (height, width), as a training loop gives it, with no look at other spellings."""
+    if isinstance(column, list) and all(type(c) is np.ndarray and c.dtype.kind == "b" and c.ndim == 2 for c in column):
+        with suppress(BadValue):  # Then it is read cell by cell, which finds the row.
+            return Masks.of(list(map(rle.from_dense, column)))
+    return None
 
 
 def _holds_typed_rle(rows: Rows) -> bool:

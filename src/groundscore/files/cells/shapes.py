@@ -54,6 +54,8 @@ def read_masks(reader: CellReader, fields: Fields, options: MaskOptions, size_hw
 
 def check_range(reader: CellReader, lists: pa.Array, name: str, size_hw: Ints) -> None:
     """Fault the rows with a coordinate that is NaN or far outside the image."""
+    if lists.null_count == len(lists):
+        return
     owner, values = arrays.owners(arrays.lengths(lists)), arrays.coordinates(lists)
     size_wh = np.where(size_hw > 0, size_hw, limits.IMAGE_SIDE)[::-1].T[owner]
     within = np.abs(values) <= limits.COORDINATE_FACTOR * np.tile(size_wh, values.shape[1] // 2)
@@ -182,6 +184,8 @@ def length_or_nan(lists: pa.Array) -> Floats:
 
 def check_one_each(reader: CellReader, lists: pa.Array, name: str, instances: Ints) -> None:
     """Fault the rows whose list does not have one item for each instance."""
+    if lists.null_count == len(lists):
+        return
     counts = arrays.lengths(lists)
     for row in np.flatnonzero(arrays.present(lists) & (counts != instances) & (instances > 0)):
         reader.faults.add(row, f"{name}: {counts[row]} are given for {instances[row]} instances")

@@ -25,6 +25,8 @@ def box_statistics(pairs: Pairs) -> Computed:
 
 def point_statistics(pairs: Pairs) -> Computed:
     given, lists = pairs.gives("points"), pairs.predictions["points"]
+    if not given.any():
+        return Computed(given, {"point_hit": arrays.where(pairs.has_true_region, given)})
     point = np.zeros((len(pairs), 2))
     point[given] = arrays.coordinates(lists)[arrays.offsets(arrays.lengths(lists))[:-1][given]]
 

@@ -14,7 +14,10 @@ from groundscore.scoring.words import answers
 
 
 def count_statistics(pairs: Pairs) -> Computed:
-    true, predicted = pairs.truth("true_count"), pairs.predictions["count"]
+    predicted = pairs.predictions["count"]
+    if not pairs.has_truth("true_count"):
+        return Computed(arrays.present(predicted), {})
+    true = pairs.truth("true_count")
     error = np.nan_to_num(arrays.floats(predicted)) - arrays.floats(true)
     return Computed(
         arrays.present(predicted), {"count_error": arrays.where(pairs.scored & arrays.present(true), error)}
@@ -22,8 +25,11 @@ def count_statistics(pairs: Pairs) -> Computed:
 
 
 def correct_statistics(pairs: Pairs) -> Computed:
-    true_count, count = pairs.truth("true_count"), pairs.predictions["count"]
+    count = pairs.predictions["count"]
     able = arrays.present(count)
+    if not pairs.has_truth("true_count") and not pairs.has_truth("answers"):
+        return Computed(able, {})
+    true_count = pairs.truth("true_count")
     correct = (able | pairs.says_nothing_there) & (np.nan_to_num(arrays.floats(count)) == arrays.floats(true_count))
 
     accepted, said = pairs.truth("answers"), pairs.predictions["answer"]
@@ -37,7 +43,10 @@ def correct_statistics(pairs: Pairs) -> Computed:
 
 
 def density_statistics(pairs: Pairs) -> Computed:
-    true, predicted = pairs.truth("density"), pairs.predictions["density"]
+    predicted = pairs.predictions["density"]
+    if not pairs.has_truth("density"):
+        return Computed(arrays.present(predicted), {})
+    true = pairs.truth("density")
     rows = pairs.scored & arrays.present(true)
     absolute, squared, pixels = np.zeros(len(pairs)), np.zeros(len(pairs)), np.zeros(len(pairs), np.int64)
     for row in np.flatnonzero(rows):

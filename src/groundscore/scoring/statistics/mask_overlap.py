@@ -50,14 +50,14 @@ def _pixel_counts(pairs: Pairs, rows: Bools) -> tuple[Ints, Ints, Ints]:
     """Intersection, union, and the number of pixels that count."""
     predicted, predicted_px = _regions(pairs, rows)
     true, true_px = pairs.benchmark.masks[pairs.rows[rows]], arrays.ints(pairs.truth("mask_px"))[rows]
-    ignore = pairs.benchmark.take("ignore", pairs.rows[rows])
-    partly = arrays.present(ignore)
-    ignored = Masks.from_arrow(ignore, true.heights, true.widths)[partly]
+    true_size_hw = true.heights, true.widths
     if side := pairs.benchmark.protocol.size:
-        predicted, true, ignored = (_stretched(masks, side) for masks in (predicted, true, ignored))
+        predicted, true = _stretched(predicted, side), _stretched(true, side)
         predicted_px, true_px = predicted.measure()[0], true.measure()[0]
     shared, counted = _checked(true.intersection(predicted)), true.heights * true.widths
-    if partly.any():
+    ignore = pairs.benchmark.take("ignore", pairs.rows[rows])
+    if (partly := arrays.present(ignore)).any():
+        ignored = _stretched(Masks.from_arrow(ignore, *true_size_hw)[partly], side)
         ignored_px, predicted_in_ignored = ignored.measure()[0], predicted[partly].intersection(ignored)
         true_or_ignored = true[partly].union(ignored)
         shared[partly] = predicted[partly].intersection(true_or_ignored) - predicted_in_ignored
@@ -77,8 +77,9 @@ def mask_statistics(pairs: Pairs) -> Computed:
     if not rows.any():
         return Computed(rows, {})
     shared, union, counted = (_scatter(rows, values) for values in _pixel_counts(pairs, rows))
-    shared[imported] = arrays.ints(pairs.predictions["imported_intersection"])[imported]
-    union[imported] = arrays.ints(pairs.predictions["imported_union"])[imported]
+    if imported.any():
+        shared[imported] = arrays.ints(pairs.predictions["imported_intersection"])[imported]
+        union[imported] = arrays.ints(pairs.predictions["imported_union"])[imported]
     iou = _overlap(pairs, shared, union, pairs.answers_region | imported)
     columns = {"intersection_px": shared, "union_px": union, "scored_px": counted}
     return Computed(
