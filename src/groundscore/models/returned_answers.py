@@ -22,7 +22,6 @@ from groundscore.models.worker.answers import as_plain
 from groundscore.models.worker.errors import CallFailed
 from groundscore.models.worker.usage import USAGE_READERS
 from groundscore.predictions.prediction_rows import PREDICTION_NAMES
-from groundscore.schemas.settings import ModelSettings
 from groundscore.scoring.task_kinds import TASKS
 
 _ANSWERS = {
@@ -48,8 +47,9 @@ def in_order_of(requests: Sequence[Request], answers: list[Any]) -> list[Any]:
 class AnswerReader:
     """Reads one model's answers, and collects what its author should hear of them."""
 
-    def __init__(self, settings: ModelSettings, media: Media) -> None:
-        self._media, self._threshold, mapping = media, settings.threshold, settings.map
+    def __init__(self, mapping: Mapping[str, str], media: Media, threshold: float | None = None) -> None:
+        """`mapping` is the model's `map`."""
+        self._media, self._threshold = media, threshold
         self._kept_bytes = 0
         self._field_of = {column: field for field, column in mapping.items()}
         # A column in `map` may be several joined by +, or the start of a dotted path.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -51,6 +52,11 @@ class Seen:
 
     def table(self, name: str) -> pa.Table:
         return _concatenated([*self._joined.get(name, ()), *self._latest[name]])
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A batch's column may be a view of a far larger buffer, all of which would be pickled. Taking rows copies them.
+        copied = {name: [self.table(name).take(np.arange(len(self)))] for name in self._latest}
+        return vars(self) | {"_joined": copied, "_latest": {name: [] for name in copied}}
 
     def take_in(self, others: Sequence["Seen"]) -> list[set[str]]:
         """Add the samples that are new here, and return the ids that were taken from each of the others.
