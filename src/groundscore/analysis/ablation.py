@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from groundscore.core.errors import InputError
+from groundscore.core.ordering import natural_key
 from groundscore.project.stored_results import StoredResults
 from groundscore.schemas.names import REFINING_STEPS, UNSCORED
 from groundscore.scoring.aggregate import Figure, aggregate
@@ -42,8 +43,9 @@ def ablation_of(
     baselines = _baselines(stored, name, models)
     about = {model: stored.head.units[name][model].about for model in baselines}
 
-    def place_in_table(model: str) -> tuple[str, int, int]:
-        return baselines[model] or model, _STRATEGIES.index(about[model]["strategy"]), about[model]["rounds"] or 0
+    def place_in_table(model: str) -> tuple[object, int, int]:
+        strategy = _STRATEGIES.index(about[model]["strategy"])
+        return natural_key(baselines[model] or model), strategy, about[model]["rounds"] or 0
 
     metrics = chosen_metrics(benchmark, metric_names)
     rows: dict[tuple[str | None, str], Ablation] = {}

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from groundscore.core.ordering import natural_key
 from groundscore.files import paths, patterns
 from groundscore.files.inputs import Files
 from groundscore.schemas.names import ROW_SUFFIXES
@@ -51,7 +52,7 @@ class Inbox:
         if misplaced:
             used = [found for other in named for found, _ in patterns.find(files, other)]
             stray += [path for path in misplaced if not any(paths.relative(path, one) != path for one in used)]
-        return [paths.shown(path) for path in dict.fromkeys(stray)]
+        return [paths.shown(path) for path in sorted(set(stray), key=natural_key)]
 
     def _too_deep(self, files: Files, pattern: str, benchmarks: Collection[str]) -> Iterator[str]:
         """Files of the right name, one folder further down. Those may hold many masks, so they are not listed."""

@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from groundscore.core.errors import InputError, unknown
+from groundscore.core.ordering import natural_key
 from groundscore.files import paths, patterns
 from groundscore.files.inputs import open_file
 from groundscore.models.backends.backend import TalkingBackend
@@ -169,6 +170,11 @@ class Project:
         tags = fixed.pop("tags", {}) | merged.get("tags", {})
         return ModelSettings().model_copy(update=merged | {"kind": kind, "tags": tags} | fixed)
 
+    def in_order(self, models: Iterable[str]) -> list[str]:
+        """Each model once, as tables list them: the entries as they stand, then the rest by names and numbers."""
+        places = {name: place for place, name in enumerate(self.settings.models)}
+        return sorted(set(models), key=lambda model: (places.get(model, len(places)), natural_key(model)))
+
     def units(self) -> list[Unit]:
         """The project's entries, then the inbox's models as they are now."""
         units = []
@@ -218,8 +224,9 @@ class Project:
         if self.inbox is None:
             return
         for benchmark in self.benchmarks:
-            for model, captured in self.inbox.models_on(benchmark).items():
-                if (unit := self.inbox_unit(benchmark, model, captured)) is not None:
+            captured = self.inbox.models_on(benchmark)
+            for model in self.in_order(captured):
+                if (unit := self.inbox_unit(benchmark, model, captured[model])) is not None:
                     yield unit
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from groundscore.core.ordering import natural_key
 from groundscore.project.failures import Failure
 from groundscore.project.project import Project
 from groundscore.project.standing_failures import standing_failures
@@ -61,17 +62,21 @@ def project_status(project: Project, period_s: float) -> Status:
         running=[began for began, is_alive in unfinished if is_alive],
         killed=[began for began, is_alive in unfinished if not is_alive and began >= since],
         last_scheduled=_utc(scheduled) if scheduled else None,
-        failing=sorted(failing.values(), key=lambda failure: (failure.benchmark, failure.model or "")),
+        failing=sorted(failing.values(), key=lambda failure: _unit_order(failure.benchmark, failure.model)),
         ignored=survey.ignored,
         written_off=[
             {"benchmark": name, "model": model, "samples": record.written_off}
-            for name, model, record in head.all_units()
+            for name, model, record in sorted(head.all_units(), key=lambda unit: _unit_order(*unit[:2]))
             if record.written_off
         ],
         out_of_date=survey.out_of_date(failing, with_unfinished=True),
         moved=[move for move in _moves(store, head.history, since) if head.unit(move.benchmark, move.model)],
         benchmarks={name: record.info for name, record in head.benchmarks.items()},
     )
+
+
+def _unit_order(benchmark: str, model: str | None) -> tuple[Any, ...]:
+    return natural_key(benchmark), natural_key(model or "")
 
 
 def _utc(seconds: float) -> datetime:
@@ -122,4 +127,4 @@ def _moves(store: Store, files: list[DataFile], since: datetime) -> list[Move]:
         earlier = before.get((benchmark, model, metric))
         if after["value"] != (earlier["value"] if earlier else None):
             moves.append(Move(benchmark=benchmark, model=model, metric=metric, before=earlier, after=after))
-    return moves
+    return sorted(moves, key=lambda move: _unit_order(move.benchmark, move.model))

@@ -38,10 +38,9 @@ class StoredResults(Snapshot):
         return [name for name in names if name in self.head.benchmarks and selected(name, globs)]
 
     def model_names(self, benchmark: str, globs: Sequence[str] = ()) -> list[str]:
+        """In the project's order."""
         self._check_globs("model", globs, [model for _, model, _ in self.head.all_units()])
-        stored = self.head.units.get(benchmark, {})
-        names = dict.fromkeys([*self.project.settings.models, *sorted(stored)])
-        return [name for name in names if name in stored and selected(name, globs)]
+        return self.project.in_order(name for name in self.head.units.get(benchmark, {}) if selected(name, globs))
 
     def _check_globs(self, kind: str, globs: Sequence[str], stored: list[str]) -> None:
         """A name that has no results because it failed is not unknown."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from groundscore.core.errors import InputError, first_few, unknown
+from groundscore.core.ordering import natural_key
 from groundscore.files import paths
 from groundscore.files.inputs import Files, InputStamps
 from groundscore.project.departures import Departures, find_departures, find_renames
@@ -156,7 +157,7 @@ def _kept_units(project: Project, head: Manifest, units: list[Unit]) -> list[Uni
     for benchmark, model, record in head.all_units():
         if record.from_inbox and benchmark in project.benchmarks and (benchmark, model) not in present:
             kept.append(project.inbox_unit(benchmark, model, project.inbox.captures_of(model)))
-    return [unit for unit in kept if unit is not None]
+    return sorted((unit for unit in kept if unit is not None), key=lambda unit: natural_key(unit.model))
 
 
 def survey_for_a_run(project: Project, scope: Scope) -> Survey:

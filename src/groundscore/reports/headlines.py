@@ -24,7 +24,7 @@ def headline_boards(project: Project, store: Store) -> list[Board]:
     with database.open_read_only(store) as connection:
         rows = [dict(zip(_COLUMNS, row, strict=True)) for row in connection.execute(query).fetchall()]
     head = store.head()
-    order = {model: place for place, model in enumerate(project.settings.models)}
+    order = {model: place for place, model in enumerate(project.in_order(row["model"] for row in rows))}
     boards = []
     for name in project.benchmarks:
         about = {model: record.about for model, record in head.units.get(name, {}).items()}
@@ -37,7 +37,7 @@ def headline_boards(project: Project, store: Store) -> list[Board]:
             except GroundscoreError:  # Its file or its plug-in is broken, which the run has reported.
                 continue
             figures.append(_figure(row, metric, about[row["model"]]))
-        figures.sort(key=lambda figure: (order.get(figure.model, len(order)), figure.model))
+        figures.sort(key=lambda figure: order[figure.model])
         if figures:
             boards.append(Board(name, figures, about))
     return boards

@@ -23,6 +23,7 @@ from groundscore.store.snapshot import Snapshot
 from groundscore.store.sql import database, sql_schema
 from groundscore.store.sql.calls_table import calls_of
 from groundscore.store.sql.database import literal, quoted
+from groundscore.store.sql.model_tables import replace_models
 from groundscore.store.sql.run_log import add_logs, record_run
 from groundscore.store.sql.sql_schema import INTERNAL
 from groundscore.store.store import DamagedFile, Store
@@ -99,7 +100,7 @@ class _Publisher:
                     self._add_unit(benchmark, model, metrics)
                 version = _UNFINISHED if name in self.left_out_metrics else wanted[name, model]
                 self._draft.sql(f"INSERT INTO {INTERNAL}._published VALUES (?, ?, ?)", name, model, version)
-        self._replace_models(head)
+        replace_models(self._draft, head)
         add_logs(self._store, self._draft, head)
 
     def _usable_metrics(self, benchmark: Benchmark) -> list[Metric]:
@@ -128,15 +129,6 @@ class _Publisher:
         warning = f"{benchmark.name}: {database.FILE} is without {what} until this is mended: {error}"
         self.warnings[benchmark.name, model].append(warning)
 
-    def _replace_models(self, head: Manifest) -> None:
-        self._draft.sql("DELETE FROM models")
-        models: dict[str, tuple[str, dict[str, str]]] = {}
-        for _, model, unit in head.all_units():
-            models[model] = (unit.kind, models.get(model, ("", {}))[1] | unit.tags)
-        rows = [{"model": model, "kind": kind, "tags": sorted(tags.items())} for model, (kind, tags) in models.items()]
-        schema = pa.schema({"model": pa.string(), "kind": pa.string(), "tags": pa.map_(pa.string(), pa.string())})
-        self._draft.insert("models", pa.Table.from_pylist(rows, schema).sort_by("model"))
-
     def _remove(self, benchmark: str, model: str | None) -> None:
         self._draft.sql(
             f"DELETE FROM {INTERNAL}._published WHERE benchmark = ? AND model IS NOT DISTINCT FROM ?", benchmark, model
@@ -164,7 +156,7 @@ class _Publisher:
         left_out = ", ".join(["benchmark", "model", "sample_id", *of_others])
         # Joining on a number is several times as fast as on the text of ids.
         self._draft.sql(
-            f"""CREATE VIEW main.{quoted(view_name(benchmark.name))} AS
+            f"""CREATE OR REPLACE VIEW main.{quoted(view_name(benchmark.name))} AS
             SELECT s.benchmark, s.model, s.sample_id, t.* EXCLUDE (sample_number),
                 s.* EXCLUDE ({left_out})
             FROM main.scores s JOIN {described} t USING (sample_number)

@@ -14,7 +14,7 @@ from functools import cache
 from groundscore.store.sql.macros import MACROS
 
 # Raise this when the tables or the macros change, so that even a run with nothing else to do builds them again.
-VERSION = 4
+VERSION = 5
 INTERNAL = "_groundscore"
 _NUMBERS = {"BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "FLOAT", "DOUBLE"}
 
@@ -27,6 +27,7 @@ CREATE TABLE samples (
     cluster VARCHAR, label VARCHAR, has_target BOOLEAN, target_share DOUBLE, target_count INTEGER, true_count DOUBLE,
     true_answers VARCHAR[], choices VARCHAR[], boxes DOUBLE[][], tags MAP(VARCHAR, VARCHAR), sample_number INTEGER);
 CREATE TABLE models (model VARCHAR, kind VARCHAR, tags MAP(VARCHAR, VARCHAR));
+CREATE VIEW model_tags AS SELECT model FROM models; -- Publishing adds a column for each tag.
 CREATE TABLE calls (
     benchmark VARCHAR, model VARCHAR, sample_id VARCHAR, step VARCHAR, position INTEGER, prompt VARCHAR, reply VARCHAR,
     finish_reason VARCHAR, error VARCHAR, input_tokens BIGINT, output_tokens BIGINT, seconds DOUBLE, cost DOUBLE,
