@@ -5,6 +5,8 @@ import importlib.util
 import re
 from collections.abc import Iterable, Sequence
 
+from groundscore.core.ordering import natural_key
+
 
 class GroundscoreError(Exception):
     """Work failed for a reason that the message states in full, so no traceback is needed."""
@@ -28,7 +30,7 @@ class GroundscoreWarning(UserWarning):
 
 def unknown(kind: str, name: str, known: Iterable[str], *, where: str = "") -> InputError:
     """The error for a name that is not among `known`. It suggests the nearest and lists the rest."""
-    choices = sorted(known)
+    choices = sorted(known, key=natural_key)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     hint = f' Did you mean "{nearest[0]}"?' if nearest else ""
     listing = f" Choose from: {first_few(choices, 40)}." if choices else " There are none to choose from."

@@ -52,7 +52,9 @@ def forget(project: Project, models: list[str], benchmarks: list[str]) -> list[t
     from groundscore.store.sql.publishing import publish
 
     store = Store(project.store_url)
-    stored = [(benchmark, model) for benchmark, model, _ in store.head().all_units()]
+    stored = [
+        (benchmark, model) for benchmark, units in store.head().units.items() for model in project.in_order(units)
+    ]
     check_globs("model", models, [model for _, model in stored])
     check_globs("benchmark", benchmarks, [benchmark for benchmark, _ in stored])
     dropped = [(name, model) for name, model in stored if selected(model, models) and selected(name, benchmarks)]

@@ -52,12 +52,12 @@ def of_project(project: Project, benchmarks: Sequence[str], models: Sequence[str
             yield "benchmark", name, "; ".join(about) or "not run yet"
     kinds = {model: record.kind for _, model, record in head.all_units()}
     kinds |= {unit.model: "inbox" if unit.from_inbox else unit.kind for unit in project.units()}
-    for model, kind in kinds.items():
+    for model in project.in_order(kinds):
         scored = [name for name, units in head.units.items() if model in units]
         about = [f"scored on {', '.join(scored)}"] if scored else []
         about += [f"failed: {failure.describe()}" for failure in failures if failure.model == model]
         if selected(model, models):
-            yield "model", model, f"{kind}, {'; '.join(about) or 'not run yet'}"
+            yield "model", model, f"{kinds[model]}, {'; '.join(about) or 'not run yet'}"
 
 
 def _failures(project: Project, store: Store) -> list[Failure]:
