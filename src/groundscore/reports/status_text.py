@@ -155,6 +155,8 @@ def _cause(move: Move) -> str:
     before, after, causes = move.before, move.after, []
     if before and before["signature"] != after["signature"]:
         causes.append("another signature")
+    if after["n"] is None or (before and before["n"] is None):  # A paper's figures have no samples.
+        return "; ".join(causes)
     if after["n_ok"] < after["n"] or (before and before["n_ok"] < before["n"]):
         was = f", was {before['n_ok']:,}" if before and before["n_ok"] != after["n_ok"] else ""
         causes.append(f"{after['n_ok']:,}/{after['n']:,} ok{was}")
