@@ -9,6 +9,9 @@ NUMBER = re.compile(r"((?:(?<![^/=_])-)?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,3
 
 def natural_key(text: str) -> tuple[list[str | Decimal], str]:
     """A sort key that compares the numbers within texts by their values, and all else by its characters."""
-    # Words and numbers alternate, so a word is never compared with a number.
-    pieces = [Decimal(piece) if place % 2 else piece for place, piece in enumerate(NUMBER.split(text))]
-    return pieces, text
+    *pairs, last = NUMBER.split(text)
+    pieces: list[str | Decimal] = []
+    for word, number in zip(pairs[::2], pairs[1::2], strict=True):
+        # The 0 keeps a digit's place among other characters, so that "sam/b" still comes before "sam2".
+        pieces += [f"{word}0", Decimal(number)]
+    return [*pieces, last], text
