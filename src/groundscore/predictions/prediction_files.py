@@ -17,6 +17,7 @@ from groundscore.files.formats import readers
 from groundscore.files.inputs import Files
 from groundscore.files.media import Media
 from groundscore.files.rows import ID_NAMES, PROMPT_NAMES, Fields, Places, Rows, check_mapped_columns
+from groundscore.predictions.mask_files import pointing_to_arrays, read_mask_files
 from groundscore.predictions.parsed import Parsed
 from groundscore.predictions.prediction_rows import ANSWER_FIELDS, PredictionReader
 from groundscore.predictions.truth_copies import CopyCheck, RivalColumn, find_rival
@@ -60,12 +61,8 @@ class _FileSummary:
 
 
 def _raw_batches(data: readers.Data, reader: PredictionReader, files: Files, decoder: Decoder) -> Iterator[Rows]:
-    """The rows of a folder of masks, or of a file or a frame."""
-    if readers.is_location(data) and files.is_folder(data) and (masks := readers.read_mask_folder(files, data)):
-        if any(paths.suffix(name) in (".jsonl", ".parquet") for name in files.list(data)):
-            reader.warnings.append(
-                f"{paths.shown(data)} is read as a folder of masks. To read a file of rows in it, name that."
-            )
+    """The rows of mask files, or of a file or a frame."""
+    if readers.is_location(data) and (masks := read_mask_files(files, data, reader.benchmark, reader.warnings)):
         return masks
     return readers.read_rows(
         files,
@@ -90,7 +87,7 @@ def read_predictions(
     """Each sample's prediction at most once. Errors that need the whole file are raised after the last batch."""
     decoder = Decoder(options.encoding, options.option("encoding"), warnings)
     reader = PredictionReader(benchmark, options, media, warnings, is_log=True)
-    with decoder.explaining_errors():
+    with decoder.explaining_errors(), pointing_to_arrays(media.files, data, benchmark):
         batches = translate(_raw_batches(data, reader, media.files, decoder), reader)
         yield from _read_file(data, (rows for rows in batches if len(rows)), reader)
 

@@ -1,11 +1,11 @@
-"""The inbox: a pattern of paths, every match of which is a model's prediction file."""
+"""The inbox: a pattern of paths, every match of which is a model's prediction file, or one of its mask files."""
 
 import posixpath
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from groundscore.core.ordering import natural_key
-from groundscore.files import paths, patterns
+from groundscore.files import mask_patterns, paths, patterns
 from groundscore.files.inputs import Files
 from groundscore.schemas.names import ROW_SUFFIXES
 
@@ -16,30 +16,65 @@ class Inbox:
     root: str  # The project's folder.
 
     @property
-    def _name_captures(self) -> list[str]:
+    def _takes_mask_files(self) -> bool:
+        return mask_patterns.is_mask_pattern(self.pattern)
+
+    @property
+    def _folder_and_rest(self) -> tuple[str, str]:
+        return mask_patterns.split(self.pattern.replace("\\", "/"))
+
+    @property
+    def _places(self) -> str:
+        """The pattern of where one model's predictions lie: in a file, or in the folder above its mask files."""
+        return self._folder_and_rest[0] if self._takes_mask_files else self.pattern
+
+    @property
+    def name_captures(self) -> list[str]:
         """The captures whose values, joined by slashes, are a model's name."""
-        return ["model", *(name for name in patterns.captures(self.pattern) if name not in ("model", "benchmark"))]
+        return ["model", *(name for name in patterns.captures(self._places) if name not in ("model", "benchmark"))]
+
+    def problem(self) -> str | None:
+        """What is wrong with the pattern, if anything."""
+        if "model" not in patterns.captures(self._places):
+            if self._takes_mask_files:
+                return "the inbox needs {model} in a folder above {id}, as in predictions/{model}/{benchmark}/{id}.png"
+            return "the inbox needs {model}, as in predictions/{model}/{benchmark}.jsonl"
+        if not self._takes_mask_files:
+            return None
+        problem = mask_patterns.problem_of(self._folder_and_rest[1].replace("{benchmark}", "benchmark"))
+        return problem and f"inbox: {problem}"
 
     def models_on(self, benchmark: str) -> dict[str, dict[str, str]]:
         """The models that have a file for this benchmark, each with what the pattern captured."""
-        matches = patterns.find(Files(), paths.resolve(self.pattern, self.root), {"benchmark": benchmark})
-        return {"/".join(captured[name] for name in self._name_captures): captured for _, captured in matches}
+        matches = self._find(Files(), benchmark)
+        return {"/".join(captured[name] for name in self.name_captures): captured for _, captured in matches}
+
+    def _find(self, files: Files, benchmark: str) -> Iterator[tuple[str, dict[str, str]]]:
+        """The places that hold predictions for this benchmark, with their captures."""
+        for place, captured in patterns.find(files, paths.resolve(self._places, self.root), {"benchmark": benchmark}):
+            if not self._takes_mask_files or self._has_mask_files(files, place, benchmark):
+                yield place, captured
+
+    def _has_mask_files(self, files: Files, place: str, benchmark: str) -> bool:
+        rest = self._folder_and_rest[1].replace("{benchmark}", benchmark)
+        return files.is_folder(place) and mask_patterns.MaskPattern(files, f"{place}/{rest}").has_files()
 
     def captures_of(self, model: str) -> dict[str, str]:
         """What the pattern captured for a model whose file is gone."""
-        values = dict(zip(self._name_captures, model.split("/"), strict=False))
-        return {name: values.get(name, "") for name in self._name_captures}
+        values = dict(zip(self.name_captures, model.split("/"), strict=False))
+        return {name: values.get(name, "") for name in self.name_captures}
 
     def path_of(self, benchmark: str, captured: dict[str, str]) -> str:
-        return self.pattern.format_map(captured | {"benchmark": benchmark})
+        left_open = {name: f"{{{name}}}" for name in mask_patterns.CAPTURES}
+        return self.pattern.format_map(left_open | captured | {"benchmark": benchmark})
 
     def stray_files(self, benchmarks: Collection[str], *, named: Collection[str]) -> list[str]:
         """Files that name no benchmark, are in another format than the pattern's, or lie at another depth.
 
         `named` holds the paths and patterns that the project reads as something else.
         """
-        files, pattern = Files(), paths.resolve(self.pattern, self.root)
-        known = {path for name in benchmarks for path, _ in patterns.find(files, pattern, {"benchmark": name})}
+        files, pattern = Files(), paths.resolve(self._places, self.root)
+        known = {path for name in benchmarks for path, _ in self._find(files, name)}
         stray = [path for path, _ in patterns.find(files, pattern) if path not in known]
         stem, suffix = posixpath.splitext(pattern)
         if suffix in ROW_SUFFIXES:
@@ -50,7 +85,8 @@ class Inbox:
         misplaced = [*self._too_shallow(files, pattern), *self._too_deep(files, pattern, benchmarks)]
         misplaced = [path for path in misplaced if path not in known]
         if misplaced:
-            used = [found for other in named for found, _ in patterns.find(files, other)]
+            places = [mask_patterns.split(one)[0] if mask_patterns.is_mask_pattern(one) else one for one in named]
+            used = [found for other in places for found, _ in patterns.find(files, other)]
             stray += [path for path in misplaced if not any(paths.relative(path, one) != path for one in used)]
         return [paths.shown(path) for path in sorted(set(stray), key=natural_key)]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from groundscore.core.errors import InputError, unknown
 from groundscore.core.ordering import natural_key
-from groundscore.files import paths, patterns
+from groundscore.files import paths
 from groundscore.files.inputs import open_file
 from groundscore.models.backends.backend import TalkingBackend
 from groundscore.models.backends.kinds import INBOX_KIND, backend_class, kind_names
@@ -100,11 +100,9 @@ class Project:
         return [self.settings.models[name] for name in names]
 
     def _check_models(self) -> None:
-        inbox = self.settings.inbox
-        if inbox is not None and "model" not in patterns.captures(inbox):
-            raise InputError(
-                f"{self.shown}: the inbox needs {{model}}, as in predictions/{{model}}/{{benchmark}}.jsonl."
-            )
+        inbox = self.inbox
+        if inbox is not None and (problem := inbox.problem()):
+            raise InputError(f"{self.shown}: {problem}.")
         entries: dict[str, Defaults] = {f"models.{name}": entry for name, entry in self.settings.models.items()}
         for where, entry in (entries | {"defaults": self.settings.defaults}).items():
             for glob in (*entry.benchmarks, *entry.on):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from groundscore.core.errors import unknown
-from groundscore.files import patterns
+from groundscore.core.errors import InputError, unknown
+from groundscore.files import mask_patterns, patterns
 from groundscore.files.inputs import Files
 from groundscore.models.backends.backend import Backend, TalkingBackend
 from groundscore.models.backends.kinds import INBOX_KIND, backend_class
@@ -73,8 +73,15 @@ def has_file(files: Files, unit: Unit) -> bool:
 
 
 def names_something(files: Files, location: str) -> bool:
-    """Whether there is such a file or folder, or any match of such a glob."""
-    return files.is_file(location) or files.is_folder(location) or bool(patterns.find(files, location))
+    """Whether there is such a file or folder, or any match of such a glob or pattern of mask files."""
+    if files.is_file(location) or files.is_folder(location):
+        return True
+    if not mask_patterns.is_mask_pattern(location):
+        return bool(patterns.find(files, location))
+    try:
+        return mask_patterns.MaskPattern(files, location).has_files()
+    except InputError:  # Reading it then says what is wrong with the pattern, and fails its own model alone.
+        return True
 
 
 def check_globs(kind: str, globs: Sequence[str], names: Sequence[str]) -> None:

@@ -21,7 +21,6 @@ from groundscore.schemas.options import Option
 # A location, a polars, pandas or Arrow frame, or dicts.
 Data: TypeAlias = Any
 
-MASK_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif")
 _PARQUET_BATCH_BYTES = 16 * 2**20
 _BYTES_PER_ROW = 64
 
@@ -200,16 +199,3 @@ def read_file(
     if start and not start.startswith(b"{") and paths.suffix(location) not in (".jsonl", ".ndjson", ".json"):
         return sheets.read_csv(pieces, location, id_names, warnings, map_option)
     return json_rows.read_lines(pieces, location, warnings)
-
-
-def read_mask_folder(files: Files, folder: str) -> Iterator[Rows] | None:
-    """A row for each `<id>.png` under the folder; None if it holds no images."""
-    names = [name for name in files.list(folder, deep=True) if paths.suffix(name) in MASK_SUFFIXES]
-    if not names:
-        return None
-
-    def batch(part: list[str]) -> Rows:
-        columns = {"id": [name.rpartition(".")[0] for name in part], "mask": [{"path": name} for name in part]}
-        return Rows(columns, Places(folder, "file", part), folder)
-
-    return (batch(names[start : start + 64]) for start in range(0, len(names), 64))

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from groundscore.core.errors import InputError
 from groundscore.core.threads import in_order
-from groundscore.files import paths, patterns
+from groundscore.files import mask_patterns, paths, patterns
 from groundscore.files.formats import readers
 from groundscore.files.formats.readers import Data
 from groundscore.files.inputs import Files
@@ -34,6 +34,8 @@ def _short_name(location: str) -> str:
     name = paths.name(location) if os.path.isdir(location) else paths.stem(location)
     if patterns.is_glob(name) and not os.path.exists(location):
         name = re.split(r"[*?\[]", name)[0].rstrip("-_. ")
+    if mask_patterns.is_mask_pattern(paths.name(location)):
+        name = re.sub(r"[-_.|]*\{\w+\}", "", name).strip("-_.| ")
     return name or _short_name(paths.parent(location))
 
 
@@ -44,6 +46,23 @@ def name_models(predictions: readers.Data) -> dict[str, readers.Data]:
     is_several = isinstance(predictions, list | tuple) and predictions and not isinstance(predictions[0], Mapping)
     given = list(predictions) if is_several else [predictions]
     locations = list(dict.fromkeys(paths.resolve(data) for data in given if readers.is_location(data)))
+    stand_ins = {_stand_in(location, locations): location for location in locations}
+    names = _distinct_names(list(stand_ins))
+    frames = [data for data in given if not readers.is_location(data)]
+    numbered = {"predictions" if len(given) == 1 else f"model{at + 1}": data for at, data in enumerate(frames)}
+    return {name: stand_ins[stand_in] for stand_in, name in names.items()} | numbered
+
+
+def _stand_in(location: str, locations: list[str]) -> str:
+    """What a model is named after. For a pattern of mask files that is its folder, unless another model shares it."""
+    if not mask_patterns.is_mask_pattern(location):
+        return location
+    folder, rest = mask_patterns.split(location)
+    folders = [mask_patterns.split(one)[0] if mask_patterns.is_mask_pattern(one) else one for one in locations]
+    return folder if folder and folders.count(folder) == 1 else f"{folder}/{rest.replace('/', '|')}"
+
+
+def _distinct_names(locations: list[str]) -> dict[str, str]:
     names = {location: _short_name(location) for location in locations}
     while repeated := {name for name, count in Counter(names.values()).items() if count > 1}:
         for location, name in list(names.items()):
@@ -54,9 +73,7 @@ def name_models(predictions: readers.Data) -> dict[str, readers.Data]:
                 beside = any(paths.parent(other) == paths.parent(location) for other in twins)
                 parts = location.split("/")[-name.count("/") - (1 if beside and "." not in name else 2) :]
                 names[location] = "/".join([*parts[:-1], parts[-1] if beside else _short_name(location)])
-    frames = [data for data in given if not readers.is_location(data)]
-    numbered = {"predictions" if len(given) == 1 else f"model{at + 1}": data for at, data in enumerate(frames)}
-    return {name: location for location, name in names.items()} | numbered
+    return names
 
 
 def read_truth(

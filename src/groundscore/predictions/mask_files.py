@@ -1,0 +1,131 @@
+"""Predictions that are nothing but mask files: a folder of `<id>.png`, or the matches of a pattern with `{id}`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+
+import pyarrow as pa
+
+from groundscore.core.errors import InputError, first_few, plural
+from groundscore.files import mask_patterns, paths
+from groundscore.files.formats import readers
+from groundscore.files.inputs import Files
+from groundscore.files.mask_patterns import ARRAY_SUFFIXES, IMAGE_SUFFIXES, MASK_SUFFIXES, MaskFile, MaskPattern
+from groundscore.files.rows import Places, Rows
+from groundscore.schemas.names import ROW_SUFFIXES
+from groundscore.scoring.benchmark import Benchmark
+
+# Few, since decoding a file is slow and each batch goes to one thread.
+_SAMPLES_PER_BATCH = 64
+
+
+def read_mask_files(files: Files, location: str, benchmark: Benchmark, warnings: list[str]) -> Iterator[Rows] | None:
+    """A row for each sample that has a mask file; None if the location names rows instead."""
+    if files.is_folder(location):
+        return _read_folder(files, location, benchmark, warnings)
+    if files.is_file(location):
+        return None
+    if mask_patterns.is_mask_pattern(location):
+        return _read_pattern(files, location, benchmark, warnings)
+    if "{id}" in paths.shown(location):
+        raise InputError(
+            f"{paths.shown(location)}: a path with {{id}} names mask files. End it in: {', '.join(MASK_SUFFIXES)}."
+        )
+    return None
+
+
+def _read_folder(files: Files, folder: str, benchmark: Benchmark, warnings: list[str]) -> Iterator[Rows] | None:
+    """Images come first, then rows, then arrays: beside either of the others, arrays may be logits or density maps."""
+    names, shown = files.list(folder, deep=True), paths.shown(folder)
+    masks = _named_by_id(names, IMAGE_SUFFIXES)
+    if masks:
+        if any(paths.suffix(name) in (".jsonl", ".parquet") for name in files.list(folder)):
+            warnings.append(f"{shown} is read as a folder of masks. To read a file of rows in it, name that.")
+        if unread := _arrays_of_samples(names, benchmark):
+            warnings.append(
+                f"{shown} is read as a folder of mask images, without its {plural(len(unread), 'array file')}. "
+                f"To read those instead, name {shown}/{{id}}{paths.suffix(unread[0])}"
+            )
+    elif not any(paths.suffix(name) in ROW_SUFFIXES for name in names):
+        masks = _named_by_id(names, ARRAY_SUFFIXES)
+    return _batches(folder, [[mask] for mask in masks]) if masks else None
+
+
+def _named_by_id(names: Sequence[str], suffixes: Sequence[str]) -> list[MaskFile]:
+    return [MaskFile(name, name.rpartition(".")[0], None) for name in names if paths.suffix(name) in suffixes]
+
+
+def _arrays_of_samples(names: Sequence[str], benchmark: Benchmark) -> list[str]:
+    """The array files that are named after a sample."""
+    # A file's name need not be valid text, and is then no id.
+    arrays = [file for file in _named_by_id(names, ARRAY_SUFFIXES) if file.id.isprintable()]
+    if not arrays:
+        return []
+    rows = benchmark.rows_of(pa.array([file.id for file in arrays]))
+    return [file.name for file, row in zip(arrays, rows, strict=True) if row >= 0]
+
+
+@contextmanager
+def pointing_to_arrays(files: Files, data: readers.Data, benchmark: Benchmark) -> Iterator[None]:
+    """A file such as config.json makes a folder of arrays one of rows. If reading that fails, say what to do."""
+    try:
+        yield
+    except InputError as error:
+        names = files.list(data, deep=True) if readers.is_location(data) and files.is_folder(data) else []
+        arrays = _arrays_of_samples(names, benchmark)
+        if not arrays or not any(paths.suffix(name) in ROW_SUFFIXES for name in names):
+            raise
+        pattern = f"{paths.shown(data)}/{{id}}{paths.suffix(arrays[0])}"
+        raise InputError(f"{error} To read only the folder's array files, as masks, name {pattern}") from error
+
+
+def _read_pattern(files: Files, location: str, benchmark: Benchmark, warnings: list[str]) -> Iterator[Rows]:
+    pattern, shown = MaskPattern(files, location), paths.shown(location)
+    ids_have_slashes = benchmark.tags["sample_id"].str.contains("/", literal=True).any()
+    present: list[str] = []
+    has_matches = False
+    for folder in pattern.folders():
+        names = pattern.names_in(folder, ids_have_slashes=ids_have_slashes)
+        masks = list(pattern.matches(names, (pattern.suffix,)))
+        read = {(mask.id, mask.number) for mask in masks}
+        # Such a file may be an instance of a sample that has others, so no miss would show that it is left out.
+        if unread := [
+            mask.name for mask in pattern.matches(names, MASK_SUFFIXES) if (mask.id, mask.number) not in read
+        ]:
+            warnings.append(f"{shown}: left out {plural(len(unread), 'file')} of another type: {first_few(unread)}")
+        present += names[:3]
+        has_matches |= bool(masks)
+        yield from _batches(folder, _by_sample(folder, masks))
+    if not has_matches:
+        examples = f" The folder has files such as {', '.join(present[:3])}." if present else ""
+        raise InputError(f"no file matches {shown}.{examples} Check the pattern.")
+
+
+def _by_sample(folder: str, masks: list[MaskFile]) -> list[list[MaskFile]]:
+    """Each sample's files, in the order of their numbers."""
+    samples: dict[str, list[MaskFile]] = {}
+    for mask in masks:
+        samples.setdefault(mask.id, []).append(mask)
+    for instances in samples.values():
+        instances.sort(key=lambda mask: mask.number or 0)
+        for one, other in pairwise(instances):
+            if one.number == other.number:
+                raise InputError(
+                    f'{paths.shown(folder)}: {one.name} and {other.name} are both the same mask of id "{one.id}". '
+                    "Keep one of the two files."
+                )
+    return list(samples.values())
+
+
+def _batches(folder: str, samples: list[list[MaskFile]]) -> Iterator[Rows]:
+    for start in range(0, len(samples), _SAMPLES_PER_BATCH):
+        part = samples[start : start + _SAMPLES_PER_BATCH]
+        columns = {"id": [masks[0].id for masks in part], "mask": list(map(_mask_cell, part))}
+        yield Rows(columns, Places(folder, "file", [masks[0].name for masks in part]), folder)
+
+
+def _mask_cell(masks: list[MaskFile]) -> dict[str, str] | list[dict[str, str]]:
+    """Numbered files are listed as instances, even where there is only one."""
+    # Without the dot, a name that starts with ~ would be taken for a home folder.
+    cells = [{"path": f"./{mask.name}"} for mask in masks]
+    return cells[0] if masks[0].number is None else cells
