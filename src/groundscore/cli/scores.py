@@ -94,16 +94,23 @@ def table(
     metrics: flags.Metrics = None,
     by: flags.By = None,
     where: flags.Where = None,
+    best: Annotated[str | None, Option(metavar="TAG", help="Of each model, only its best value of this tag.")] = None,
+    on: Annotated[str | None, Option(metavar="BENCHMARK:METRIC", help="What --best chooses by.")] = None,
+    mean_over: Annotated[str | None, Option(metavar="TAG", help="Mean and spread over this model tag.")] = None,
     ci: flags.Ci = False,
     strict: flags.Strict = False,
     output: flags.Output = "text",
 ) -> None:
     """Show the stored results: models by subgroups."""
+    from groundscore.analysis.table_rows import RowOptions
     from groundscore.project.project import Project
     from groundscore.reports.boards import stored_tables
 
     benchmarks = all_globs(name, benchmark)
-    boards = stored_tables(Project(config), benchmarks, model or [], as_names(metrics), as_names(by), where, ci=ci)
+    rows = RowOptions(best=best, on=on, mean_over=mean_over)
+    boards = stored_tables(
+        Project(config), benchmarks, model or [], as_names(metrics), as_names(by), where, ci=ci, rows=rows
+    )
     _print_boards(boards, output, strict=strict)
 
 

@@ -12,11 +12,13 @@ from groundscore.scoring.aggregate import Figure, aggregate
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
 from groundscore.scoring.metrics import Metric, Sums
+from groundscore.scoring.protocols import signature
 from groundscore.scoring.published import published_figures
 from groundscore.scoring.result_warnings import result_warnings
 from groundscore.scoring.results import Result
 
 if TYPE_CHECKING:
+    from groundscore.analysis.table_rows import RowOptions, TableRows
     from groundscore.project.project import Project
     from groundscore.project.stored_results import StoredResults
 
@@ -119,21 +121,37 @@ def stored_tables(
     where: str | None,
     *,
     ci: bool = False,
+    rows: "RowOptions | None" = None,
 ) -> Boards:
     """The boards of a project's stored results, for the benchmarks and models that match these globs."""
+    from groundscore.analysis.table_rows import plan_rows
     from groundscore.project.stored_results import StoredResults
+    from groundscore.reports.summary_boards import plan_warnings
 
+    if ci and rows and rows.mean_over:
+        raise InputError(
+            "--ci resamples the images of one model, so its interval would leave out the spread that --mean-over "
+            "shows. Leave out one of the two."
+        )
     stored = StoredResults(project)
-    boards = Boards(warnings=stored.staleness_warnings(benchmarks, models), ci=ci)
     names = [name for name in stored.benchmark_names(benchmarks) if stored.model_names(name, models)]
+    plan = plan_rows(stored, models, rows) if rows and rows.tags and names else None
+    # A choice on stale results is stale too.
+    used = [*benchmarks, plan.on_benchmark] if benchmarks and plan and plan.on_benchmark else benchmarks
+    boards = Boards(warnings=stored.staleness_warnings(used, models), ci=ci)
+    if plan:
+        boards.warnings += plan_warnings(plan)
     refused = []
     for name in names:
         benchmark = stored.benchmark(name)
         chosen = chosen_metrics(benchmark, metrics)
         published = published_models(stored, name, models)
+        scored = stored.scored_models(name, models)
         try:
-            results = stored.results(benchmark, stored.scored_models(name, models), chosen, where)
+            results = stored.results(benchmark, plan.needed(scored) if plan else scored, chosen, where)
             boards.add(benchmark, results, chosen, by, where, published)
+            if plan:
+                _summarise_last(boards, plan, stored, benchmark, chosen)
         except InputError as error:  # A tag that one benchmark lacks should not hide the others.
             refused.append(error)
     if refused and not boards.boards:
@@ -142,3 +160,32 @@ def stored_tables(
     if not names:
         boards.warnings.append(NO_RESULTS)
     return boards
+
+
+def _summarise_last(
+    boards: Boards, plan: "TableRows", stored: "StoredResults", benchmark: Benchmark, metrics: Sequence[Metric]
+) -> None:
+    """Replace the last board, which has a row for each stored model, by one with the plan's rows."""
+    from groundscore.project.stored_results import matching_samples
+    from groundscore.reports.summary_boards import summarise, summary_warnings
+
+    board, records = boards.boards.pop(), stored.head.units[benchmark.name]
+    size = int(matching_samples(benchmark, board.where).sum()) if board.where else len(benchmark)
+    blanks = [
+        Figure(
+            benchmark=benchmark.name,
+            model="",
+            group={},
+            metric=metric.name,
+            definition=metric,
+            value=None,
+            n=size,
+            n_ok=0,
+            n_scored=0,
+            complete=False,
+            signature=signature(benchmark.info, metric.signature_fields()),
+        )
+        for metric in metrics
+    ]
+    boards.boards.append(summarise(board, plan, records, blanks))
+    boards.warnings += summary_warnings(plan, benchmark.name, records)

@@ -27,6 +27,7 @@ _LATEX_ESCAPES = {
     "‡": r"\ddag{}",
     "§": r"\S{}",
     "≈": r"\ensuremath{\approx}",
+    "±": r"\ensuremath{\pm}",
     "–": "--",
     "×": r"\texttimes{}",
     "↓": r"\ensuremath{\downarrow}",

@@ -24,6 +24,11 @@ def show_value(value: float | None, metric: Metric, *, signed: bool = False) -> 
     return f"{value:{sign}.3g}" if _is_small(value) else f"{value:{sign}.2f}"
 
 
+def show_spread(spread: float, mean: float, metric: Metric) -> str:
+    """A standard deviation, with no more decimals than its mean."""
+    return show_value(spread, metric) if metric.is_share or _is_small(mean) else f"{spread:.2f}"
+
+
 def rounded_as_shown(value: float, metric: Metric) -> float:
     """The number that `show_value` writes."""
     if metric.is_share:

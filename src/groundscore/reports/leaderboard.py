@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+from groundscore.analysis.checkpoints import Summary
 from groundscore.core.errors import plural
 from groundscore.reports.grid import Cell, Grid, Span, Style, plain
 from groundscore.reports.labels import (
@@ -17,6 +18,7 @@ from groundscore.reports.labels import (
     heading,
     rounded_as_shown,
     show_interval,
+    show_spread,
     show_value,
 )
 from groundscore.schemas.names import LENS_TASKS
@@ -41,6 +43,8 @@ class Board:
     figures: list[Figure]
     about: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # What is recorded of each model.
     where: str | None = None
+    remarks: Mapping[str, Sequence[str]] = field(default_factory=dict)  # On how each row was made of stored models.
+    own_notes: Sequence[str] = ()  # Likewise, below the table.
 
     @cached_property
     def models(self) -> list[str]:
@@ -109,6 +113,8 @@ class Board:
         if figure is None or figure.value is None:
             return plain("N/A" if figure and figure.is_partial else NO_VALUE)
         spans = [Span(show_value(figure.value, metric), self._rank_style(figure, group, metric))]
+        if isinstance(figure, Summary) and figure.std is not None:
+            spans.append(Span(f" ± {show_spread(figure.std, figure.value, metric)}"))
         if figure.ties_best:
             spans.append(Span(_TIES, "mark"))
         if interval := show_interval(figure.low, figure.high, metric):
@@ -120,7 +126,7 @@ class Board:
     def _model_cell(self, model: str) -> Cell:
         """The model's name, and what a reader must know to compare it fairly."""
         about = self.about.get(model, {})
-        remarks = []
+        remarks = list(self.remarks.get(model, ()))
         if any("mask" in (metric.needs, metric.statistic.refines) for metric in self.metrics):
             counts = about.get("mask_sources", {})
             if sources := [words for source, words in _MASK_SOURCES.items() if counts.get(source)]:
@@ -153,11 +159,13 @@ class Board:
         """The meaning of each mark in use, the sample counts that differ, and the signatures."""
         used = {mark for figure in self.figures if figure.n_skipped != figure.n for mark in _footnote_marks(figure)}
         notes = [f"{mark} {note}" for mark, note in _NOTES.items() if mark in used]
+        if _INCOMPLETE in used and self.own_notes:  # Here a row may also lack a whole model's result.
+            notes[0] = f"{_INCOMPLETE} incomplete: some samples or results are lacking, so it is not ranked"
         if any(figure.low is not None for figure in self.figures):
             notes.append("[ ] 95% interval, by a bootstrap over clusters")
         if any(figure.ties_best for figure in self.figures):
             notes.append(f"{_TIES} a paired test cannot tell it from the best of the models that were scored here")
-        return notes + self._sample_count_notes() + self._signature_notes()
+        return [*notes, *self.own_notes, *self._sample_count_notes(), *self._signature_notes()]
 
     def _sample_count_notes(self) -> list[str]:
         """Name the metrics that rest on only some of the samples, as in a benchmark of several tasks."""
