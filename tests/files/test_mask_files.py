@@ -147,7 +147,7 @@ def findings(lab):
     return "\n".join(one.finding for one in check_project(take_survey(Project(lab.config), Scope())))
 
 
-@pytest.mark.parametrize("in_inbox", [True, False])
+@pytest.mark.parametrize("in_inbox", [True, pytest.param(False, marks=pytest.mark.services)])
 def test_a_project_notices_files_that_are_added_changed_or_removed(lab, in_inbox):
     folder, model = lab.folder / "masks/lisa/500/bench", "lisa/500" if in_inbox else "lisa"
     if in_inbox:

@@ -21,9 +21,11 @@ from groundscore.cli.app import app
 from groundscore.core.ordering import natural_key
 from groundscore.project.project import Project
 from groundscore.reports.boards import stored_tables
+from groundscore.reports.headlines import headline_boards
 from groundscore.reports.render import render_boards
 from groundscore.scoring.aggregate import Figure
 from groundscore.scoring.metrics import find_metrics
+from groundscore.store.store import Store
 
 STEPS = (500, 1500, 10000)
 SEEDS = {"lisa": (0, 1, 2), "sam": (0, 1)}
@@ -88,13 +90,16 @@ def command(folder, *words):
     ],
 )
 def test_numbers_sort_by_their_values(names):
-    assert sorted(names[::-1], key=natural_key) == names
+    assert sorted(set(names), key=natural_key) == names
 
 
 def test_steps_come_in_order_everywhere(trained):
-    for words in (["table", "test"], ["status"], ["list"], ["run", "--direct"], ["sql", "FROM models"]):
+    for words in (["table", "test"], ["status"], ["list"], ["sql", "FROM models"]):
         printed = command(trained, *words)
         assert printed.index("lisa/0/500") < printed.index("lisa/0/1500") < printed.index("lisa/0/10000"), words
+    project = Project(trained)
+    after_a_run = headline_boards(project, Store(project.store_url))[0]
+    assert after_a_run.models[:4] == ["base", *(f"lisa/0/{step}" for step in STEPS)]
 
 
 def test_sql_has_typed_tags_and_older_queries_keep_their_meaning(trained):
@@ -111,6 +116,7 @@ def test_sql_has_typed_tags_and_older_queries_keep_their_meaning(trained):
         assert column("SELECT step FROM calls JOIN models USING (model)") == []
 
 
+@pytest.mark.services
 def test_a_benchmark_called_model_tags_keeps_its_view(lab):
     lab.configure(benchmark='[benchmarks.model_tags]\npath = "truth.jsonl"', mine="")
     write_rows(lab.folder / "predictions/filed/model_tags.jsonl", lab.answers)
