@@ -1,14 +1,14 @@
-"""A batch of raw rows from any file, and the lookup of our fields among its columns."""
+"""A batch of raw rows from any file."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from groundscore.core import arrays, limits
 from groundscore.core.arrays import Bools, Ints
-from groundscore.core.errors import InputError, excerpt, first_few, unknown
+from groundscore.core.errors import InputError, excerpt, unknown
 from groundscore.files import paths
 from groundscore.schemas.options import Option
 
@@ -74,6 +74,8 @@ class Rows:
     # The names that one row has. In JSON an absent key differs from a null one; in a table nothing is absent.
     names_in: Callable[[int], Sequence[str]] | None = None
     decimal_comma: bool = False
+    # What dotted paths have selected so far, since several readers look at one batch.
+    selections: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.places.labels)
@@ -141,48 +143,6 @@ def _merged(name: str, first: Column, second: Column, places: Places) -> Column:
     return merged
 
 
-class Fields:
-    """Our fields among a batch's columns: the mapped column, else the first of the field's names."""
-
-    def __init__(self, rows: Rows, names: Mapping[str, Sequence[str]], mapping: Mapping[str, str]) -> None:
-        self.rows = rows
-        taken = set(mapping.values())
-        self._sources: dict[str, list[str]] = {}  # For each field, the columns that may hold it.
-        for field, known in names.items():
-            candidates = [mapping[field]] if field in mapping else [name for name in known if name not in taken]
-            self._sources[field] = [name for name in candidates if name in rows.columns]
-
-    def __contains__(self, field: str) -> bool:
-        return bool(self._sources[field])
-
-    def source(self, field: str) -> str | None:
-        """The name of the column that the field is read from."""
-        return next(iter(self._sources[field]), None)
-
-    def stated(self, row: int, field: str) -> bool:
-        """Whether the row names the field, even as null."""
-        return any(self.rows.has(row, name) for name in self._sources[field])
-
-    def get(self, field: str) -> Column | None:
-        if not self._sources[field]:
-            return None
-        first, *others = self._sources[field]
-        column = self.rows.columns[first]
-        # Rows of one JSON file may use different names, and the result must not depend on how they are batched.
-        if others and self.rows.names_in and not filled(column).all():
-            column = list(cells(column))
-            alternatives = {name: cells(self.rows.columns[name]) for name in others}
-            for row in np.flatnonzero(~filled(column)).tolist():
-                name = next((name for name in (first, *others) if self.rows.has(row, name)), first)
-                column[row] = None if name == first else alternatives[name][row]
-        return column
-
-    def unused(self) -> dict[str, Column]:
-        """The columns that no field is read from."""
-        used = {sources[0] for sources in self._sources.values() if sources}
-        return {name: column for name, column in self.rows.columns.items() if name and name not in used}
-
-
 def checked_mapping(mapping: Mapping[str, str], names: Mapping[str, Sequence[str]], option: Option) -> dict[str, str]:
     """The mapping under our own field names. An empty column name leaves the field unread."""
     fields = {name: field for field, known in names.items() for name in (field, *known)}
@@ -190,14 +150,3 @@ def checked_mapping(mapping: Mapping[str, str], names: Mapping[str, Sequence[str
         if column_name(name) not in fields:
             raise unknown("field", name, names, where=str(option))
     return {fields[column_name(name)]: column_name(column) for name, column in mapping.items()}
-
-
-def check_mapped_columns(mapping: Mapping[str, str], columns: Sequence[str], file: str, option: Option) -> None:
-    """Refuse a mapping that names a column which the file lacks."""
-    for field, column in mapping.items():
-        parts = column.split("+") if field == "choices" else [column]
-        if column and column not in columns and not all(part in columns for part in parts):
-            raise InputError(
-                f'{file} has no column "{column}" for {option.with_entry(field, column)}. '
-                f"Its columns: {first_few(columns, 30)}."
-            )

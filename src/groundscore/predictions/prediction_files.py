@@ -10,14 +10,20 @@ from groundscore.core.arrays import Ints
 from groundscore.core.errors import InputError, first_few, plural
 from groundscore.core.threads import in_order
 from groundscore.files import paths
+from groundscore.files.cells import joined
 from groundscore.files.cells.cell_reader import CellReader
+from groundscore.files.cells.fields import Fields, MapCheck
 from groundscore.files.cells.ids import read_ids
 from groundscore.files.encodings import Decoder
 from groundscore.files.formats import readers
+from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.inputs import Files
+from groundscore.files.key_paths import POSITION
 from groundscore.files.media import Media
-from groundscore.files.rows import ID_NAMES, PROMPT_NAMES, Fields, Places, Rows, check_mapped_columns
+from groundscore.files.rows import ID_NAMES, PROMPT_NAMES, Places, Rows
+from groundscore.predictions import harness_files
 from groundscore.predictions.parsed import Parsed
+from groundscore.predictions.positions import PositionCheck
 from groundscore.predictions.prediction_rows import ANSWER_FIELDS, PredictionReader
 from groundscore.predictions.truth_copies import CopyCheck, RivalColumn, find_rival
 from groundscore.schemas.options import ReadingOptions
@@ -25,8 +31,6 @@ from groundscore.scoring.benchmark import Benchmark
 
 # Turns the prediction format of a benchmark's authors into our rows.
 Translation = Callable[[Iterator[Rows], PredictionReader], Iterator[Rows]]
-
-_BOX_COLUMNS = ("x1 y1 x2 y2", "x0 y0 x1 y1", "xmin ymin xmax ymax", "x y w h", "x y width height")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,10 +75,19 @@ def _raw_batches(data: readers.Data, reader: PredictionReader, files: Files, dec
         files,
         data,
         decoder,
-        map_option=reader.map_option,
-        id_column=reader.mapping.get("id"),
+        _row_search(reader),
         warnings=reader.warnings,
         name="predictions",
+    )
+
+
+def _row_search(reader: PredictionReader) -> RowSearch:
+    return RowSearch(
+        map_option=reader.map_option,
+        key_option=reader.options.option("rows"),
+        mapping=reader.mapping,
+        field_names=reader.field_names,
+        key=reader.options.rows,
     )
 
 
@@ -100,7 +113,19 @@ def _read_file(data: readers.Data, batches: Iterator[Rows], reader: PredictionRe
     summary = _FileSummary()
     repeats = _Repeats(reader.benchmark)
     copies = CopyCheck(reader.benchmark)
-    for batch in in_order(lambda rows: _parse(rows, reader, shown), batches):
+    mapped = MapCheck(reader.mapping, reader.map_option)
+    search = _row_search(reader)
+    if search.by_position:
+        batches = PositionCheck(reader, shown).watch(readers.with_positions(batches))
+
+    def parse(rows: Rows) -> _Batch:
+        if rows.places.unit == "file":
+            search.refuse_key(f"{shown} names mask files")
+        rows = harness_files.as_predictions(rows, reader)
+        with mapped.reading(rows, shown):
+            return _parse(rows, reader, shown)
+
+    for batch in in_order(parse, batches):
         summary.add(batch)
         if batch.parsed is None:
             continue
@@ -110,8 +135,9 @@ def _read_file(data: readers.Data, batches: Iterator[Rows], reader: PredictionRe
             yield batch.parsed.take(fresh)
 
     copies.refuse_a_copy(shown, reader.map_option)
-    if summary.columns:
-        _check_columns(summary, reader, shown)
+    mapped.refuse(shown)
+    if summary.columns and not summary.has_answers:
+        raise _no_answer_column(summary, reader, shown)
     if summary.unknown_count:
         _report_unknown_ids(summary, reader, shown)
     reader.warnings += reader.last_warnings(shown)
@@ -147,18 +173,19 @@ def _parse(rows: Rows, reader: PredictionReader, shown: str) -> _Batch:
     )
 
 
-def _check_columns(summary: _FileSummary, reader: PredictionReader, shown: str) -> None:
-    """Refuse a file that lacks a mapped column, or has no column of answers."""
-    columns = list(summary.columns)
-    check_mapped_columns(reader.mapping, columns, shown, reader.map_option)
-    if summary.has_answers:
-        return
-    if any(summary.columns.keys() >= set(names.split()) for names in _BOX_COLUMNS):
-        raise InputError(
-            f'{shown} has a column for each coordinate. Join them in one column `boxes`, as "[8, 8, 24, 32]".'
-        )
+def _no_answer_column(summary: _FileSummary, reader: PredictionReader, shown: str) -> InputError:
+    columns = [name for name in summary.columns if name != POSITION] or ["COLUMN"]
+    remedy = None
+    if box := joined.usual_box(columns):
+        remedy = reader.map_option.with_entry("boxes", box[0])
+        if box[1] != "xyxy":
+            remedy += f" {reader.options.option('boxes').set_to(box[1])}"
+    elif "x" in columns and "y" in columns:
+        remedy = reader.map_option.with_entry("points", "x+y")
+    if remedy:
+        return InputError(f"{shown} has a column for each coordinate. Join them with {remedy}.")
     first_task = reader.benchmark.tasks[reader.benchmark.column("task")[0].as_py()]
-    raise InputError(
+    return InputError(
         f"{shown} has no answer column (mask, polygons, boxes, points, count, answer or reply) among "
         f"{first_few(columns, 20)}. Name it, as in {reader.map_option.with_entry(first_task.usual_field, columns[-1])}."
     )
@@ -180,6 +207,8 @@ def _report_unknown_ids(summary: _FileSummary, reader: PredictionReader, shown: 
     warning = f"{shown}: left out {plural(summary.unknown_count, 'row')} with unknown ids: {ids}"
     if summary.columns.keys() & set(PROMPT_NAMES) and benchmark.samples["prompt"].null_count == len(benchmark):
         warning += ". It has prompts and the truth has none: the truth comes first."
+    elif summary.first_unknown_ids == [str(len(benchmark))] and benchmark.column("sample_id")[0].as_py() == "0":
+        warning += ". If its ids count from 1 and the truth's from 0, every row is scored against the wrong sample."
     reader.warnings.append(warning)
 
 

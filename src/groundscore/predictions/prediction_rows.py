@@ -12,11 +12,12 @@ from groundscore.core.arrays import Bools, Ints
 from groundscore.core.errors import BadValue, excerpt
 from groundscore.files.cells import shapes
 from groundscore.files.cells.cell_reader import CellReader, as_list, as_text, as_texts, is_blank
+from groundscore.files.cells.fields import Fields
 from groundscore.files.cells.mask_cells import MaskOptions
 from groundscore.files.cells.mask_pixels import PixelMasks
 from groundscore.files.cells.own_cells import read_own
 from groundscore.files.media import Media
-from groundscore.files.rows import ID_NAMES, Fields, Rows, checked_mapping
+from groundscore.files.rows import ID_NAMES, Rows, checked_mapping
 from groundscore.predictions.draft import Draft
 from groundscore.predictions.reply_cells import ReplyReader
 from groundscore.predictions.truth_copies import RivalColumn

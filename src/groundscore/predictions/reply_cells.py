@@ -10,7 +10,7 @@ from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.core.errors import BadValue, InputError
 from groundscore.files.cells import shapes
 from groundscore.files.cells.cell_reader import CellReader, as_text
-from groundscore.files.rows import Fields
+from groundscore.files.cells.fields import Fields
 from groundscore.predictions.draft import Draft
 from groundscore.predictions.replies.context import ReplyContext
 from groundscore.predictions.replies.geometry.shape_warnings import ShapeWarnings

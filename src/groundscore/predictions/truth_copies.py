@@ -10,7 +10,8 @@ import pyarrow as pa
 from groundscore.core import arrays
 from groundscore.core.arrays import Bools, Ints
 from groundscore.core.errors import InputError
-from groundscore.files.rows import Column, Fields, cells, filled
+from groundscore.files.cells.fields import Fields
+from groundscore.files.rows import Column, cells, filled
 from groundscore.schemas.options import Option
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.words import answers
@@ -68,7 +69,7 @@ class RivalColumn:
 def find_rival(fields: Fields, mapping: Mapping[str, str]) -> RivalColumn | None:
     """The unread column that most likely holds the real prediction. A field that the user mapped is not in doubt."""
     read = {field: fields.source(field) or "" for field in _NOUNS if field in fields and field not in mapping}
-    others = dict(fields.unused())
+    others = fields.unused(in_part=True)
     if "reply" in fields and "reply" not in mapping:
         others[fields.source("reply") or ""] = fields.get("reply")
     has_chosen = any(mapping.get(field) for field in _NOUNS)

@@ -9,6 +9,7 @@ from groundscore.core.registry import Registry
 from groundscore.files import paths
 from groundscore.files.encodings import Decoder
 from groundscore.files.formats import readers, text
+from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.inputs import Files
 from groundscore.files.rows import Rows
 from groundscore.schemas.options import Option
@@ -32,8 +33,10 @@ class Origin:
 
     _in_project: bool = False
     _decoder: Decoder = field(default_factory=lambda: Decoder(None, Option("truth_encoding"), []))
-    _frame: readers.Data = None
-    _id_column: str | None = None
+    _frame: Iterator[Rows] | None = None  # The rows, where they are in memory.
+    _search: RowSearch = field(
+        default_factory=lambda: RowSearch(map_option=Option("truth_map"), key_option=Option("truth_rows"))
+    )
     _needs_pixels: bool = True
     _rasteriser: str = "coco"
     _image_folder: str | None = None  # Where the relative paths that the source yields start.
@@ -54,8 +57,7 @@ class Origin:
 
     def rows(self, location: str) -> Iterator[Rows]:
         """A file of rows in any format, in batches that `Source.read` may yield as they are."""
-        map_option = self._option("truth_map")
-        return readers.read_rows(self.files, location, self._decoder, map_option=map_option, id_column=self._id_column)
+        return readers.read_rows(self.files, location, self._decoder, self._search)
 
     def choose_split(self, available: Iterable[str], default: str | None = None) -> str:
         """The user's split, else the default, else the only one. Splits never pool."""
@@ -90,7 +92,7 @@ class Source:
     # The convention of the boxes that `read` yields, such as "xywh/1". None leaves it to `--truth-boxes`.
     box_format: ClassVar[str | None] = None
     has_splits: ClassVar[bool] = False
-    _reads_frames: ClassVar[bool] = False  # Whether it also takes rows that are in memory.
+    _reads_frames: ClassVar[bool] = False  # Whether it takes any rows: those in memory, or a list in a document.
 
     def recognises(self, origin: Origin) -> bool:
         """Whether the path has this layout's structure. It should be quick to say no."""
@@ -121,6 +123,7 @@ SOURCES = Registry[type[Source]](
         "plantseg-ood": f"{_PACKAGE}.vtos:PlantSeg",
         "lens": f"{_PACKAGE}.lens:Lens",
         "refcoco": f"{_PACKAGE}.refcoco:RefCoco",
+        "hub-refcoco": f"{_PACKAGE}.hub_refcoco:HubRefCoco",
         "grefcoco": f"{_PACKAGE}.refcoco:GRefCoco",
         "reasonseg": f"{_PACKAGE}.reasonseg:ReasonSeg",
         "coco": f"{_PACKAGE}.coco:Coco",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import Any
 
 import msgspec
@@ -15,14 +15,17 @@ from groundscore.core.errors import InputError, plural, unknown
 from groundscore.core.row_keys import row_keys, set_digest
 from groundscore.core.threads import in_order
 from groundscore.files import paths, patterns
+from groundscore.files.cells.fields import MapCheck
 from groundscore.files.cells.mask_cells import MaskOptions, read_ahead_while_kernels_load
 from groundscore.files.cells.mask_pixels import PixelMasks
 from groundscore.files.cells.shapes import BoxReader
 from groundscore.files.encodings import Decoder
-from groundscore.files.formats import readers
+from groundscore.files.formats import hub_datasets, readers
+from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.inputs import Files
 from groundscore.files.media import Media
-from groundscore.files.rows import Places, Rows, check_mapped_columns, checked_mapping
+from groundscore.files.rows import Places, Rows, checked_mapping
+from groundscore.predictions import harness_files
 from groundscore.predictions.parsed import Parsed
 from groundscore.predictions.prediction_files import read_predictions
 from groundscore.schemas.benchmark_info import BenchmarkInfo
@@ -34,6 +37,7 @@ from groundscore.scoring.spool import Spool
 from groundscore.scoring.task_kinds import TASKS
 from groundscore.sources import tags
 from groundscore.sources.base import SOURCES, Origin, Source
+from groundscore.sources.layouts import hub_refcoco
 from groundscore.sources.photos import Photos
 from groundscore.sources.true_answers import Answers
 from groundscore.sources.truth import TRUTH_NAMES, TruthBatch, TruthReader, truth_keys
@@ -57,7 +61,7 @@ def ingest(
     `on_embedded` receives each embedded image's ref and bytes; without it a layout may skip them.
     """
     origin, mapping = _origin(data, options, media.files, warnings, needs_pixels=on_embedded is not None)
-    layout, source = _choose_source(origin, options, on_disk=readers.is_location(data))
+    layout, source = _choose_source(origin, options)
     info = _apply_settings(layout, source, origin, options)
     protocol = protocol_of(info)
     origin._rasteriser = protocol.rasteriser
@@ -73,7 +77,7 @@ def ingest(
         for_models=for_models,
     )
     spool = Spool()
-    read = _read_all(source, origin, reader, spool)
+    read = _read_all(source, origin, reader, spool, options)
     shown = paths.shown(origin.path)
     warnings += reader.boxes.warnings(shown) + pixels.warnings()
     warnings += _open_question_warnings(read.answers, shown, reader.map_option)
@@ -100,7 +104,8 @@ def _origin(
 ) -> tuple[Origin, dict[str, str]]:
     """What a source is given to read, and the user's map from our fields to its columns."""
     on_disk = readers.is_location(data)
-    mapping = checked_mapping(options.truth_map, _mappable_names(options.truth_map), options.option("truth_map"))
+    names = _mappable_names(options.truth_map)
+    mapping = checked_mapping(options.truth_map, names, options.option("truth_map"))
     origin = Origin(
         path=files.absolute(data) if on_disk else "truth",
         files=files,
@@ -109,19 +114,32 @@ def _origin(
         warnings=warnings,
         _in_project=options.in_project,
         _decoder=Decoder(options.truth_encoding, options.option("truth_encoding"), warnings),
-        _frame=None if on_disk else data,
-        _id_column=mapping.get("id"),
+        _search=RowSearch(
+            map_option=options.option("truth_map"),
+            key_option=options.option("truth_rows"),
+            mapping=mapping,
+            field_names=names,
+            key=options.truth_rows,
+        ),
         _needs_pixels=needs_pixels,
     )
     if on_disk and not (patterns.is_glob(origin.path) or files.is_file(origin.path) or files.is_folder(origin.path)):
         raise InputError(f"{paths.shown(origin.path)} does not exist. Check the path.")
+    if hub_datasets.is_dataset_dict(data):
+        by_name = {str(name): dataset for name, dataset in data.items()}
+        data, origin.split = by_name[origin.choose_split(by_name)], None
+    if not on_disk:
+        origin._frame = readers.read_rows(files, data, origin._decoder, origin._search, name="truth")
     return origin, mapping
 
 
-def _choose_source(origin: Origin, options: TruthOptions, *, on_disk: bool) -> tuple[str, Source]:
+def _choose_source(origin: Origin, options: TruthOptions) -> tuple[str, Source]:
     """The layout that the user named, or else the one that is recognised, and its source."""
-    layout = options.format or (recognise(origin) if on_disk else "samples")
+    on_disk = origin._frame is None
+    layout = options.format or (recognise(origin) if on_disk else _recognise_frame(origin))
     source = SOURCES.get(layout)()
+    if not source._reads_frames:
+        origin._search.refuse_key(f"the format {layout} finds its own rows")
     if not on_disk and not source._reads_frames:
         raise InputError(
             f"the format {layout} is read from its files. For rows in memory, name its `protocol` instead."
@@ -144,18 +162,22 @@ class _Batches:
     answers: list[Answers] = field(default_factory=list)
 
 
-def _read_all(source: Source, origin: Origin, reader: TruthReader, spool: Spool) -> _Batches:
+def _read_all(source: Source, origin: Origin, reader: TruthReader, spool: Spool, options: TruthOptions) -> _Batches:
     """Convert all of the source's rows, on several threads. The samples go through `spool` as they come."""
     shown = paths.shown(origin.path)
     read = _Batches()
-    columns: dict[str, None] = {}
+    mapped = MapCheck(reader.mapping, reader.map_option)
 
     def convert(rows: Rows) -> TruthBatch:
-        columns.update(dict.fromkeys(rows.columns))
-        return reader.read(rows)
+        rows = harness_files.as_truth(rows, reader.mapping, options, origin.warnings)
+        with mapped.reading(rows, shown):
+            return reader.read(rows)
 
     def samples() -> Iterator[pa.RecordBatch]:
-        for batch in in_order(convert, read_ahead_while_kernels_load(_in_batches(source.read(origin), origin))):
+        batches = _in_batches(source.read(origin), origin)
+        if origin._search.by_position:
+            batches = readers.with_positions(batches)
+        for batch in in_order(convert, read_ahead_while_kernels_load(batches)):
             read.ids_and_tags.append((batch.samples["sample_id"], batch.tags))
             read.places.append(batch.places)
             read.answers.append(batch.answers)
@@ -163,8 +185,7 @@ def _read_all(source: Source, origin: Origin, reader: TruthReader, spool: Spool)
 
     with origin._decoder.explaining_errors():
         read.samples = spool.collect(samples())
-        if read.samples:
-            check_mapped_columns(reader.mapping, list(columns), shown, reader.map_option)
+        mapped.refuse(shown)
     pa.default_memory_pool().release_unused()  # The file's buffers, before polars asks for its own.
     if not read.samples:
         raise InputError(f"{shown} holds no samples. Check the path, the format and the split.")
@@ -197,7 +218,9 @@ def recognise(origin: Origin) -> str:
 
     def fits(name: str) -> bool:
         try:
-            return SOURCES.get(name)().recognises(origin)
+            source = SOURCES.get(name)()
+            # Naming a list says that the document is read as plain rows, whatever else it holds.
+            return (source._reads_frames or origin._search.key is None) and source.recognises(origin)
         except InputError:  # The layout that does read the path will say what is wrong with it.
             return False
 
@@ -208,6 +231,14 @@ def recognise(origin: Origin) -> str:
             f"{paths.shown(origin.path)} fits the formats {formats}. Choose with {origin._option('format')}."
         )
     return fitting[0] if fitting else "samples"
+
+
+def _recognise_frame(origin: Origin) -> str:
+    """The layout of rows in memory. Of the built-in ones, only Hugging Face's RefCOCO is loaded that way."""
+    assert origin._frame is not None
+    first = list(islice(origin._frame, 1))
+    origin._frame = chain(first, origin._frame)
+    return "hub-refcoco" if first and hub_refcoco.fits_rows(first[0], origin) else "samples"
 
 
 def _apply_settings(layout: str, source: Source, origin: Origin, options: TruthOptions) -> BenchmarkInfo:

@@ -16,9 +16,10 @@ from groundscore.core.arrays import Ints
 from groundscore.core.errors import BadValue, InputError
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader, as_list, as_text, is_blank, is_text
+from groundscore.files.cells.fields import Fields
 from groundscore.files.inputs import Files
 from groundscore.files.media import STORED, stored_ref
-from groundscore.files.rows import Fields, cells
+from groundscore.files.rows import cells
 from groundscore.geometry.masks import check_size
 from groundscore.schemas import tables
 

@@ -11,8 +11,8 @@ from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.core.errors import first_few
 from groundscore.files.cells import shapes
 from groundscore.files.cells.cell_reader import CellReader
+from groundscore.files.cells.fields import Fields
 from groundscore.files.cells.mask_cells import MaskCells
-from groundscore.files.rows import Fields
 from groundscore.geometry import boxes
 from groundscore.schemas import tables
 from groundscore.schemas.options import Option

@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from groundscore.core.errors import BadValue, excerpt
 from groundscore.files.cells.cell_reader import CellReader, as_text, as_texts, is_blank, parse_literal
-from groundscore.files.rows import Column, Fields, cells
+from groundscore.files.cells.fields import Fields
+from groundscore.files.cells.joined import join
+from groundscore.files.rows import Column, Rows
 from groundscore.schemas import tables
 from groundscore.scoring.words import answers
 
@@ -47,19 +49,16 @@ def option_columns(columns: Mapping[str, Column]) -> tuple[str, ...]:
 
 
 def read_answers(reader: CellReader, fields: Fields, mapped: str | None) -> Answers:
-    """A batch's options and answers. `mapped` is the user's column of choices, several joined by +, or "" for none."""
+    """A batch's options and answers. `mapped` is the map's entry for the choices, which is "" for none."""
     rows = reader.rows
     implied: tuple[str, ...] = ()
     if mapped is None and "choices" not in fields and "answer" in fields:
         implied = option_columns(fields.unused())
-    joined: tuple[str, ...] = ()
-    if mapped is not None and mapped not in rows.columns:
-        joined = tuple(name for name in mapped.split("+") if name in rows.columns)
-    if not (implied or joined or "choices" in fields or "answer" in fields):
+    if not (implied or "choices" in fields or "answer" in fields):
         nothing = pa.nulls(len(rows), tables.TEXTS)
         return Answers(choices=nothing, accepted=nothing, accepted_as_texts=nothing)
 
-    given = _side_by_side(rows.columns, implied or joined) if implied or joined else fields.get("choices")
+    given = _side_by_side(rows, implied) if implied else fields.get("choices")
     # A column that was only taken for options is no fault of its row if it turns out to be something else.
     option_reader = CellReader(rows) if implied else reader
     options = option_reader.each(given, "choices", _as_options)
@@ -96,12 +95,10 @@ def read_answers(reader: CellReader, fields: Fields, mapped: str | None) -> Answ
     )
 
 
-def _side_by_side(columns: Mapping[str, Column], names: tuple[str, ...]) -> list[Any]:
+def _side_by_side(rows: Rows, names: tuple[str, ...]) -> Column:
     """Each row's options from these columns, as an object by letter. One column alone holds them all."""
-    if len(names) == 1:
-        return cells(columns[names[0]])
-    rows = zip(*(cells(columns[name]) for name in names), strict=True)
-    return [dict(zip(string.ascii_uppercase, row, strict=False)) for row in rows]
+    columns = [rows.columns[name] for name in names]
+    return columns[0] if len(columns) == 1 else join("choices", columns, rows)
 
 
 def _spelling(by_letter: list[str], by_text: list[str]) -> str:

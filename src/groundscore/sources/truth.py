@@ -15,12 +15,13 @@ from groundscore.core.row_keys import row_keys
 from groundscore.files import paths
 from groundscore.files.cells import shapes
 from groundscore.files.cells.cell_reader import CellReader, as_flag, as_list, as_texts, parse_literal
+from groundscore.files.cells.fields import Fields
 from groundscore.files.cells.ids import read_ids
 from groundscore.files.cells.mask_cells import MaskCells, MaskOptions
 from groundscore.files.cells.mask_spellings import Outline
 from groundscore.files.cells.own_cells import read_own
 from groundscore.files.media import Media
-from groundscore.files.rows import ID_NAMES, PROMPT_NAMES, Fields, Places, Rows
+from groundscore.files.rows import ID_NAMES, PROMPT_NAMES, Places, Rows
 from groundscore.geometry import rle
 from groundscore.geometry.masks import Mask, Masks, check_size
 from groundscore.geometry.polygons import rasterise

@@ -7,7 +7,9 @@ import pyarrow.compute as pc
 from groundscore.core import arrays
 from groundscore.core.errors import InputError, first_few
 from groundscore.files.cells.cell_reader import CellReader
-from groundscore.files.rows import ID_NAMES, Fields
+from groundscore.files.cells.fields import Fields
+from groundscore.files.key_paths import POSITION
+from groundscore.files.rows import ID_NAMES
 from groundscore.schemas.options import Option
 
 
@@ -17,7 +19,8 @@ def read_ids(reader: CellReader, fields: Fields, map_option: Option) -> pa.Array
     if "id" not in fields:
         raise InputError(
             f"{rows.places[0]}: no id column ({', '.join(ID_NAMES)}) among {first_few(list(rows.columns), 20)}. "
-            f"Name it with {map_option.with_entry('id', 'COLUMN')}."
+            f"Name it with {map_option.with_entry('id', 'COLUMN')}, "
+            f"or number the rows with {map_option.with_entry('id', POSITION)}."
         )
     ids = reader.names(fields.get("id"), "id")
     if ids.null_count:

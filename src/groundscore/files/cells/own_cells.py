@@ -10,7 +10,8 @@ import pyarrow as pa
 from groundscore.core import arrays
 from groundscore.core.errors import BadValue, excerpt
 from groundscore.files.cells.cell_reader import CellReader, is_blank
-from groundscore.files.rows import Fields, cells
+from groundscore.files.cells.fields import Fields
+from groundscore.files.rows import cells
 from groundscore.schemas import tables
 
 # For each field, the function from a cell to its value.

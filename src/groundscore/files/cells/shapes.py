@@ -11,10 +11,12 @@ from groundscore.core.errors import BadValue, InputError
 from groundscore.core.hashing import digest_bytes
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader, as_text, is_blank, parse_literal
+from groundscore.files.cells.fields import Fields
+from groundscore.files.cells.joined import needs_convention
 from groundscore.files.cells.mask_cells import MaskCells, MaskOptions
 from groundscore.files.cells.mask_spellings import as_outline
 from groundscore.files.media import STORED, Media
-from groundscore.files.rows import Column, Fields, cells
+from groundscore.files.rows import Column, cells
 from groundscore.geometry import density
 from groundscore.geometry.boxes import BoxFormat
 from groundscore.schemas import tables
@@ -84,9 +86,9 @@ class BoxReader:
         counts = arrays.lengths(lists)
         if not counts.any():
             return lists
-        if fields.source(field) == "bbox" and not self._declared:
+        if not self._declared and (doubt := needs_convention(fields.source(field) or "")):
             raise InputError(
-                f'{paths.shown(reader.rows.places.file)}: a column "bbox" is xywh as often as xyxy. '
+                f"{paths.shown(reader.rows.places.file)}: {doubt}. "
                 f"Say which with {self._option.set_to('xywh')} or {self._option.set_to('xyxy')}."
             )
         if self._format.scale and (unsized := np.flatnonzero((counts > 0) & (size_hw[0] == 0))).size:

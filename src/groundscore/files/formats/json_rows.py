@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -10,16 +10,15 @@ import pyarrow as pa
 import pydantic_core
 
 from groundscore.core import arrays, limits
-from groundscore.core.errors import BadValue, InputError, excerpt, first_few
+from groundscore.core.errors import BadValue, InputError, excerpt
 from groundscore.core.threads import in_order
 from groundscore.files import paths
-from groundscore.files.formats import text
+from groundscore.files.formats import json_documents, text
 from groundscore.files.formats.json_tables import count_lines, read_table
-from groundscore.files.rows import BATCH_ROWS, ID_NAMES, Places, Rows, check_width, column_name
+from groundscore.files.formats.row_search import RowSearch
+from groundscore.files.rows import BATCH_ROWS, Places, Rows, check_width, column_name
 
 _VALUE_START = re.compile(r"[^\s\ufeff]")
-_WRAPPERS = ("predictions", "results", "data", "rows", "samples", "records", "items", "outputs", "annotations")
-_FIELDS_OF_A_ROW = ("image", "mask", "segmentation", "polygons", "boxes", "box", "bbox", "count", "answer", "reply")
 
 
 def _is_cut_off(line: bytes, error: text.InvalidJson) -> bool:
@@ -98,9 +97,9 @@ def read_lines(pieces: Iterator[bytes], location: str, warnings: list[str] | Non
         line += count
 
 
-def read_array(data: bytearray, location: str) -> Iterator[Rows]:
+def read_array(data: bytearray, location: str, search: RowSearch) -> Iterator[Rows]:
     """A document that is one array of rows."""
-    records = text.parse_document(data, location)
+    records = json_documents.listed_rows(text.parse_document(data, location), search)
     del data
 
     def read_batch(start: int) -> Rows:
@@ -130,30 +129,22 @@ def _check_nesting(records: list[Any], places: Places) -> None:
             raise InputError(f"{places[row]}: {error}. Mend or remove that row.") from error
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Where keys are ids, letting the last of two win would hide an answer."""
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        for key, value in pairs:
-            if value is not found[key] and value != found[key]:
-                raise BadValue(f"the key {excerpt(key)} appears twice with different values")
-    return found
-
-
-def read_objects(pieces: Iterator[bytes], location: str, id_names: Collection[str] = ID_NAMES) -> Iterator[Rows]:
+def read_objects(pieces: Iterator[bytes], location: str, search: RowSearch) -> Iterator[Rows]:
     """JSON objects of any number of lines each: one per row, or a single one that holds the rows.
 
     The standard library parses these, since it alone reads objects one after another and shows repeated keys.
     """
     source = text.read_all(pieces, location).decode().rstrip(" \t\r\n\x1a")
-    decoder, records, at = json.JSONDecoder(object_pairs_hook=_without_repeats), [], 0
+    decoder, records, at = json.JSONDecoder(object_pairs_hook=json_documents.without_repeats), [], 0
     shown = paths.shown(location)
     try:
         while start := _VALUE_START.search(source, at):
             record, at = decoder.raw_decode(source, start.start())
             records.append(record)
-        if len(records) == 1 and isinstance(records[0], dict):
-            records = _rows_within(records[0], id_names)
+        if len(records) == 1 and isinstance(records[0], dict | list):
+            records = json_documents.rows_of(records[0], search, shown)
+        else:
+            search.refuse_key(f"{shown} has a row on each line")
     except BadValue as error:
         raise InputError(f"{shown}: {error}. Write a list of rows, one per sample.") from error
     except RecursionError:
@@ -164,61 +155,3 @@ def read_objects(pieces: Iterator[bytes], location: str, id_names: Collection[st
         ) from error
     _check_nesting(records, Places(location, "item", range(1, len(records) + 1)))
     return read_records(records, location, paths.parent(location))
-
-
-def _id_key(record: object, id_names: Collection[str]) -> str | None:
-    keys = {column_name(key): key for key in record} if isinstance(record, dict) else {}
-    return next((keys[name] for name in id_names if name in keys), None)
-
-
-def _rows_within(document: dict[str, Any], id_names: Collection[str]) -> list[Any]:
-    """The rows of a file that is one object: a row, columns, a wrapper, or a map from id to prediction."""
-    if isinstance(names := document.get("columns"), list) and isinstance(lines := document.get("data"), list):
-        if not all(isinstance(line, list) and len(line) == len(names) for line in lines):
-            raise BadValue("the rows of `data` do not fit `columns`")
-        return [_without_repeats(list(zip(map(str, names), line, strict=True))) for line in lines]
-    key = _id_key(document, id_names)
-    if key is not None and isinstance(document[key], dict | list):
-        return _transposed(document, document[key])
-    lists = [name for name, value in document.items() if isinstance(value, list)]
-    tables = [name for name in lists if document[name] and _id_key(document[name][0], id_names)]
-    if key is not None and not any(column_name(name) in _WRAPPERS for name in tables):
-        return [document]
-    if len(tables) > 1:
-        raise BadValue(f"it holds several lists of rows ({first_few(tables)}), in no format that groundscore knows")
-    wrappers = tables or [
-        name for name, value in document.items() if column_name(name) in _WRAPPERS and isinstance(value, dict | list)
-    ]
-    if len(wrappers) == 1:
-        inner = document[wrappers[0]]
-        return inner if isinstance(inner, list) else _rows_within(inner, id_names)
-    if any(column_name(name) in _FIELDS_OF_A_ROW for name in document):
-        return [document]
-    return [_keyed_row(*item, str(number), id_names) for number, item in enumerate(document.items())]
-
-
-def _transposed(columns: dict[str, Any], ids: dict[str, Any] | list[Any]) -> list[Any]:
-    """A list per column, or an object per column as pandas writes by default."""
-    check_width(len(columns), "a JSON object of columns")
-    keys: Any = ids if isinstance(ids, dict) else range(len(ids))
-    for name, column in columns.items():
-        if (
-            type(column) is not type(ids)
-            or len(column) != len(ids)
-            or (isinstance(ids, dict) and set(column) != set(ids))
-        ):
-            raise BadValue(f"the column {excerpt(name)} does not hold one value per id")
-    return [{name: column[key] for name, column in columns.items()} for key in keys]
-
-
-def _keyed_row(key: str, value: Any, position: str, id_names: Collection[str]) -> dict[str, Any]:
-    if isinstance(value, dict) and value.keys() == {"size", "counts"}:
-        value = {"mask": value}
-    # A bare value could be a count, an answer or a reply, so --map must say which.
-    row = value if isinstance(value, dict) else {"prediction": value}
-    own = _id_key(row, id_names)
-    if own is None:
-        return {next(iter(id_names)): key, **row}
-    if key not in (position, str(row[own])) and len(id_names) > 1:
-        raise BadValue(f'the key {excerpt(key)} holds a row whose "{own}" is {excerpt(row[own])}, so its id is unclear')
-    return row

@@ -2,23 +2,27 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 from typing import IO, Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from groundscore.core import arrays, limits
 from groundscore.core.errors import InputError, first_few
+from groundscore.core.ordering import natural_key
 from groundscore.files import paths, patterns
 from groundscore.files.encodings import Decoder
-from groundscore.files.formats import json_rows, sheets, text
+from groundscore.files.formats import hub_datasets, json_rows, sheets, text
+from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.inputs import Files
-from groundscore.files.rows import BATCH_ROWS, ID_NAMES, Places, Rows, check_width, column_name
+from groundscore.files.key_paths import POSITION
+from groundscore.files.rows import BATCH_ROWS, Places, Rows, check_width
 from groundscore.schemas.names import ROW_SUFFIXES
-from groundscore.schemas.options import Option
 
-# A location, a polars, pandas or Arrow frame, or dicts.
+# A location, a polars, pandas or Arrow frame, a `datasets.Dataset`, or dicts.
 Data: TypeAlias = Any
 
 MASK_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif")
@@ -56,23 +60,42 @@ def read_rows(
     files: Files,
     data: Data,
     decoder: Decoder,
+    search: RowSearch,
     *,
-    map_option: Option,
-    id_column: str | None = None,
     warnings: list[str] | None = None,
     name: str = "rows",
 ) -> Iterator[Rows]:
     """Non-empty batches. With `warnings`, a cut-off last line is noted there instead of refused."""
     if is_location(data):
-        id_names = (column_name(id_column),) if id_column else ID_NAMES
-        each = (read_file(files, file, decoder, id_names, warnings, map_option) for file in shards(files, data))
+        each = (read_file(files, file, decoder, search, warnings) for file in in_row_order(shards(files, data), search))
         batches: Iterable[Rows] = chain.from_iterable(each)
     else:
+        search.refuse_key(f"the {name} came from memory")
         batches = _read_frame(data, name)
     return (rows for rows in batches if len(rows))
 
 
+def in_row_order(files: list[str], search: RowSearch) -> list[str]:
+    """Where positions are ids, shard 10 must come after shard 9."""
+    return sorted(files, key=natural_key) if search.by_position else files
+
+
+def with_positions(batches: Iterable[Rows]) -> Iterator[Rows]:
+    """The batches with a column of their rows' numbers, from 0."""
+    count = 0
+    for rows in batches:
+        yield replace(rows, columns={POSITION: pa.array(np.arange(count, count + len(rows)))} | rows.columns)
+        count += len(rows)
+
+
 def _read_frame(data: Data, name: str) -> Iterator[Rows]:
+    if hub_datasets.is_dataset_dict(data):
+        raise InputError(
+            f"the {name} are a DatasetDict with the splits {first_few(list(map(str, data)))}. "
+            f'Give one of them, as in {name}["{next(iter(data), "test")}"].'
+        )
+    if hub_datasets.is_dataset(data):
+        return hub_datasets.read_dataset(data, name, paths.resolve("."))
     if hasattr(data, "iloc"):  # A pandas column of mixed cells has no Arrow type.
         is_index = data.index.name is not None and data.index.name not in getattr(data, "columns", ())
         data = (data.reset_index() if is_index else data).to_dict("records")
@@ -174,18 +197,19 @@ def read_file(
     files: Files,
     location: str,
     decoder: Decoder,
-    id_names: Collection[str],
+    search: RowSearch,
     warnings: list[str] | None,
-    map_option: Option,
 ) -> Iterator[Rows]:
     with files.open(location) as file:
         magic = file.read(64)
     if magic.startswith(b"version https://git-lfs"):
         raise InputError(f"{paths.shown(location)} is a Git LFS pointer, not the data. Fetch it with: git lfs pull")
     if magic.startswith(b"PAR1") or (magic and paths.suffix(location) == ".parquet" and b"\0" in magic):
+        search.refuse_key(f"{paths.shown(location)} is Parquet")
         return read_parquet(files, location)
     if magic.startswith(b"PK\x03\x04"):
-        return sheets.read_xlsx(files, location, id_names, map_option)
+        search.refuse_key(f"{paths.shown(location)} is a workbook")
+        return sheets.read_xlsx(files, location, search)
     if magic.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{paths.shown(location)} is an old or encrypted Excel file. Save it as plain xlsx or CSV.")
     if magic.startswith((b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"7z\xbc\xaf")):
@@ -193,12 +217,17 @@ def read_file(
     pieces = text.blocks(files, location, decoder)
     first = next(pieces, b"")
     start, pieces = first[:4096].lstrip(), chain([first], pieces)
-    if re.match(rb"\[\s*[\[{\]]", start):
-        return json_rows.read_array(text.read_all(pieces, location), location)
+    if search.key is not None:
+        if not start.startswith((b"{", b"[")):
+            search.refuse_key(f"{paths.shown(location)} is not JSON")
+        return json_rows.read_objects(pieces, location, search)
+    is_bare_list = search.by_position and start.startswith(b"[") and paths.suffix(location) == ".json"
+    if is_bare_list or re.match(rb"\[\s*[\[{\]]", start):
+        return json_rows.read_array(text.read_all(pieces, location), location, search)
     if re.match(rb"{[ \t]*[\r\n]", start) or (start.startswith(b"{") and _is_document(first, location)):
-        return json_rows.read_objects(pieces, location, id_names)
+        return json_rows.read_objects(pieces, location, search)
     if start and not start.startswith(b"{") and paths.suffix(location) not in (".jsonl", ".ndjson", ".json"):
-        return sheets.read_csv(pieces, location, id_names, warnings, map_option)
+        return sheets.read_csv(pieces, location, search, warnings)
     return json_rows.read_lines(pieces, location, warnings)
 
 

@@ -1,4 +1,4 @@
-"""Rows from CSV, TSV and xlsx. The header is the first row that names an id column, and every cell is text."""
+"""Rows from CSV, TSV and xlsx. The header is the first row that names an id column, or, by position, any field."""
 
 import csv
 import io
@@ -13,9 +13,10 @@ from groundscore.core import limits
 from groundscore.core.errors import InputError, excerpt, first_few
 from groundscore.files import paths
 from groundscore.files.formats import text
+from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.inputs import Files
+from groundscore.files.key_paths import POSITION
 from groundscore.files.rows import BATCH_ROWS, Places, Rows, check_width, column_name
-from groundscore.schemas.options import Option
 
 _SEPARATORS = ",\t;|"
 _ROWS_BEFORE_A_HEADER = 200
@@ -29,15 +30,24 @@ def _is_empty(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def _is_header(cells: Sequence[Any], id_names: Collection[str]) -> bool:
+def _is_header(cells: Sequence[Any], search: RowSearch) -> bool:
     names = [column_name(cell) for cell in cells if not _is_empty(cell)]
-    return len(names) > 1 and any(name in id_names for name in names)
+    if search.by_position:
+        return any(name in search.read_names for name in names)
+    return len(names) > 1 and any(name in search.id_names for name in names)
 
 
-def _no_header(location: str, id_names: Collection[str], first: object, map_option: Option) -> InputError:
+def _no_header(location: str, first: object, search: RowSearch) -> InputError:
+    shown, option = paths.shown(location), search.map_option
+    if search.by_position:
+        return InputError(
+            f"{shown}: no row names a field or a mapped column; it starts with {excerpt(first, 100)}. "
+            f"Add a header, or name its columns with {option}."
+        )
     return InputError(
-        f"{paths.shown(location)}: no row names an id column ({', '.join(id_names)}) beside others; it starts with "
-        f"{excerpt(first, 100)}. Add a header, or name the id column with {map_option.with_entry('id', 'COLUMN')}."
+        f"{shown}: no row names an id column ({', '.join(search.id_names)}) beside others; it starts with "
+        f"{excerpt(first, 100)}. Add a header, name the id column with {option.with_entry('id', 'COLUMN')}, "
+        f"or number the rows with {option.with_entry('id', POSITION)}."
     )
 
 
@@ -84,19 +94,17 @@ def _batches(
         yield Rows.from_columns(columns, where, paths.parent(places.file), decimal_comma=decimal_comma)
 
 
-def _find_header(lines: list[str], location: str, id_names: Collection[str], map_option: Option) -> tuple[int, str]:
+def _find_header(lines: list[str], location: str, search: RowSearch) -> tuple[int, str]:
     """The number of lines above the header, and the separator."""
     for number, whole_line in enumerate(lines):
         line = whole_line[:_LONGEST_HEADER].replace("\0", "")
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
-            if _is_header(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), id_names):
+            if _is_header(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), search):
                 return number, separator
-    raise _no_header(location, id_names, "".join(lines[:1]).strip(), map_option)
+    raise _no_header(location, "".join(lines[:1]).strip(), search)
 
 
-def read_csv(
-    pieces: Iterator[bytes], location: str, id_names: Collection[str], warnings: list[str] | None, map_option: Option
-) -> Iterator[Rows]:
+def read_csv(pieces: Iterator[bytes], location: str, search: RowSearch, warnings: list[str] | None) -> Iterator[Rows]:
     """With `warnings`, a last line that is cut off is noted there; without, it is an error."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
     lacks_line_end = False
@@ -109,7 +117,7 @@ def read_csv(
 
     lines = read_lines()
     start = list(islice(lines, _ROWS_BEFORE_A_HEADER))
-    skipped, separator = _find_header(start, location, id_names, map_option)
+    skipped, separator = _find_header(start, location, search)
     reader = csv.reader(chain(start[skipped:], lines), delimiter=separator, skipinitialspace=True, strict=True)
 
     def report_cut_off(number: int) -> None:
@@ -148,7 +156,7 @@ def read_csv(
     rows = numbered_rows()
     _, header = next(rows, (0, ()))
     if header:
-        yield from _batches(header, rows, Places(location, "line", ()), id_names, decimal_comma=separator == ";")
+        yield from _batches(header, rows, Places(location, "line", ()), search.id_names, decimal_comma=separator == ";")
 
 
 def _formulas_and_merged_rows(source: IO[bytes]) -> tuple[bool, list[tuple[int, int]]]:
@@ -212,11 +220,13 @@ def _sheet_body(
 
 
 def _as_typed(value: Any) -> Any:
-    """A workbook stores a date as its midnight."""
+    """A workbook stores a date as its midnight, and a carriage return as an escape that openpyxl leaves in."""
+    if isinstance(value, str):
+        return value.replace("_x000D_", "\r")
     return value.date() if isinstance(value, datetime) and value.time() == time() else value
 
 
-def read_xlsx(files: Files, location: str, id_names: Collection[str], map_option: Option) -> Iterator[Rows]:
+def read_xlsx(files: Files, location: str, search: RowSearch) -> Iterator[Rows]:
     from openpyxl.reader.excel import ExcelReader
 
     data = files.read(location)
@@ -231,11 +241,11 @@ def read_xlsx(files: Files, location: str, id_names: Collection[str], map_option
         for sheet in reader.wb.worksheets:
             sheet.reset_dimensions()  # Some writers state a wrong extent.
             rows = islice(enumerate(sheet.iter_rows(values_only=True), 1), _ROWS_BEFORE_A_HEADER)
-            header = next((row for row in rows if _is_header(row[1], id_names)), None)
+            header = next((row for row in rows if _is_header(row[1], search)), None)
             if header is not None and sheet.sheet_state == "visible":
                 tables[sheet.title] = (sheet, header)
         if not tables:
-            raise _no_header(location, id_names, "a workbook", map_option)
+            raise _no_header(location, "a workbook", search)
         if len(tables) > 1:
             raise InputError(
                 f"{paths.shown(location)} has a table on several sheets ({first_few(list(tables))}). "
@@ -243,9 +253,9 @@ def read_xlsx(files: Files, location: str, id_names: Collection[str], map_option
             )
         ((sheet, found),) = tables.values()
         body = _sheet_body(
-            data, sheet, xml_path=xml_paths[sheet.title], header=found, location=location, id_names=id_names
+            data, sheet, xml_path=xml_paths[sheet.title], header=found, location=location, id_names=search.id_names
         )
-        yield from _batches(found[1], body, Places(location, "row", ()), id_names, decimal_comma=False)
+        yield from _batches(found[1], body, Places(location, "row", ()), search.id_names, decimal_comma=False)
     except InputError:
         raise
     except Exception as error:  # A damaged workbook can fail in zip, XML or openpyxl.

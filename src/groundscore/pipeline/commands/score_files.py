@@ -12,7 +12,7 @@ import pyarrow as pa
 from groundscore.core.errors import InputError
 from groundscore.core.threads import in_order
 from groundscore.files import paths, patterns
-from groundscore.files.formats import readers
+from groundscore.files.formats import hub_datasets, readers
 from groundscore.files.formats.readers import Data
 from groundscore.files.inputs import Files
 from groundscore.files.media import Media
@@ -39,7 +39,7 @@ def _short_name(location: str) -> str:
 
 def name_models(predictions: readers.Data) -> dict[str, readers.Data]:
     """Each model is named after its file or folder, and after the folders above where names would repeat."""
-    if isinstance(predictions, Mapping):
+    if isinstance(predictions, Mapping) and not hub_datasets.is_dataset_dict(predictions):
         return {str(name): paths.resolve(d) if readers.is_location(d) else d for name, d in predictions.items()}
     is_several = isinstance(predictions, list | tuple) and predictions and not isinstance(predictions[0], Mapping)
     given = list(predictions) if is_several else [predictions]

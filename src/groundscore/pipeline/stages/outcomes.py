@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from groundscore.core import arrays
 from groundscore.core.arrays import Ints
+from groundscore.files.cells.fields import MapCheck
 from groundscore.files.inputs import Files, InputStamps
 from groundscore.files.media import Media
 from groundscore.files.rows import Places, Rows
@@ -28,6 +29,7 @@ class OutcomeReader:
         self._reader = PredictionReader(
             job.benchmark, self._options, Media(self._files, job.media.store), [], is_log=False
         )
+        self._mapped = MapCheck(self._reader.mapping, self._reader.map_option)
         self.unanswered = 0
         self.retryable = 0
 
@@ -41,6 +43,7 @@ class OutcomeReader:
             samples = rows[~waiting]
             places = Places(self._job.unit.model, "id", benchmark.take("sample_id", samples).to_pylist())
             raw = Rows.from_records(list(map(_fields, done)), places, self._files.absolute("."))
+            self._mapped.add(raw)
             calls = [
                 [{"journal": self._job.identity, "key": key, "step": step} for key, step in outcome.steps]
                 for outcome in done
@@ -63,6 +66,8 @@ class OutcomeReader:
 
     def warnings(self) -> list[str]:
         advice = [f"{self._job.unit.label}: {warning}" for warning in self._job.answerer.warnings()]
+        if problem := self._mapped.path_problem(self._job.unit.label):
+            advice.append(problem)
         return advice + self._reader.warnings + self._reader.last_warnings(self._job.unit.model)
 
 

@@ -69,7 +69,7 @@ class Lens(Source):
             if _is_challenge(rows):
                 # A submission must spell each path as the challenge does.
                 added |= {"_no_truth": pa.repeat(True, len(rows)), "challenge_path": rows.columns["image_path"]}
-            if not rows.columns.keys() & {*ID_NAMES, origin._id_column}:
+            if not rows.columns.keys() & {*ID_NAMES, *origin._search.id_names}:
                 added["id"] = pa.array(range(count, count + len(rows)))
             count += len(rows)
             yield replace(rows, columns=rows.columns | added)

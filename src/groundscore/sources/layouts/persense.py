@@ -11,7 +11,8 @@ from groundscore.core import arrays
 from groundscore.core.errors import InputError
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader
-from groundscore.files.rows import Fields, Rows
+from groundscore.files.cells.fields import Fields
+from groundscore.files.rows import Rows
 from groundscore.predictions.prediction_rows import PREDICTION_NAMES
 from groundscore.sources.base import Origin, Source
 from groundscore.sources.documents import corrupt, items_of

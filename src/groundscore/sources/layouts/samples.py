@@ -16,7 +16,7 @@ _SHARD = re.compile(r"(?P<split>.+?)-\d{5}(-of-\d{5}.*)?")
 _SPLIT = re.compile(r"(partial-)?(train|dev|val|valid|validation|test)\w*", re.IGNORECASE)
 
 
-def _split_of(name: str) -> str | None:
+def split_of(name: str) -> str | None:
     """The split that Hugging Face's naming gives a file: `test-00000-of-00002`, `test/0000` or `test`."""
     stem = paths.stem(name)
     if shard := _SHARD.fullmatch(stem):
@@ -29,7 +29,7 @@ def files_by_split(origin: Origin) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     if origin.files.is_folder(origin.path):
         for name in origin.files.list(origin.path, deep=True):
-            if paths.suffix(name) == ".parquet" and (split := _split_of(name)):
+            if paths.suffix(name) == ".parquet" and (split := split_of(name)):
                 found.setdefault(split, []).append(f"{origin.path}/{name}")
     return found
 
@@ -37,7 +37,8 @@ def files_by_split(origin: Origin) -> dict[str, list[str]]:
 def table_files(origin: Origin) -> list[str]:
     """The files of rows to read: those of the chosen split, or else all that the path names."""
     by_split = files_by_split(origin)
-    return by_split[origin.choose_split(by_split)] if by_split else readers.shards(origin.files, origin.path)
+    files = by_split[origin.choose_split(by_split)] if by_split else readers.shards(origin.files, origin.path)
+    return readers.in_row_order(files, origin._search)
 
 
 class Samples(Source):
@@ -45,12 +46,7 @@ class Samples(Source):
     _reads_frames = True
 
     def read(self, origin: Origin) -> Iterator[Rows]:
-        if origin._frame is not None:
-            batches = readers.read_rows(
-                origin.files, origin._frame, origin._decoder, map_option=origin._option("truth_map"), name="truth"
-            )
-        else:
-            batches = (rows for file in table_files(origin) for rows in origin.rows(file))
+        batches = origin._frame or (rows for file in table_files(origin) for rows in origin.rows(file))
         if origin.split is None or (origin._frame is None and files_by_split(origin)):
             yield from batches
             return
