@@ -43,9 +43,9 @@ def rows_of(document: Any, search: RowSearch, shown: str) -> list[Any]:
     return _rows_within(value, search, shown, f"{key}.")
 
 
-def listed_rows(items: list[Any], search: RowSearch) -> list[Any]:
+def listed_rows(items: list[Any], *, by_position: bool) -> list[Any]:
     """A list's items. Where they need no ids, they may be bare values."""
-    return list(map(_as_row, items)) if search.by_position else items
+    return list(map(_as_row, items)) if by_position else items
 
 
 def _id_key(record: object, id_names: Collection[str]) -> str | None:
@@ -56,7 +56,7 @@ def _id_key(record: object, id_names: Collection[str]) -> str | None:
 def _rows_within(document: Any, search: RowSearch, shown: str, path: str) -> list[Any]:
     """The rows of a list, or of an object: a row, columns, a wrapper, or a map from id to prediction."""
     if isinstance(document, list):
-        return listed_rows(document, search)
+        return listed_rows(document, by_position=search.by_position)
     if isinstance(names := document.get("columns"), list) and isinstance(lines := document.get("data"), list):
         if not all(isinstance(line, list) and len(line) == len(names) for line in lines):
             raise BadValue("the rows of `data` do not fit `columns`")

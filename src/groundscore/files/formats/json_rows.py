@@ -97,9 +97,9 @@ def read_lines(pieces: Iterator[bytes], location: str, warnings: list[str] | Non
         line += count
 
 
-def read_array(data: bytearray, location: str, search: RowSearch) -> Iterator[Rows]:
+def read_array(data: bytearray, location: str, *, by_position: bool = False) -> Iterator[Rows]:
     """A document that is one array of rows."""
-    records = json_documents.listed_rows(text.parse_document(data, location), search)
+    records = json_documents.listed_rows(text.parse_document(data, location), by_position=by_position)
     del data
 
     def read_batch(start: int) -> Rows:

@@ -223,7 +223,7 @@ def read_file(
         return json_rows.read_objects(pieces, location, search)
     is_bare_list = search.by_position and start.startswith(b"[") and paths.suffix(location) == ".json"
     if is_bare_list or re.match(rb"\[\s*[\[{\]]", start):
-        return json_rows.read_array(text.read_all(pieces, location), location, search)
+        return json_rows.read_array(text.read_all(pieces, location), location, by_position=search.by_position)
     if re.match(rb"{[ \t]*[\r\n]", start) or (start.startswith(b"{") and _is_document(first, location)):
         return json_rows.read_objects(pieces, location, search)
     if start and not start.startswith(b"{") and paths.suffix(location) not in (".jsonl", ".ndjson", ".json"):
