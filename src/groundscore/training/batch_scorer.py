@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from groundscore.core import arrays
 from groundscore.core.errors import InputError, unknown
+from groundscore.files.cells.fields import Fields
 from groundscore.files.media import Media
-from groundscore.files.rows import Fields, Rows
+from groundscore.files.rows import Rows
 from groundscore.predictions.prediction_rows import ANSWER_FIELDS, PredictionReader
 from groundscore.predictions.streams import TALLIED_COLUMNS
 from groundscore.schemas import tables

@@ -10,8 +10,9 @@ from groundscore.core import tensors
 from groundscore.core.errors import InputError, excerpt, plural
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader, without_tensors
+from groundscore.files.cells.fields import Fields
 from groundscore.files.cells.ids import read_ids
-from groundscore.files.rows import Fields, Places, Rows
+from groundscore.files.rows import Places, Rows
 from groundscore.schemas.options import Option
 from groundscore.schemas.tables import TEXT
 
