@@ -9,7 +9,7 @@ from typer import Argument, Option
 from groundscore.cli import console, flags
 from groundscore.cli.arguments import all_globs
 from groundscore.core.errors import plural
-from groundscore.schemas.options import as_names, as_pairs, split_options
+from groundscore.schemas.options import as_names, split_options
 
 if TYPE_CHECKING:
     from groundscore.reports.boards import Boards
@@ -64,13 +64,13 @@ def score(
     truth_options, reading = split_options(
         format=format,
         protocol=protocol,
-        set=as_pairs(set),
+        set=set,
         split=split,
         images=images,
-        metrics=as_names(metrics),
-        by=as_names(by),
-        map=as_pairs(map),
-        truth_map=as_pairs(truth_map),
+        metrics=metrics,
+        by=by,
+        map=map,
+        truth_map=truth_map,
         boxes=boxes,
         truth_boxes=truth_boxes,
         dialect=dialect,
@@ -94,16 +94,23 @@ def table(
     metrics: flags.Metrics = None,
     by: flags.By = None,
     where: flags.Where = None,
+    best: Annotated[str | None, Option(metavar="TAG", help="Of each model, only its best value of this tag.")] = None,
+    on: Annotated[str | None, Option(metavar="BENCHMARK:METRIC", help="What --best chooses by.")] = None,
+    mean_over: Annotated[str | None, Option(metavar="TAG", help="Mean and spread over this model tag.")] = None,
     ci: flags.Ci = False,
     strict: flags.Strict = False,
     output: flags.Output = "text",
 ) -> None:
     """Show the stored results: models by subgroups."""
+    from groundscore.analysis.table_rows import RowOptions
     from groundscore.project.project import Project
     from groundscore.reports.boards import stored_tables
 
     benchmarks = all_globs(name, benchmark)
-    boards = stored_tables(Project(config), benchmarks, model or [], as_names(metrics), as_names(by), where, ci=ci)
+    rows = RowOptions(best=best, on=on, mean_over=mean_over)
+    boards = stored_tables(
+        Project(config), benchmarks, model or [], as_names(metrics), as_names(by), where, ci=ci, rows=rows
+    )
     _print_boards(boards, output, strict=strict)
 
 

@@ -10,7 +10,7 @@ from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.core.errors import BadValue, InputError
 from groundscore.files.cells import shapes
 from groundscore.files.cells.cell_reader import CellReader, as_text
-from groundscore.files.rows import Fields
+from groundscore.files.cells.fields import Fields
 from groundscore.predictions.draft import Draft
 from groundscore.predictions.replies.context import ReplyContext
 from groundscore.predictions.replies.geometry.shape_warnings import ShapeWarnings
@@ -23,7 +23,7 @@ class ReplyReader:
     """Reads one model's replies, batch by batch. A reply is read when its row has no other answer to its task."""
 
     def __init__(self, benchmark: Benchmark, options: ReadingOptions) -> None:
-        self._benchmark, self._options, self._shape_warnings = benchmark, options, ShapeWarnings()
+        self._benchmark, self._options, self.shape_warnings = benchmark, options, ShapeWarnings()
         self._scale = None
         if options.dialect:
             from groundscore.predictions.replies.geometry.dialects import DIALECTS
@@ -31,12 +31,12 @@ class ReplyReader:
             self._scale = DIALECTS.get(options.dialect).scale
 
     def warnings(self, source: str) -> list[str]:
-        return self._shape_warnings.warnings(
-            source, self._options.dialect, self._scale, self._options.option("dialect")
-        )
+        return self.shape_warnings.warnings(source, self._options.dialect, self._scale, self._options.option("dialect"))
 
     def read(self, reader: CellReader, fields: Fields, draft: Draft, samples: Ints) -> None:
         """Add to the draft what the batch's replies state. A reply that states nothing makes its row a miss."""
+        if not any(name in fields for name in ("reply", "answer", "count", "finish_reason")):
+            return
         columns = draft.columns
         is_question = self._benchmark.answered_with("words", samples)
         # A count can answer a question.
@@ -62,7 +62,7 @@ class ReplyReader:
             text = columns["answer" if worded[row] else "reply"][row].as_py() or ""
             try:
                 for name, value in read_reply(
-                    text, reasons[row].as_py(), context, self._options, self._shape_warnings
+                    text, reasons[row].as_py(), context, self._options, self.shape_warnings
                 ).items():
                     stated.setdefault(name, {})[row] = value
             except NoAnswer as no_answer:

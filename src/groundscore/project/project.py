@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from groundscore.core.errors import InputError, unknown
-from groundscore.files import paths, patterns
+from groundscore.core.ordering import natural_key
+from groundscore.files import paths
 from groundscore.files.inputs import open_file
 from groundscore.models.backends.backend import TalkingBackend
 from groundscore.models.backends.kinds import INBOX_KIND, backend_class, kind_names
@@ -99,11 +100,9 @@ class Project:
         return [self.settings.models[name] for name in names]
 
     def _check_models(self) -> None:
-        inbox = self.settings.inbox
-        if inbox is not None and "model" not in patterns.captures(inbox):
-            raise InputError(
-                f"{self.shown}: the inbox needs {{model}}, as in predictions/{{model}}/{{benchmark}}.jsonl."
-            )
+        inbox = self.inbox
+        if inbox is not None and (problem := inbox.problem()):
+            raise InputError(f"{self.shown}: {problem}.")
         entries: dict[str, Defaults] = {f"models.{name}": entry for name, entry in self.settings.models.items()}
         for where, entry in (entries | {"defaults": self.settings.defaults}).items():
             for glob in (*entry.benchmarks, *entry.on):
@@ -169,6 +168,11 @@ class Project:
         tags = fixed.pop("tags", {}) | merged.get("tags", {})
         return ModelSettings().model_copy(update=merged | {"kind": kind, "tags": tags} | fixed)
 
+    def in_order(self, models: Iterable[str]) -> list[str]:
+        """Each model once, as tables list them: the entries as they stand, then the rest by names and numbers."""
+        places = {name: place for place, name in enumerate(self.settings.models)}
+        return sorted(set(models), key=lambda model: (places.get(model, len(places)), natural_key(model)))
+
     def units(self) -> list[Unit]:
         """The project's entries, then the inbox's models as they are now."""
         units = []
@@ -218,8 +222,9 @@ class Project:
         if self.inbox is None:
             return
         for benchmark in self.benchmarks:
-            for model, captured in self.inbox.models_on(benchmark).items():
-                if (unit := self.inbox_unit(benchmark, model, captured)) is not None:
+            captured = self.inbox.models_on(benchmark)
+            for model in self.in_order(captured):
+                if (unit := self.inbox_unit(benchmark, model, captured[model])) is not None:
                     yield unit
 
 

@@ -11,11 +11,13 @@ from groundscore.core.errors import BadValue, InputError
 from groundscore.core.hashing import digest_bytes
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader, as_text, is_blank, parse_literal
+from groundscore.files.cells.fields import Fields
+from groundscore.files.cells.joined import needs_convention
 from groundscore.files.cells.mask_cells import MaskCells, MaskOptions
 from groundscore.files.cells.mask_spellings import as_outline
 from groundscore.files.media import STORED, Media
-from groundscore.files.rows import Column, Fields, cells
-from groundscore.geometry import density
+from groundscore.files.rows import Column, cells
+from groundscore.geometry import array_files, density
 from groundscore.geometry.boxes import BoxFormat
 from groundscore.schemas import tables
 from groundscore.schemas.options import Option
@@ -54,6 +56,8 @@ def read_masks(reader: CellReader, fields: Fields, options: MaskOptions, size_hw
 
 def check_range(reader: CellReader, lists: pa.Array, name: str, size_hw: Ints) -> None:
     """Fault the rows with a coordinate that is NaN or far outside the image."""
+    if lists.null_count == len(lists):
+        return
     owner, values = arrays.owners(arrays.lengths(lists)), arrays.coordinates(lists)
     size_wh = np.where(size_hw > 0, size_hw, limits.IMAGE_SIDE)[::-1].T[owner]
     within = np.abs(values) <= limits.COORDINATE_FACTOR * np.tile(size_wh, values.shape[1] // 2)
@@ -84,9 +88,9 @@ class BoxReader:
         counts = arrays.lengths(lists)
         if not counts.any():
             return lists
-        if fields.source(field) == "bbox" and not self._declared:
+        if not self._declared and (doubt := needs_convention(fields.source(field) or "")):
             raise InputError(
-                f'{paths.shown(reader.rows.places.file)}: a column "bbox" is xywh as often as xyxy. '
+                f"{paths.shown(reader.rows.places.file)}: {doubt}. "
                 f"Say which with {self._option.set_to('xywh')} or {self._option.set_to('xyxy')}."
             )
         if self._format.scale and (unsized := np.flatnonzero((counts > 0) & (size_hw[0] == 0))).size:
@@ -147,7 +151,7 @@ def read_densities(reader: CellReader, column: Column | None, media: Media) -> t
 
     def read(cell: Any) -> tuple[str, str, tuple[float, ...]] | None:
         if isinstance(cell, np.ndarray):
-            ref = media.hold(density.encode(cell))
+            ref = media.hold(array_files.to_npy(cell))
         elif is_blank(cell):
             return None
         else:
@@ -182,6 +186,8 @@ def length_or_nan(lists: pa.Array) -> Floats:
 
 def check_one_each(reader: CellReader, lists: pa.Array, name: str, instances: Ints) -> None:
     """Fault the rows whose list does not have one item for each instance."""
+    if lists.null_count == len(lists):
+        return
     counts = arrays.lengths(lists)
     for row in np.flatnonzero(arrays.present(lists) & (counts != instances) & (instances > 0)):
         reader.faults.add(row, f"{name}: {counts[row]} are given for {instances[row]} instances")
