@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FLOORS := .venv-floors
 
-.PHONY: install demo test test-services test-models bench lint constraints
+.PHONY: install demo test test-services test-models test-floors check-resolution bench lint constraints
 
 install: .venv/installed
 
@@ -32,6 +33,30 @@ test-services: install
 
 test-models: .venv/models-installed
 	$(BIN)/pytest -m models tests/models
+
+# Prefect 3.7's server does not start with a later FastAPI, although it allows one. vLLM sets the same bound.
+$(FLOORS)/installed: pyproject.toml | .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
+	echo "fastapi<0.137" > $(FLOORS)/constraints.txt
+	$(BIN)/uv pip install --quiet --python $(FLOORS) --resolution lowest-direct \
+		--constraint $(FLOORS)/constraints.txt --editable ".[dask,hf,s3]"
+	$(BIN)/uv pip install --quiet --python $(FLOORS) --compile-bytecode faster-coco-eval mmh3 pytest pytest-xdist uv
+	touch $@
+
+FLOOR_TESTS ?= tests/core
+
+# The kernels get a cache of their own, since two versions of numba would overwrite each other's.
+test-floors: $(FLOORS)/installed
+	$(FLOORS)/bin/python tests/floors.py dask hf s3
+	NUMBA_CACHE_DIR=$(abspath $(FLOORS))/numba $(FLOORS)/bin/pytest --numprocesses auto --dist worksteal $(FLOOR_TESTS)
+
+RESOLVE := $(BIN)/uv pip compile --quiet --python-version 3.11 --python-platform x86_64-manylinux_2_35 pyproject.toml -
+
+# groundscore must be installable beside the packages that models need.
+check-resolution: install
+	printf '%s\n' 'vllm>=0.11' | $(RESOLVE) | grep '^vllm=='
+	printf '%s\n' vllm==0.11.0 | $(RESOLVE) | grep '^vllm=='
+	printf '%s\n' numpy==1.26.4 transformers==4.46.3 'pyarrow<26' | $(RESOLVE) | grep '^numpy=='
 
 # ONLY="kernel score-l" picks groups.
 bench: install
