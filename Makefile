@@ -27,11 +27,11 @@ test-services: install
 # Each torchvision works with one build of torch, so the two are pinned and installed together.
 .venv/models-installed: .venv/installed
 	$(BIN)/python -m pip install --quiet torch==2.14.1 torchvision==0.29.1
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt transformers==5.27.1 accelerate==1.16.0
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt transformers==5.27.1 accelerate==1.16.0 tensorboard
 	touch $@
 
 test-models: .venv/models-installed
-	$(BIN)/pytest -m models tests/models
+	$(BIN)/pytest -m models
 
 # ONLY="kernel score-l" picks groups.
 bench: install

@@ -50,6 +50,7 @@ def as_frame(boards: "Boards", *, strict: bool = False) -> "pl.DataFrame":
         "high": pl.Float64,
         "signature": pl.String,
         "n_scored": pl.Int64,
+        "mask_reading": pl.String,
     }
     return pl.DataFrame({name: [getattr(figure, name) for figure in figures] for name in schema}, schema)  # type: ignore[arg-type]
 

@@ -32,7 +32,7 @@ def test_tokens_cost_and_extra_reach_sql_and_an_unknown_key_is_told_once(lab):
     ]
 
 
-@pytest.mark.parametrize("rest", [{"error": "gave up"}, {}, {"mask": np.full((4, 4), 0.3)}])
+@pytest.mark.parametrize("rest", [{"error": "gave up"}, {}, {"answer": {1, 2}}])
 def test_a_failure_keeps_what_it_cost(rest):
     reply, _ = read({"cost": np.float32(0.25), "output_tokens": 7.0, "extra": {"at": np.arange(2)}} | rest)
     assert reply.error and (reply.cost, reply.output_tokens, reply.extra) == (0.25, 7, '{"at": [0, 1]}')

@@ -1,6 +1,8 @@
 import pytest
 
+import groundscore
 from groundscore import GroundscoreError
+from support import with_warnings
 
 MODULE = """
 from pathlib import Path
@@ -43,8 +45,8 @@ def test_a_class_is_set_up_once_and_a_bad_sample_does_not_fail_its_batch(lab):
 
 def test_probabilities_are_never_taken_for_a_mask(lab):
     use(lab, 'callable = "lab_model:soft"')
-    with pytest.raises(GroundscoreError, match="Threshold it"):
-        lab.run()
+    assert "`threshold`" in with_warnings(groundscore.run, lab.config, direct=True)[1]
+    assert lab.sql("SELECT DISTINCT status FROM predictions WHERE model = 'mine'") == [("invalid",)]
 
 
 def test_wrong_args_stop_the_model_rather_than_fail_every_sample(lab):

@@ -81,8 +81,8 @@ RETURNS = """
         {"points": [collections.namedtuple("Point", "x y")(1, 2)]}, {"boxes": array.array("d", [0, 0, 1, 1])},
         {"count": np.int8(3)}, {"count": np.array(2.5)}, {"answer": np.bool_(True)}, {"answer": Colour.RED},
         {"density": np.full((2, 3), 0.25, np.float32)}, {"density": [[1, 2]]},
-        types.MappingProxyType({"answer": np.str_("B")}), "a reply",
-        None, 3, {"nothing": 1}, {"error": KeyError("why")}, {"answer": {1, 2}}, {"mask": MASK * 0.5},
+        types.MappingProxyType({"answer": np.str_("B")}), "a reply", {"mask": MASK * 0.5},
+        None, 3, {"nothing": 1}, {"error": KeyError("why")}, {"answer": {1, 2}},
         {"count": 1, "overlay": Image.fromarray(MASK)},
     ]
 
@@ -98,7 +98,7 @@ def test_what_is_returned_gives_the_same_replies_as_in_process():
             replies.append([ask(model, str(number))[0] for number in range(27)])
             assert ask(model, "loop")[0].error
     assert replies[1] == replies[0]
-    assert [reply.error is None for reply in replies[1]] == [True] * 20 + [False] * 7
+    assert [reply.error is None for reply in replies[1]] == [True] * 21 + [False] * 6
     assert (decoded(fields(replies[1][0])["mask"]) == (np.arange(24).reshape(4, 6) % 5 == 0)).all()
 
 

@@ -83,7 +83,7 @@ def test_a_row_past_a_limit_is_an_error_in_the_truth_and_invalid_in_predictions(
         "huge-png": ({"mask": png("huge.png", 10**5)}, "past the limit"),
         "large-png": ({"mask": png("large.png", 12_800)}, "past the limit"),
         "striped-png": ({"mask": png("striped.png", 8000, stripes)}, "runs"),
-        "npy": ({"density": "claim.npy"}, "claims the shape"),
+        "npy": ({"density": "claim.npy"}, "too short for the shape"),
     }
     found = outcomes(rows_with({name: cell for name, (cell, _) in cases.items()}))
     for (name, (truth, predictions)), (_, cause) in zip(found.items(), cases.values(), strict=True):

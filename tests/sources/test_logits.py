@@ -238,5 +238,5 @@ def test_a_python_models_logits_are_read_again_without_a_call(lab, in_process):
         assert overall(table)["giou"] == iou(zoomed(LOGITS.astype(np.float16), 64, 64)[:48] > threshold)
         reading = f"threshold {threshold}, resize bilinear, frame pad-end"
         assert set(table["mask_reading"]) == {reading}
-        assert lab.sql("SELECT mask_reading FROM models") == [(reading,)]
+        assert lab.sql("SELECT DISTINCT mask_reading FROM metrics") == [(reading,)]
     assert lab.asked() == []

@@ -71,6 +71,7 @@ def _mean_figure(name: str, figures: list[Figure], seeds: int) -> Summary:
     # A metric that applies to none of the seeds lacks nothing.
     has_all = len(values or figures) == seeds
     worst = min(figures, key=lambda figure: figure.n_ok or 0)
+    readings = dict.fromkeys(figure.mask_reading or "no option" for figure in figures)
     return Summary.of(
         next((figure for figure in figures if figure.model in values), worst),
         model=name,
@@ -80,6 +81,7 @@ def _mean_figure(name: str, figures: list[Figure], seeds: int) -> Summary:
         complete=has_all and all(figure.complete for figure in figures),
         n_ok=worst.n_ok,
         n_scored=min(figure.n_scored or 0 for figure in figures),
+        mask_reading="; or ".join(readings) if any(figure.mask_reading for figure in figures) else None,
         n_skipped=worst.n_skipped if not values else min(figure.n_skipped for figure in figures),
         is_partial=any(figure.is_partial for figure in figures),
         low=None,

@@ -76,9 +76,9 @@ def among(column: pa.Array, values: Sequence[str]) -> Bools:
     return bools(pc.is_in(column, pa.array(values, column.type)))
 
 
-def is_all(condition: Bools) -> bool:
+def is_all(condition: npt.NDArray[Any]) -> bool:
     """On a small batch, this takes a fifth of the time of `condition.all()`."""
-    return np.count_nonzero(condition) == len(condition)
+    return int(np.count_nonzero(condition)) == len(condition)
 
 
 def where(condition: Bools, values: npt.NDArray[Any]) -> pa.Array:

@@ -58,7 +58,7 @@ def _from_npy(data: bytes) -> Array:
     if dtype.kind not in "fiub":
         raise BadValue(f"it holds values of the type {dtype}. Save an array of numbers, and bfloat16 as float32")
     if math.prod(shape) * dtype.itemsize > len(data):
-        raise BadValue(f"it is too short for the shape {shape} that it claims. Save it again")
+        raise BadValue(f"it is too short for the shape {shape} that it claims, so it was not saved whole")
     values: Array = tensors.to_numpy(np.load(io.BytesIO(data), allow_pickle=False))
     return values
 

@@ -45,4 +45,11 @@ def headline_boards(project: Project, store: Store) -> list[Board]:
 
 def _figure(row: dict[str, Any], metric: Metric, about: Mapping[str, Any]) -> Figure:
     is_partial = metric.statistic.covers_any(about.get("skipped_tasks", ()))
-    return Figure(group={}, definition=metric, n_skipped=about.get("skipped", 0), is_partial=is_partial, **row)
+    return Figure(
+        group={},
+        definition=metric,
+        mask_reading=about.get("mask_reading"),
+        n_skipped=about.get("skipped", 0),
+        is_partial=is_partial,
+        **row,
+    )

@@ -165,7 +165,15 @@ class Board:
             notes.append("[ ] 95% interval, by a bootstrap over clusters")
         if any(figure.ties_best for figure in self.figures):
             notes.append(f"{_TIES} a paired test cannot tell it from the best of the models that were scored here")
-        return [*notes, *self.own_notes, *self._sample_count_notes(), *self._signature_notes()]
+        notes += [*self.own_notes, *self._mask_reading_notes(), *self._sample_count_notes()]
+        return notes + self._signature_notes()
+
+    def _mask_reading_notes(self) -> list[str]:
+        models_by_reading: dict[str, dict[str, None]] = {}
+        for figure in self.figures:
+            if figure.mask_reading:
+                models_by_reading.setdefault(figure.mask_reading, {})[figure.model] = None
+        return [f"{', '.join(models)}: masks read with {reading}" for reading, models in models_by_reading.items()]
 
     def _sample_count_notes(self) -> list[str]:
         """Name the metrics that rest on only some of the samples, as in a benchmark of several tasks."""

@@ -34,6 +34,7 @@ class Figure:
     high: float | None = None
     signature: str
     n_scored: int | None = None  # Of the `n` samples, those that this metric rests on.
+    mask_reading: str | None = None  # The options that the model's masks went through, such as a threshold.
     n_skipped: int = 0
     is_partial: bool = False  # Some samples that this metric would cover were skipped.
     ties_best: bool = False  # A paired test cannot tell it from the best.
@@ -191,6 +192,7 @@ def aggregate(result: Result, metrics: Sequence[Metric], groupings: Sequence[Seq
                     complete=not incomplete,
                     signature=signatures[metric.name],
                     n_scored=int(own_counts[metric.name][number]),
+                    mask_reading=result.about.get("mask_reading"),
                     n_skipped=n_skipped,
                     is_partial=metric.statistic.covers_any(skipped_tasks),
                 )

@@ -202,7 +202,8 @@ class _Publisher:
         self._add_figures(aggregate(result, metrics, _stored_groupings(benchmark)))
 
     def _add_figures(self, figures: list[Figure]) -> None:
-        fields = ("benchmark", "model", "subgroup", "metric", "value", "n", "n_ok", "complete", "signature", "n_scored")
+        fields = ["benchmark", "model", "subgroup", "metric", "value", "n", "n_ok", "complete", "signature"]
+        fields += ["n_scored", "mask_reading"]
         self._draft.insert(
             "metrics", pa.table({name: [getattr(figure, name) for figure in figures] for name in fields})
         )

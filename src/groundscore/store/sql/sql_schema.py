@@ -38,8 +38,9 @@ CREATE TABLE predictions (
     points DOUBLE[][], labels VARCHAR[], scores DOUBLE[], count DOUBLE, answer VARCHAR, reply VARCHAR, verdict BOOLEAN,
     mask_source VARCHAR);
 CREATE TABLE scores (benchmark VARCHAR, model VARCHAR, sample_id VARCHAR, status VARCHAR, {{score_columns}});
-CREATE TABLE metrics ({_FIGURE}, n_scored BIGINT);
-CREATE TABLE metric_history (run_id VARCHAR, recorded_at TIMESTAMP, {_FIGURE}, previous_value DOUBLE, n_scored BIGINT);
+CREATE TABLE metrics ({_FIGURE}, n_scored BIGINT, mask_reading VARCHAR);
+CREATE TABLE metric_history (
+    run_id VARCHAR, recorded_at TIMESTAMP, {_FIGURE}, previous_value DOUBLE, n_scored BIGINT, mask_reading VARCHAR);
 CREATE TABLE runs (
     run_id VARCHAR, started_at TIMESTAMP, finished_at TIMESTAMP, seconds DOUBLE, executor VARCHAR, ingested BIGINT,
     predicted BIGINT, scored BIGINT, calls BIGINT, cost DOUBLE, failures VARCHAR[], versions MAP(VARCHAR, VARCHAR));
