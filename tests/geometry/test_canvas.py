@@ -6,6 +6,7 @@ from scipy import ndimage
 from support import encode, random_mask
 
 from groundscore.geometry import canvas, rle
+from groundscore.geometry.masks import Masks
 
 FRAMES = ["stretch", "pad-end", "pad-centre"]
 
@@ -61,6 +62,16 @@ def test_an_array_is_encoded_alike_however_it_lies_in_memory():
         as_pillow_gives_it = (dense * np.uint8(255)).view(bool)
         for laid in (dense, np.asfortranarray(dense), every_other, dense[::-1].copy()[::-1], as_pillow_gives_it):
             assert rle.to_coco(rle.from_dense(laid)) == encode(dense)
+
+
+def test_small_planes_are_encoded_together_as_pycocotools_does_each():
+    random = np.random.default_rng(3)
+    for _ in range(60):
+        size = random.integers(1, 30, 2)
+        alternating = np.arange(size.prod()).reshape(size, order="F") % 2 == 0  # As many runs as pixels, and one.
+        planes = np.array([random_mask(random, *size), np.zeros(size, bool), np.ones(size, bool), alternating])
+        for laid in (planes, np.asfortranarray(planes), (planes * np.uint8(255)).view(bool)):
+            assert list(map(rle.to_coco, Masks.of_small_planes(laid).to_list())) == list(map(encode, planes))
 
 
 def test_infinite_logits_stay_on_their_side():

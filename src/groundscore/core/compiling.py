@@ -11,6 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Inputs are declared read-only. That admits writable arrays too, so each kernel is compiled only once.
 BYTES = numba.types.Array(numba.uint8, 1, "C", readonly=True)
 PIXELS = numba.types.Array(numba.uint8, 2, "A", readonly=True)  # It may be strided.
+PLANES = numba.types.Array(numba.uint8, 3, "C", readonly=True)
 INTS = numba.types.Array(numba.int64, 1, "C", readonly=True)
 
 

@@ -18,7 +18,7 @@ import numpy.typing as npt
 from numba import int32, int64, uint8, uint64
 
 from groundscore.core.arrays import Bytes, Ints
-from groundscore.core.compiling import BYTES, INTS, PIXELS, helper, kernel
+from groundscore.core.compiling import BYTES, INTS, PIXELS, PLANES, helper, kernel
 from groundscore.core.limits import CHARACTERS_PER_RUN
 
 Edges: TypeAlias = npt.NDArray[np.int32]
@@ -135,6 +135,21 @@ def encode_changes(changes: Ints, pixels: Bytes) -> Bytes:
 
     text = np.empty((len(edges) + 1) * CHARACTERS_PER_RUN, np.uint8)
     return text[: encode(edges, height * width, text)]
+
+
+@kernel(PLANES, _EDGES, uint8[::1], int64[::1])
+def encode_planes(planes: Bytes, edges: Edges, out_text: Bytes, out_offsets: Ints) -> None:
+    """Encode dense masks (n, height, width) by walking down their columns, which is quick only for small ones."""
+    height, width = planes.shape[1:]
+    for number in range(len(planes)):
+        count = 0
+        for x in range(width):
+            for y in range(height):
+                if (planes[number, y, x] != 0) != count % 2:
+                    edges[count] = x * height + y
+                    count += 1
+        start = out_offsets[number]
+        out_offsets[number + 1] = start + encode(edges[:count], height * width, out_text[start:])
 
 
 @helper

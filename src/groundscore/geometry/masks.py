@@ -96,6 +96,18 @@ class Masks:
         return cls.from_arrow(pa.array(texts, RLE), np.array(heights, np.int64), np.array(widths, np.int64))
 
     @classmethod
+    def of_small_planes(cls, planes: Bools) -> "Masks":
+        """Dense masks (n, height, width) in one go. For large ones, `rle.from_dense` is quicker."""
+        from groundscore.geometry import kernels
+
+        count, height, width = planes.shape
+        most_runs = np.full(count, height * width + 1)
+        text, offsets = _room_for_text(most_runs)
+        kernels.encode_planes(np.ascontiguousarray(planes).view(np.uint8), _room_for_edges(most_runs), text, offsets)
+        column = _as_column(text[: offsets[-1]].copy(), offsets)
+        return cls.from_arrow(column, np.full(count, height), np.full(count, width))
+
+    @classmethod
     def filled(cls, boxes_xyxy: Floats, heights: Ints, widths: Ints) -> "Masks":
         """Each box (n, 4) as a mask: edges are rounded half up, then clipped."""
         if not len(boxes_xyxy):

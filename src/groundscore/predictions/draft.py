@@ -25,5 +25,8 @@ class Draft:
 
     def has(self, *names: str) -> Bools:
         """Which rows have a value in any of these columns."""
-        found: Bools = np.logical_or.reduce([arrays.present(self.columns[name]) for name in names])
+        found = arrays.present(self.columns[names[0]])
+        for column in (self.columns[name] for name in names[1:]):
+            if column.null_count < len(column):
+                found |= arrays.present(column)
         return found

@@ -55,7 +55,7 @@ class Benchmark:
             and len(rows)
             and rows[0] >= 0
             and rows[-1] < len(column)
-            and (np.diff(rows) == 1).all()
+            and arrays.is_all(rows[1:] - rows[:-1] == 1)
         ):
             return pa.concat_arrays(column.slice(rows[0], len(rows)).chunks)
         return self.column(name).take(rows)

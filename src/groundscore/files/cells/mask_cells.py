@@ -28,6 +28,7 @@ from groundscore.geometry.masks import Mask, Masks
 from groundscore.schemas.tables import TEXT
 
 _MOST_BYTES_AHEAD = 256 * 2**20
+_PIXELS_OF_A_SMALL_MASK = 64 * 64
 
 
 def _mended(counts: bytes) -> Iterator[bytes]:
@@ -198,6 +199,8 @@ def read_ahead_while_kernels_load(batches: Iterator[Rows]) -> Iterator[Rows]:
 def _plain_arrays(column: Column) -> Masks | None:
     """A column of boolean arrays (height, width), as a training loop gives it, with no look at other spellings."""
     if isinstance(column, list) and all(type(c) is np.ndarray and c.dtype.kind == "b" and c.ndim == 2 for c in column):
+        if len({cell.shape for cell in column}) == 1 and 0 < column[0].size <= _PIXELS_OF_A_SMALL_MASK:
+            return Masks.of_small_planes(np.array(column))
         with suppress(BadValue):  # Then it is read cell by cell, which finds the row.
             return Masks.of(list(map(rle.from_dense, column)))
     return None

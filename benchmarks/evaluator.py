@@ -1,0 +1,103 @@
+"""The Evaluator's `update` on synthetic masks: against NumPy on dense ones, and against `score` on tiny ones."""
+
+import gc
+import tracemalloc
+
+import numpy as np
+import pyarrow as pa
+from generate import blobs
+from measuring import in_turns, show, timed
+from pycocotools import mask as coco
+
+import groundscore
+
+BATCH = 32
+# Each timing lasts milliseconds, so it takes many to see past the machine's noise.
+_REPEATS = 101
+_SAMPLES_HELD = 1024
+
+
+def dense_pairs(width, height, count=BATCH):
+    """True masks and imperfect tracings of them, in row order as a model returns them."""
+    outlines = blobs(np.random.default_rng(0), count, width, height, (0.1, 0.42), copies=1)
+    return [np.stack([np.ascontiguousarray(coco.decode(one)) for one in side]).astype(bool) for side in outlines]
+
+
+def truth_of(masks):
+    return [{"id": number, "mask": mask} for number, mask in enumerate(masks)]
+
+
+def updating(true, predicted, *, by_batch):
+    """A contender that scores one batch, with new ids each time, as a repeat would not be kept."""
+    batches = iter(np.arange(BATCH * (_REPEATS + 1)).reshape(-1, BATCH))
+    encoded = [coco.encode(np.asfortranarray(mask, np.uint8)) for mask in true]
+    evaluator = groundscore.Evaluator(None if by_batch else truth_of(encoded * (_REPEATS + 1)))
+    truth = {"mask": true} if by_batch else None
+
+    def update():
+        return evaluator.update(next(batches), mask=predicted, truth=truth)
+
+    update()  # Loads the kernels.
+    return timed(update)
+
+
+def _both_ways(true, predicted, peer):
+    *own, other = in_turns(
+        *(updating(true, predicted, by_batch=by_batch) for by_batch in (False, True)), timed(peer), repeats=_REPEATS
+    )
+    ious = [run.output["intersection_px"].sum() / run.output["union_px"].sum() for run in own]
+    np.testing.assert_allclose(ious, other.output, atol=1e-12)
+    return [(run.seconds / other.seconds, f"{1e3 * run.seconds:.1f} and {1e3 * other.seconds:.1f} ms") for run in own]
+
+
+def _measure_dense():
+    true, predicted = dense_pairs(640, 480)
+
+    def numpy():
+        return (true & predicted).sum() / (true | predicted).sum()
+
+    whole, by_batch = _both_ways(true, predicted, numpy)
+    show("update on 32 masks of 640 x 480, over NumPy", *whole, 2, 1, lower_is_better=True)
+    show("  with the truth by the batch", *by_batch, 2, 1, lower_is_better=True)
+
+    speckled = predicted ^ (np.random.default_rng(1).random(predicted.shape) < 0.05)
+    whole, _ = _both_ways(true, speckled, lambda: (true & speckled).sum() / (true | speckled).sum())
+    show("  with one pixel in 20 flipped at random", *whole)
+
+
+def _measure_tiny():
+    true, predicted = dense_pairs(16, 16)
+    truth, predictions = truth_of(true), truth_of(predicted)
+
+    def score():
+        return groundscore.score(truth, predictions).filter(metric="ciou")["value"][0]
+
+    whole, by_batch = _both_ways(true, predicted, score)
+    show("update on 32 masks of 16 x 16, over a call of score", *whole, 0.1, lower_is_better=True)
+    show("  with the truth by the batch", *by_batch)
+
+
+def _held_bytes(side):
+    """What Python, NumPy and Arrow hold for each further sample, with both masks given by the batch."""
+    true, predicted = dense_pairs(side, side, count=8)
+    evaluator, held = groundscore.Evaluator(), []
+    tracemalloc.start()
+    for ids in np.arange(2 * _SAMPLES_HELD).reshape(2, -1, 8):
+        for batch in ids:
+            evaluator.update(batch, mask=predicted, truth={"mask": true})
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes())
+    tracemalloc.stop()
+    return (held[1] - held[0]) / _SAMPLES_HELD
+
+
+def _measure_memory():
+    small, large = _held_bytes(64), _held_bytes(2048)
+    detail = f"{large:,.0f} and {small:,.0f} bytes a sample"
+    show("memory held with masks of 2048 x 2048, over 64 x 64", large / small, detail, 1.1, lower_is_better=True)
+
+
+def measure():
+    _measure_dense()
+    _measure_tiny()
+    _measure_memory()
