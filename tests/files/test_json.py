@@ -119,3 +119,10 @@ def test_a_long_array_keeps_its_values_and_tells_absent_keys_from_null_ones():
     assert not isinstance(first.columns["count"], list)
     assert [row for rows in (first, second) for _, row in rows.records()] == [{"mask": None} | row for row in records]
     assert (first.has(39, "mask"), first.has(40, "mask"), second.places[0]) == (True, False, "/a.json, item 4097")
+
+
+def test_the_fast_reader_keeps_the_order_of_keys():
+    """Before version 24, pyarrow sorts the keys of the objects whose type it infers."""
+    table = json_tables.read_table(b'{"id": 1, "choices": {"yes": "a", "no": "b"}}\n' * 2000)
+    assert table.column_names == ["id", "choices"]
+    assert list(table["choices"][0].as_py()) == ["yes", "no"]

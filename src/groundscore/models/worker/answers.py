@@ -28,7 +28,7 @@ class _ForeignImage(ForeignObject):
     pixels: Any
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(self.pixels, dtype, copy=copy)
+        return np.array(self.pixels, dtype) if copy else np.asarray(self.pixels, dtype)
 
 
 def unpacked(value: Any) -> Any:
