@@ -110,6 +110,13 @@ def test_rasterisers_differ_at_the_edge(rasteriser, pixels):
     assert rle.to_dense(polygons.rasterise([outline], 30, 30, rasteriser)).sum() == pixels
 
 
+@pytest.mark.parametrize(("rasteriser", "pixels"), [("coco", 37159), ("pillow", 39597), ("opencv", 40345)])
+def test_slanted_edges_are_drawn_alike_by_every_version_that_we_allow(rasteriser, pixels):
+    """OpenCV 4.10 draws them differently, which would change both the scores and the keys."""
+    outlines = np.random.default_rng(0).uniform(-15, 75, (50, 5, 2))
+    assert sum(rle.to_dense(polygons.rasterise([part], 60, 60, rasteriser)).sum() for part in outlines) == pixels
+
+
 @pytest.mark.parametrize("vertex", [np.nan, np.inf, 1e9])
 def test_a_wild_vertex_never_reaches_a_rasteriser(vertex):
     with pytest.raises(BadValue, match="vertex"):
