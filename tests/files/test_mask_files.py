@@ -94,9 +94,10 @@ def test_ranks_may_have_a_folder_each_and_repeat_a_sample():
         ("out/{id}_{n}.png", '7_01.png and 7_1.png are both the same mask of id "7"'),
         ("out/{id}_mask.png", "no file matches out/{id}_mask.png. The folder has files such as 7_01.png"),
         ("absent/{id}.png", "no file matches absent/{id}.png. Check"),
-        ("out/{id}.png", r"none of its ids \(7_01, 7_1\)"),
+        ("out/{id}.png", r"none of its ids \(7_01, 7_1\).* as in out/{id}_{n}.png"),
+        ("out/*.png", "is a picture or an array, not a file of rows.* out/{id}.png"),
         ("out/{id}_{label}.png", "{label} cannot stand"),
-        ("out/{id:06d}.png", "{id:06d} cannot stand"),
+        ("out/{id:s}.png", "{id:s} cannot stand"),
         ("{model}/{id}.png", "{model} has no value here"),
         ("out/7_{n}.png", "but no {id}"),
         ("out/{id}{n}.png", "where an id ends"),
@@ -232,3 +233,10 @@ def test_mask_files_on_s3(lab, s3):
     system.put_file("right.png", f"{url}/lisa/bench/s0/1.png")
     assert lab.run() == (0, 0, 1)
     assert lab.sql("SELECT model, count FROM predictions WHERE status = 'ok'") == [("lisa", 2)]
+
+
+def test_leading_zeros_that_the_ids_lack():
+    for name in ("000139_00", "000139_01", "000000_00"):
+        save(f"out/{name}.png")
+    found = cells("out/{id:06d}_{n:02d}.png", "139", "0")
+    assert {id_: len(masks) for id_, masks in found.items()} == {"139": 2, "0": 1}

@@ -1,8 +1,8 @@
 import pytest
+from support import with_warnings
 
 import groundscore
 from groundscore import GroundscoreError
-from support import with_warnings
 
 MODULE = """
 from pathlib import Path

@@ -240,3 +240,28 @@ def test_a_python_models_logits_are_read_again_without_a_call(lab, in_process):
         assert set(table["mask_reading"]) == {reading}
         assert lab.sql("SELECT DISTINCT mask_reading FROM metrics") == [(reading,)]
     assert lab.asked() == []
+
+
+SOFT = np.where(TRUE, 255, np.arange(64) % 40)
+CLASSES = np.stack([~TRUE, TRUE & (np.arange(64) < 20), TRUE & (np.arange(64) >= 20)]) * 0.8 + 0.05
+
+
+@pytest.mark.parametrize(
+    ("mask", "threshold", "words"),
+    [
+        (SOFT.astype(np.uint8), 0.5, "a probability map from 0 to 255"),
+        (SOFT.astype(np.float16), 0.5, "a probability map from 0 to 255"),
+        (np.where(TRUE, 1, 255 * (np.arange(64) > 60)), 0, "often means void"),
+        (np.where(TRUE, -0.01, -9), 0, "its highest value is -0.01"),
+        (CLASSES, 0.5, "together cover the image"),
+    ],
+)
+def test_an_array_that_is_likely_cut_wrongly_is_warned_of(mask, threshold, words):
+    assert words in scored(mask, threshold=threshold)[1]
+
+
+@pytest.mark.parametrize("shape", [(48, 64, 2), (48, 64, 40), (32, 32, 5)])
+def test_instances_that_come_last_are_not_taken_for_narrow_masks(shape):
+    row, said = scored(np.ones(shape, bool), frame="stretch")
+    assert row["n_ok"] == 0 and "instances last" in said
+    assert scored(np.ones(shape, bool).transpose(2, 0, 1), frame="stretch")[0]["value"] == TRUE.mean()

@@ -312,3 +312,47 @@ def test_a_project_takes_the_same_maps_and_a_python_model_hears_of_a_path_that_l
     assert not failure
     assert '"out.0" has the keys a, b' in said
     assert lab.sql("SELECT model, box_iou FROM scores ORDER BY 1") == [("filed", 0.25), ("mine", 0.5), ("typo", 0)]
+
+
+WRONG = [row | {"count": 0} for row in COUNTS]
+
+
+@pytest.mark.parametrize(
+    ("document", "key"),
+    [
+        ({"results": WRONG, "ema": {"results": COUNTS}}, "ema.results"),
+        ({"results": {"val": WRONG}, "ema": {"val": COUNTS}}, "ema.val"),
+        ({"baseline": WRONG, "ours": {str(row["id"]): {"count": row["count"]} for row in COUNTS}}, "ours"),
+    ],
+)
+def test_rows_of_one_form_at_two_depths_need_a_choice(document, key):
+    Path("both.json").write_text(json.dumps(document))
+    with pytest.raises(InputError, match=f"several lists of rows .*{key}"):
+        groundscore.score(COUNTS, "both.json")
+    assert values(COUNTS, "both.json", "count_mae", rows=key) == {"count_mae": 0}
+
+
+def test_lists_of_another_form_further_down_are_passed_over():
+    Path("one.json").write_text(json.dumps({"results": COUNTS, "meta": {"classes": [{"id": 1, "name": "cup"}]}}))
+    assert values(COUNTS, "one.json", "count_mae") == {"count_mae": 0}
+
+
+@pytest.mark.parametrize("name", ["id", "index", "doc_id"])
+@pytest.mark.parametrize(("numbers", "is_warned_of"), [((0, 2, 1), True), ((1, 2, 3), False), ((0, 1, 0), False)])
+def test_rows_by_position_that_number_themselves_otherwise(name, numbers, is_warned_of):
+    rows = [{name: number, "count": 1} for number in numbers]
+    assert ("another order" in with_warnings(groundscore.score, COUNTS, rows, map=BY_POSITION)[1]) == is_warned_of
+
+
+@pytest.mark.parametrize(
+    ("entry", "remedy"),
+    [
+        ("bbox.0+bbox.1+bbox.2+bbox.3", "xywh as often as xyxy"),
+        ("y1+x1+y2+x2", "yxyx"),
+        ("x1+x2+y1+y2", "left, top, right and bottom"),
+    ],
+)
+def test_joined_boxes_in_a_doubtful_order_are_refused_with_their_remedy(entry, remedy):
+    rows = [{"id": 0, "bbox": [10, 10, 20, 20], "x1": 10, "y1": 10, "x2": 30, "y2": 30}]
+    with pytest.raises(InputError, match=remedy):
+        groundscore.score(BOXES, rows, map={"boxes": entry})

@@ -231,7 +231,8 @@ def test_ids_that_only_number_a_batch_are_refused():
 
 def test_scores_outlive_a_temporary_folder_that_cannot_be_written(monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", "absent")
-    evaluator = fed(Evaluator(TRUTH))
+    evaluator = Evaluator(TRUTH)
+    evaluator.update(IDS, mask=PREDICTED, reply=["long enough to be written out " * 1000] * 40)
     assert evaluator.compute()["ciou"] == ciou(slice(None))
     with pytest.raises(groundscore.GroundscoreError, match="TMPDIR"):
         evaluator.save("mine.parquet")
@@ -264,3 +265,58 @@ def test_it_imports_neither_prefect_nor_torch():
         "print(sorted({'prefect', 'torch', 'duckdb'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
+
+
+CUP = [{"id": "cup", "width": 200, "height": 100, "boxes": [20, 20, 60, 60]}]
+
+
+@pytest.mark.parametrize("name", ["saved.parquet", "saved.jsonl"])
+def test_saved_replies_are_read_afresh_with_their_sizes_and_finish_reasons(name):
+    truth = [CUP[0], CUP[0] | {"id": "cut"}]
+    evaluator = Evaluator(truth, dialect="qwen2.5-vl", metrics="box_iou")
+    replies = ['{"bbox_2d": [40, 40, 120, 120], "label": "cup"}', "<think>It is at [40, 40, 120, 120]"]
+    sizes = {"sent_width": [400, 400], "sent_height": [200, 200]}
+    rows = quietly(evaluator.update, ["cup", "cut"], reply=replies, finish_reason=["stop", "length"], **sizes)
+    assert rows.select("status", "box_iou").rows() == [("ok", 1), ("truncated", 0)]
+    evaluator.save(name)
+    afresh = {"map": {"reply": "reply"}, "dialect": "qwen2.5-vl", "metrics": "box_iou"}
+    frame, said = with_warnings(groundscore.score, truth, name, **afresh)
+    assert overall(frame) == {"box_iou": 0.5} and "truncated" in said
+
+
+def test_a_reward_loop_hears_once_of_a_wrong_dialect():
+    evaluator = Evaluator(CUP, dialect="qwen3-vl")
+
+    def train():
+        for _ in range(20):
+            evaluator.update(["cup"] * 8, reply=['{"bbox_2d": [0.1, 0.2, 0.3, 0.6]}'] * 8)
+
+    assert with_warnings(train)[1].count("as in the dialect unit") == 1
+
+
+def test_completions_may_be_chat_messages():
+    text = "[20, 20, 60, 60]"
+    answer, question = {"role": "assistant", "content": text}, {"role": "user", "content": text}
+    in_parts = {"role": "assistant", "content": [{"type": "text", "text": text}]}
+    replies = [text, [answer], answer, [question, in_parts], [answer, question]]
+    rows = quietly(Evaluator(CUP, dialect="pixels").update, ["cup"] * 5, reply=replies)
+    assert rows.select("status", "box_iou").rows() == [("ok", 1)] * 4 + [("invalid", 0)]
+
+
+def test_the_truth_is_never_saved_over():
+    pl.DataFrame(CUP).write_parquet("val.parquet")
+    evaluator = Evaluator("val.parquet")
+    evaluator.update("cup", boxes=[0, 0, 9, 9])
+    with pytest.raises(InputError, match="is the truth"):
+        evaluator.save("./val.parquet")
+    assert pl.read_parquet("val.parquet").to_dicts() == CUP
+
+
+def test_predictions_that_were_written_and_those_that_still_wait_are_all_saved():
+    truth = [{"id": number, "mask": encode(TRUE[number % 40])} for number in range(4000)]
+    evaluator = Evaluator(truth)
+    for ids in np.arange(4000).reshape(-1, 40):
+        evaluator.update(ids, mask=PREDICTED)
+    pickle.loads(pickle.dumps(evaluator)).save("saved.parquet")
+    assert sorted(map(int, pl.read_parquet("saved.parquet")["id"])) == list(range(4000))
+    assert overall(groundscore.score(truth, "saved.parquet"))["ciou"] == ciou(slice(None))

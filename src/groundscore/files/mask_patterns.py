@@ -13,10 +13,12 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".g
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth")
 MASK_SUFFIXES = (*IMAGE_SUFFIXES, *ARRAY_SUFFIXES)
 # What each capture matches. An id may hold any character, slashes too.
-CAPTURES = {"id": ".+", "n": "[0-9]+"}
+_CAPTURES = {"id": ".+", "n": "[0-9]+"}
+# As in {id:012d}, a number after leading zeros that the id does not have.
+_PADDED = re.compile(r"(id|n):0\d+d")
 
 _BRACES = re.compile(r"\{([^{}/]*)\}")
-# It also finds the likely slips, such as {ID} and {id:06d}, so that they get an error of their own.
+# It also finds the likely slips, such as {ID} and {id:s}, so that they get an error of their own.
 _OWN_CAPTURE = re.compile(r"\{(id|n)(:[^{}/]*)?\}", re.IGNORECASE)
 
 
@@ -42,8 +44,8 @@ def split(pattern: str) -> tuple[str, str]:
 def problem_of(pattern: str) -> str | None:
     """Why a file's path would not give exactly one id and number; None if it does."""
     rest = split(pattern)[1]
-    names = _BRACES.findall(rest)
-    if others := [name for name in names if name not in CAPTURES]:
+    names = list(map(_capture_name, _BRACES.findall(rest)))
+    if others := [name for name in names if name not in _CAPTURES]:
         return f"{{{others[0]}}} cannot stand in or below the name that holds the id. Use only {{id}} and {{n}} there"
     if "id" not in names:
         return "it has {n} but no {id}. Put {id} where the sample's id stands"
@@ -96,15 +98,19 @@ class MaskPattern:
         return False
 
 
+def _capture_name(piece: str) -> str:
+    return padded[1] if (padded := _PADDED.fullmatch(piece)) else piece
+
+
 def _to_regex(stem: str) -> re.Pattern[str]:
     """A repeated capture, as in {id}/{id}_{n}, must have the same value each time."""
     parts, opened = [], set()
     for place, piece in enumerate(_BRACES.split(stem)):
         if place % 2 == 0:
             parts.append(re.escape(piece))
-        elif piece in opened:
-            parts.append(f"(?P={piece})")
-        else:
-            parts.append(f"(?P<{piece}>{CAPTURES[piece]})")
-            opened.add(piece)
+            continue
+        name = _capture_name(piece)
+        zeros, value = ("", _CAPTURES[name]) if name == piece else ("0*", "0|[1-9][0-9]*")
+        parts.append(f"{zeros}(?P={name})" if name in opened else f"{zeros}(?P<{name}>{value})")
+        opened.add(name)
     return re.compile("".join(parts), re.DOTALL)

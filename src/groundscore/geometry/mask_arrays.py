@@ -8,6 +8,8 @@ import numpy.typing as npt
 from groundscore.core.arrays import Bools
 from groundscore.core.errors import BadValue
 
+_NARROW = 4  # Times as high as wide.
+
 
 class NeedsThreshold(BadValue):
     """Pixel values that do not say which are foreground. The caller adds the name of the threshold's option."""
@@ -31,6 +33,13 @@ def planes(dense: npt.NDArray[Any]) -> npt.NDArray[Any]:
     if dense.shape[2] in (3, 4) and dense.shape[0] > 4:
         raise BadValue(f"a mask array of the shape {dense.shape} looks like a colour image. Give (height, width)")
     return dense
+
+
+def check_instances_come_first(shape: tuple[int, ...], image_hw: tuple[int, int]) -> None:
+    """Refuse (height, width, n). Resizing would else take its rows for narrow masks."""
+    is_narrow = _NARROW * shape[2] <= min(shape[:2]) and _NARROW * image_hw[1] > image_hw[0] > 0
+    if shape[1:] != image_hw and (shape[:2] == image_hw or is_narrow):
+        raise BadValue(f"a mask array of the shape {shape} seems to have its instances last. Give (n, height, width)")
 
 
 def value_range(values: npt.NDArray[Any]) -> tuple[float, float]:

@@ -51,7 +51,7 @@ def read_mask(data: bytes, *, threshold: float | None = None, size_wh: tuple[int
         values, opaque = _values(image)
         default_cut = _JPEG_CUT if is_jpeg else 0
         cut = default_cut if threshold is None else threshold
-        oddities = _level_oddities(values, cut, is_palette=image.mode == "P", is_jpeg=is_jpeg)
+        oddities = level_oddities(values, cut, is_palette=image.mode == "P", is_jpeg=is_jpeg)
         if threshold is None and image.mode == "P":
             oddities |= _palette_oddities(image, values)
         elif threshold is None and (opaque is None or opaque.all()):
@@ -83,7 +83,7 @@ def _values(image: Image.Image) -> tuple[npt.NDArray[Any], Bools | None]:
     return reduce(np.maximum, (np.asarray(image.getchannel(at)) for at in range(3 if len(bands) > 2 else 1))), opaque
 
 
-def _level_oddities(values: npt.NDArray[Any], cut: float, *, is_palette: bool, is_jpeg: bool) -> set[Oddity]:
+def level_oddities(values: npt.NDArray[Any], cut: float, *, is_palette: bool, is_jpeg: bool) -> set[Oddity]:
     """Whether the grey levels look like classes with a void label, or like a probability map.
 
     Instance numbers count up from 1, void stands far above them, and a probability map spreads over the range.

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 
 from groundscore.core import arrays

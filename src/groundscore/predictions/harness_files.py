@@ -151,7 +151,8 @@ def as_truth(rows: Rows, mapping: Mapping[str, str], options: TruthOptions, warn
         is_refused = not is_chosen or "id" not in Fields(rows, PREDICTION_NAMES, mapping)
     else:
         is_refused = not is_chosen and _holds_unit_boxes(rows.columns.get("answer"))
-    if is_refused:
+    boxes = rows.columns.get(mapping.get("boxes") or "")
+    if is_refused or (not options.truth_boxes and _holds_unit_boxes(boxes)):
         raise _advice(rows, in_project=options.in_project, as_truth=True)
     named = {*rows.columns, *mapping}
     if "/" in (options.truth_boxes or "") and not named & {"width", "height", "image", "image_path"}:

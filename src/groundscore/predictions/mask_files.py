@@ -67,13 +67,13 @@ def _arrays_of_samples(names: Sequence[str], benchmark: Benchmark) -> list[str]:
 
 @contextmanager
 def pointing_to_arrays(files: Files, data: readers.Data, benchmark: Benchmark) -> Iterator[None]:
-    """A file such as config.json makes a folder of arrays one of rows. If reading that fails, say what to do."""
+    """A file such as config.json or loss.png hides the arrays of a folder. If reading it fails, say what to do."""
     try:
         yield
     except InputError as error:
         names = files.list(data, deep=True) if readers.is_location(data) and files.is_folder(data) else []
         arrays = _arrays_of_samples(names, benchmark)
-        if not arrays or not any(paths.suffix(name) in ROW_SUFFIXES for name in names):
+        if not arrays or not any(paths.suffix(name) in (*ROW_SUFFIXES, *IMAGE_SUFFIXES) for name in names):
             raise
         pattern = f"{paths.shown(data)}/{{id}}{paths.suffix(arrays[0])}"
         raise InputError(f"{error} To read only the folder's array files, as masks, name {pattern}") from error

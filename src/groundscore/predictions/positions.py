@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from groundscore.core import arrays
+from groundscore.core.arrays import Ints
 from groundscore.core.errors import InputError, excerpt, first_few, plural
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader
@@ -20,6 +21,7 @@ from groundscore.schemas import tables
 class PositionCheck:
     def __init__(self, reader: PredictionReader, shown: str) -> None:
         self._benchmark, self._warnings, self._shown = reader.benchmark, reader.warnings, shown
+        self._map_option = reader.map_option
         self._entry = reader.map_option.with_entry("id", POSITION)
         self._truth_entry = reader.options.option("truth_map").with_entry("id", POSITION)
 
@@ -28,6 +30,7 @@ class PositionCheck:
         self._check_truth()
         files: dict[str, None] = {}
         count, is_misplaced = 0, False
+        own_numbers: dict[str, list[Ints]] = {}
         for rows in batches:
             if rows.places.unit == "file":
                 raise InputError(f"{self._shown}: mask files are matched by their names. Leave out {self._entry}.")
@@ -35,6 +38,10 @@ class PositionCheck:
             count += len(rows)
             if count <= len(self._benchmark):
                 is_misplaced = is_misplaced or self._warn_if_misplaced(rows)
+                for name in (*ID_NAMES, "doc_id"):
+                    if name in rows.columns and name not in self._known:
+                        ids = CellReader(rows).names(rows.columns[name], name).fill_null("")
+                        own_numbers.setdefault(name, []).append(self._benchmark.rows_of(ids))
                 yield rows
         if count != len(self._benchmark):
             cut_off = "".join(f" {warning}" for warning in self._warnings if "line is cut off" in warning)
@@ -43,10 +50,21 @@ class PositionCheck:
                 f"{len(self._benchmark):,}, so {self._entry} cannot pair them. "
                 f"Give every sample a row, or the rows ids.{cut_off}"
             )
+        for name, parts in own_numbers.items():
+            self._warn_if_shuffled(name, np.concatenate(parts))
         if len(files) > 1:
             self._warnings.append(
                 f"{self._shown}: rows are numbered through {first_few(list(map(paths.name, files)))}, in that order. "
                 "That is wrong if the samples were dealt out in turn, as a distributed sampler does."
+            )
+
+    def _warn_if_shuffled(self, name: str, samples: Ints) -> None:
+        """A column that names each sample once tells the true order. One that restarts in each shard does not."""
+        in_order = np.arange(len(self._benchmark))
+        if np.array_equal(np.sort(samples), in_order) and (samples != in_order).any():
+            self._warnings.append(
+                f'{self._shown}: its column "{name}" numbers the rows in another order than they stand in. If that is '
+                f"the truth's order, use {self._map_option.with_entry('id', name)} in place of {self._entry}."
             )
 
     def _check_truth(self) -> None:

@@ -53,11 +53,13 @@ class _FileSummary:
     columns: dict[str, None] = field(default_factory=dict)
     has_answers: bool = False
     has_known_ids: bool = False
+    are_mask_files: bool = False
     first_unknown_ids: list[str] = field(default_factory=list)
     unknown_count: int = 0
 
     def add(self, batch: _Batch) -> None:
         self.columns.update(dict.fromkeys(batch.columns))
+        self.are_mask_files = batch.places.unit == "file"
         self.has_answers |= batch.has_answers
         self.has_known_ids |= batch.parsed is not None
         self.first_unknown_ids = (self.first_unknown_ids + batch.unknown_ids)[:5]
@@ -195,10 +197,12 @@ def _report_unknown_ids(summary: _FileSummary, reader: PredictionReader, shown: 
     ids = first_few(summary.first_unknown_ids, total=summary.unknown_count)
     if not summary.has_known_ids:
         examples = first_few(benchmark.column("sample_id")[:3].to_pylist())
-        message = (
-            f"{shown}: none of its ids ({ids}) is in {benchmark.name}, whose ids look like {examples}. "
-            f"Check the file and the split, or name the id column with {reader.map_option.with_entry('id', 'COLUMN')}."
-        )
+        message = f"{shown}: none of its ids ({ids}) is in {benchmark.name}, whose ids look like {examples}. "
+        if summary.are_mask_files:
+            message += "Show where the id stands in the files' names, as in out/{id}_{n}.png or out/{id:012d}.png."
+        else:
+            entry = reader.map_option.with_entry("id", "COLUMN")
+            message += f"Check the file and the split, or name the id column with {entry}."
         if not examples.isascii():
             message += f" If the truth's are garbled, name its encoding with {reader.options.option('truth_encoding')}."
         raise InputError(message)

@@ -21,7 +21,7 @@ from groundscore.files.media import Media
 from groundscore.files.rows import ID_NAMES, Rows, checked_mapping
 from groundscore.predictions import saved_rows
 from groundscore.predictions.draft import Draft
-from groundscore.predictions.reply_cells import ReplyReader
+from groundscore.predictions.reply_cells import ReplyReader, read_replies
 from groundscore.predictions.truth_copies import RivalColumn
 from groundscore.schemas import tables
 from groundscore.schemas.names import MISSES, OK
@@ -206,7 +206,7 @@ class PredictionReader:
         count = shapes.first_known(stated, *(np.where(number > 0, number, np.nan) for number in instances), maps[:, 0])
         columns["count"] = arrays.where(~np.isnan(count), count)
         columns["answer"] = reader.column(fields.get("answer"), "answer", _as_answer, tables.TEXT)
-        columns["reply"] = reader.texts(fields.get("reply"), "reply")
+        columns["reply"] = read_replies(reader, fields.get("reply"))
 
 
 def _read_imported_overlap(reader: CellReader, fields: Fields, draft: Draft) -> None:

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from groundscore.core import arrays
 from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.core.errors import BadValue, InputError
 from groundscore.files.cells import shapes
-from groundscore.files.cells.cell_reader import CellReader, as_text
+from groundscore.files.cells.cell_reader import CellReader, as_text, is_text
 from groundscore.files.cells.fields import Fields
+from groundscore.files.rows import Column
 from groundscore.predictions.draft import Draft
 from groundscore.predictions.replies.context import ReplyContext
 from groundscore.predictions.replies.geometry.shape_warnings import ShapeWarnings
+from groundscore.schemas import tables
 from groundscore.schemas.options import ReadingOptions
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.words import answers
@@ -102,6 +105,24 @@ class ReplyReader:
         is_closed[free] = [not answers.is_open(truths or ()) for truths in accepted]
         worded: Bools = draft.has("answer") & ((is_counting & ~draft.has("stated_count")) | (is_question & is_closed))
         return worded
+
+
+def read_replies(reader: CellReader, column: Column | None) -> pa.Array:
+    """Each row's text, which may stand in a chat message."""
+    if column is None or is_text(column):
+        return reader.texts(column, "reply")
+    return reader.column(column, "reply", lambda cell: as_text(_said_in(cell)), tables.TEXT)
+
+
+def _said_in(cell: Any) -> Any:
+    """The text of the assistant's message, or of a conversation that ends in one. Any other cell is left as it is."""
+    last = cell[-1] if isinstance(cell, list) and cell else cell
+    if not isinstance(last, dict) or last.get("role") != "assistant" or "content" not in last:
+        return cell
+    content = last["content"]
+    if isinstance(content, list) and all(isinstance(part, dict) for part in content):
+        return "".join(str(part.get("text") or "") for part in content if part.get("type") == "text")
+    return content
 
 
 def reply_contexts(benchmark: Benchmark, samples: Ints, sent: Floats | None = None) -> Iterator[ReplyContext]:

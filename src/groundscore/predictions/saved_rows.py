@@ -14,6 +14,7 @@ from groundscore.schemas.options import ReadingOptions
 MARK = "groundscore_format"
 _FORMAT = 1
 _AS_THEY_ARE = ("boxes", "points", "labels", "scores", "count", "answer", "density", "own_fields", "reply")
+_OF_A_REPLY = ("finish_reason", "sent_width", "sent_height")  # They count only if it is read again.
 
 
 def are_saved(rows: Rows, options: ReadingOptions) -> bool:
@@ -35,7 +36,7 @@ def as_rows(predictions: pa.RecordBatch) -> pa.RecordBatch:
             "detail": predictions["detail"],
             "mask": arrays.nest(instances, counts, arrays.present(predictions["masks"])),
             "mask_form": predictions["mask_form"],
-            **{name: _with_plain_lists(predictions[name]) for name in _AS_THEY_ARE},
+            **{name: _with_plain_lists(predictions[name]) for name in (*_AS_THEY_ARE, *_OF_A_REPLY)},
             "_intersection": predictions["imported_intersection"],
             "_union": predictions["imported_union"],
             MARK: pa.repeat(_FORMAT, len(predictions)),

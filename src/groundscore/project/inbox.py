@@ -65,8 +65,10 @@ class Inbox:
         return {name: values.get(name, "") for name in self.name_captures}
 
     def path_of(self, benchmark: str, captured: dict[str, str]) -> str:
-        left_open = {name: f"{{{name}}}" for name in mask_patterns.CAPTURES}
-        return self.pattern.format_map(left_open | captured | {"benchmark": benchmark})
+        place = self._places.format_map(captured | {"benchmark": benchmark})
+        if not self._takes_mask_files:
+            return place
+        return f"{place}/{self._folder_and_rest[1].replace('{benchmark}', benchmark)}"
 
     def stray_files(self, benchmarks: Collection[str], *, named: Collection[str]) -> list[str]:
         """Files that name no benchmark, are in another format than the pattern's, or lie at another depth.

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from groundscore.core import arrays
 from groundscore.core.errors import InputError, unknown
+from groundscore.files.cells.cell_reader import CellReader
 from groundscore.files.cells.fields import Fields
 from groundscore.files.media import Media
 from groundscore.files.rows import Rows
@@ -19,7 +20,6 @@ from groundscore.schemas.options import ReadingOptions
 from groundscore.schemas.tables import TEXT
 from groundscore.scoring.batches import score_batch
 from groundscore.scoring.benchmark import Benchmark
-from groundscore.training import prediction_spool
 from groundscore.training.batches import Batch
 from groundscore.training.collected import Collected
 from groundscore.training.truths import Samples, TruthByBatch, WholeTruth
@@ -35,9 +35,11 @@ class BatchScorer:
         self._checked_names: set[tuple[str, ...]] = set()
 
     def warnings(self) -> list[str]:
-        if self._reader is None:
-            return []
-        return self._truth.warnings() + self._reader.warnings + self._reader.last_warnings(MODEL)
+        return [] if self._reader is None else self._truth.warnings() + self.reading_warnings()
+
+    def reading_warnings(self) -> list[str]:
+        """Those about the model's output."""
+        return [] if self._reader is None else self._reader.warnings + self._reader.last_warnings(MODEL)
 
     def score(self, batch: Batch, fields: Mapping[str, Any], truth: Any, into: Collected) -> pl.DataFrame:
         """A row for each of the batch's ids. Nothing is added to `into` if this raises."""
@@ -68,7 +70,11 @@ class BatchScorer:
         kept = {"scores": scores, "outcomes": predictions.select(TALLIED_COLUMNS)}
         fresh = into.seen.add(samples.ids, samples.keys, kept | samples.tables)
         if len(fresh) and into.predictions.why_lost is None:
-            into.predictions.add([self._piece(predictions, fresh)])
+            beside = self._beside(rows, predictions, reader)
+            if len(fresh) == len(predictions):
+                into.predictions.add_batch(predictions, beside)
+            else:
+                into.predictions.add_batch(predictions.take(fresh), {n: c.take(fresh) for n, c in beside.items()})
         shown = [name for statistic in samples.statistics for name in statistic.columns]
         return scores.select(["sample_id", "status", *shown]).add_column(2, _DETAIL, predictions["detail"])
 
@@ -90,13 +96,17 @@ class BatchScorer:
             raise InputError("update needs an answer: mask, polygons, boxes, points, count, answer, density or reply.")
         self._checked_names.add(tuple(rows.columns))
 
-    def _piece(self, predictions: pa.RecordBatch, rows: arrays.Ints) -> bytes:
-        if len(rows) < len(predictions):
-            predictions = predictions.take(rows)
-        files = arrays.nulls(len(rows), pa.large_binary())
+    def _beside(self, rows: Rows, predictions: pa.RecordBatch, reader: PredictionReader) -> dict[str, pa.Array]:
+        """What the saved file needs beyond the predictions."""
+        beside = {}
         if predictions["density"].null_count < len(rows):
-            files = pa.array([ref and self._media.read(ref) for ref in predictions["density"].to_pylist()], files.type)
-        return prediction_spool.as_piece(predictions.append_column(prediction_spool.DENSITY_FILE, files))
+            files = [ref and self._media.read(ref) for ref in predictions["density"].to_pylist()]
+            beside["density_file"] = pa.array(files, pa.large_binary())
+        if predictions["reply"].null_count < len(rows):
+            cells, fields = CellReader(rows), Fields(rows, reader.field_names, reader.mapping)
+            beside["finish_reason"] = cells.texts(fields.get("finish_reason"), "finish_reason")
+            beside |= {name: cells.numbers(fields.get(name), name) for name in ("sent_width", "sent_height")}
+        return beside
 
 
 def _shown_schema(samples: Samples) -> pa.Schema:

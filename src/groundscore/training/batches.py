@@ -1,5 +1,6 @@
 """A data loader's batch, as rows like those of a file."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +9,6 @@ import pyarrow as pa
 
 from groundscore.core import tensors
 from groundscore.core.errors import InputError, excerpt, plural
-from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader, without_tensors
 from groundscore.files.cells.fields import Fields
 from groundscore.files.cells.ids import read_ids
@@ -29,7 +29,7 @@ class Batch:
         self._is_single = isinstance(ids, str | bytes | int | float)
         listed = [ids] if self._is_single else self._as_list(ids, "the ids")
         self._places = Places(self._name, "row", range(1, len(listed) + 1))
-        self._folder = paths.resolve(".")
+        self._folder = os.getcwd().replace(os.sep, "/")
         self.id_texts = self._read_ids(listed)
         self.ids: pa.Array = pa.array(self.id_texts, TEXT)
 

@@ -1,5 +1,6 @@
 """Scoring batch by batch, inside a training loop."""
 
+import re
 import threading
 import warnings
 from collections.abc import Iterable, Mapping
@@ -9,6 +10,8 @@ import polars as pl
 
 from groundscore.api import Location, Names, as_frame
 from groundscore.core.errors import GroundscoreError, GroundscoreWarning, InputError
+from groundscore.files import paths
+from groundscore.files.formats import readers
 from groundscore.pipeline.commands.score_files import new_media
 from groundscore.reports.boards import Boards
 from groundscore.schemas.options import split_options
@@ -19,6 +22,8 @@ from groundscore.training.collected import Collected
 from groundscore.training.prediction_spool import PredictionSpool
 from groundscore.training.ranks import Ranks
 from groundscore.training.truths import TruthByBatch, WholeTruth
+
+_ROWS_THAT_SHOW_A_CONVENTION = 16
 
 
 class Evaluator:
@@ -78,6 +83,7 @@ class Evaluator:
         )
         self._strict, self._gathers, self._keeps_predictions = strict, gather, keep_predictions
         self._media = new_media()
+        self._truth_location = paths.resolve(truth) if readers.is_location(truth) else None
         self._truth: WholeTruth | TruthByBatch
         if truth is None:
             self._truth = TruthByBatch(truth_options, self._media)
@@ -96,7 +102,7 @@ class Evaluator:
             # What the ranks have joined, and what only this one has been given since.
             self._joined, self._own = self._nothing(), self._nothing()
             self._scorer = BatchScorer(self._truth, self._options, self._media)
-            self._batches = 0
+            self._batches = self._rows = 0
             self._is_gathered = False
 
     def update(self, ids: Any, *, truth: Any = None, **fields: Any) -> pl.DataFrame:
@@ -138,7 +144,7 @@ class Evaluator:
 
         Rank 0 writes it. Right after `compute`, the other ranks need not call this.
         """
-        target = saving.checked_target(path)
+        target = saving.checked_target(path, self._truth_location)
         with self._lock:
             collected, ranks = self._everything(), self._ranks()
             if ranks is not None and ranks.own > 0:
@@ -201,6 +207,13 @@ class Evaluator:
     def _first_signs_of_trouble(self, rows: pl.DataFrame) -> list[str]:
         """What is likely a wrong option is said at once, since rewards are never computed into figures."""
         said = []
+        before, self._rows = self._rows, self._rows + len(rows)
+        # A wrong convention shows only over many rows, so it is looked for each time that their number has doubled.
+        if self._rows >= _ROWS_THAT_SHOW_A_CONVENTION and self._rows.bit_length() > before.bit_length():
+            for warning in self._scorer.reading_warnings():
+                if (kind := re.sub(r"[\d,.]+", "", warning)) not in self._has_warned_of:
+                    self._has_warned_of[kind] = None
+                    said.append(warning)
         if rows["detail"].null_count() < len(rows):
             for sample, status, detail in rows.select("sample_id", "status", "detail").iter_rows():
                 if status in (None, "invalid") and str(status) not in self._has_warned_of:

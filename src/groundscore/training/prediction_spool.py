@@ -2,19 +2,29 @@
 
 import tempfile
 import weakref
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import pyarrow as pa
 
+from groundscore.core import arrays
 from groundscore.schemas import tables
 
-# Beside a prediction goes the `.npy` file of its density map.
-DENSITY_FILE = pa.field("density_file", pa.large_binary())
-_SCHEMA = tables.PREDICTIONS.append(DENSITY_FILE)
+# Beside a prediction go the `.npy` file of its density map, and what it takes to read its reply again.
+_BESIDE = pa.schema(
+    {
+        "density_file": pa.large_binary(),
+        "finish_reason": tables.TEXT,
+        "sent_width": pa.float64(),
+        "sent_height": pa.float64(),
+    }
+)
+_SCHEMA = pa.schema([*tables.PREDICTIONS, *_BESIDE])
+# Writing has a cost for each column, so small batches wait until they are worth it.
+_BYTES_WORTH_WRITING = 2**18
 
 
-def as_piece(batch: pa.RecordBatch) -> bytes:
+def _as_piece(batch: pa.RecordBatch) -> bytes:
     return bytes(batch.serialize())
 
 
@@ -28,6 +38,23 @@ class PredictionSpool:
         self.why_lost = why_lost
         self._file: IO[bytes] | None = None
         self._bounds = [0]
+        self._waiting: list[tuple[pa.RecordBatch, Mapping[str, pa.Array]]] = []
+        self._waiting_bytes = 0
+
+    def add_batch(self, predictions: pa.RecordBatch, beside: Mapping[str, pa.Array]) -> None:
+        """`beside` has those of the further columns that are not blank."""
+        self._waiting.append((predictions, beside))
+        self._waiting_bytes += sum(part.get_total_buffer_size() for part in (predictions, *beside.values()))
+        if self._waiting_bytes >= _BYTES_WORTH_WRITING:
+            self.add(self._waiting_pieces())
+            self._waiting, self._waiting_bytes = [], 0
+
+    def _waiting_pieces(self) -> list[bytes]:
+        table = pa.Table.from_batches([predictions for predictions, _ in self._waiting], tables.PREDICTIONS)
+        for field in _BESIDE:
+            parts = [beside.get(field.name, arrays.nulls(len(rows), field.type)) for rows, beside in self._waiting]
+            table = table.append_column(field, pa.chunked_array(parts, field.type))
+        return [_as_piece(batch) for batch in table.combine_chunks().to_batches() if len(batch)]
 
     def add(self, pieces: Iterable[bytes]) -> None:
         for piece in pieces:
@@ -52,6 +79,7 @@ class PredictionSpool:
             assert self._file is not None
             self._file.seek(start)
             yield self._file.read(stop - start)
+        yield from self._waiting_pieces()
 
     def pieces_of(self, ids: Container[str]) -> Iterator[bytes]:
         """Those with only the rows of these samples."""
@@ -59,12 +87,12 @@ class PredictionSpool:
             batch = as_batch(piece)
             is_wanted = [sample in ids for sample in batch["sample_id"].to_pylist()]
             if any(is_wanted):
-                yield piece if all(is_wanted) else as_piece(batch.filter(is_wanted))
+                yield piece if all(is_wanted) else _as_piece(batch.filter(is_wanted))
 
     def __getstate__(self) -> Any:
         return self.why_lost, list(self.pieces())
 
     def __setstate__(self, state: Any) -> None:
-        self.why_lost, pieces = state
-        self._file, self._bounds = None, [0]
+        why_lost, pieces = state
+        vars(self).update(vars(PredictionSpool(why_lost)))
         self.add(pieces)

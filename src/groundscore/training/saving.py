@@ -18,10 +18,12 @@ from groundscore.schemas import tables
 _BYTES_IN_A_ROW_GROUP = 8 * 2**20
 
 
-def checked_target(path: str | os.PathLike[str]) -> str:
+def checked_target(path: str | os.PathLike[str], truth: str | None) -> str:
     target = paths.resolve(path)
     if not target.endswith((".parquet", ".jsonl")):
         raise InputError(f"{paths.shown(target)}: predictions are saved as .parquet or .jsonl. End the name in one.")
+    if truth is not None and os.path.realpath(target) == os.path.realpath(truth):
+        raise InputError(f"{paths.shown(target)} is the truth, which this would overwrite. Save under another name.")
     return target
 
 

@@ -13,6 +13,7 @@ from groundscore.core.errors import BadValue
 from groundscore.files import key_paths
 from groundscore.files.cells.cell_reader import CellReader, is_blank, parse_literal
 from groundscore.files.rows import Column, Rows, cells
+from groundscore.schemas.options import Option
 
 _COORDINATES = {"boxes": 4, "input_boxes": 4, "points": 2, "input_points": 2}
 _SEPARATORS = {"id": "/", "cluster": "/", "prompt": "\n", "reply": "\n"}
@@ -105,11 +106,20 @@ def usual_box(columns: Sequence[str]) -> tuple[str, str] | None:
     return predicted[0] if len(predicted) == 1 else None
 
 
-def needs_convention(source: str) -> str | None:
-    """What in the names that boxes are read from speaks against taking them for xyxy."""
-    names = [part.rpartition(".")[2] for part in key_paths.joined_parts(source)]
-    if names == ["bbox"]:
-        return f'a column "{source}" is xywh as often as xyxy'
+def convention_doubt(source: str, option: Option) -> str | None:
+    """What in the names that boxes are read from speaks against taking them for xyxy, and what to do."""
+    parts = key_paths.joined_parts(source)
+    choice = f"Say which with {option.set_to('xywh')} or {option.set_to('xyxy')}"
+    if all(re.search(r"(^|\.)bbox([._]?\d)?$", part) for part in parts):
+        return f'a column "{source}" is xywh as often as xyxy. {choice}'
+    names = [part.rpartition(".")[2] for part in parts]
+    if len(names) == 1:
+        return None
+    unlike = f'the columns "{source}" do not look like xyxy'
+    if re.search(r"(^|[\W_])(y_?(\d|min)?|top)$", names[0]):
+        return f"{unlike}. Join them with x first, or use {option.set_to('yxyx')}"
+    if len(names) > 2 and re.search(r"(^|[\W_])(x_?(\d|max)|right)$", names[1]):
+        return f"{unlike}. Join them in the order of left, top, right and bottom"
     has_size = any(re.search(r"(^|[\W_])(w|wh|size)\d*$|width", name) for name in names[1:])
-    has_y_first = re.search(r"(^|[\W_])(y_?(\d|min)?|top)$", names[0])
-    return f'the columns "{source}" do not look like xyxy' if len(names) > 1 and (has_size or has_y_first) else None
+    ends_in_size = names[-2].endswith("w") and names[-1].endswith("h")
+    return f"{unlike}. {choice}" if has_size or ends_in_size else None

@@ -34,11 +34,12 @@ _WARNINGS = {
     "The probability 0.5 is a logit of 0: use {option_at_zero}.",
     "GROWN": "is cut at its background's value after bilinear resizing, which grows the mask on every side. "
     "Leave out {option}, or cut halfway between its two values.",
-    "CLASSES": "holds two planes that together cover the image, like the scores of background and foreground. "
-    "They are read as two instances. If they are classes, give the foreground's plane alone.",
+    "CLASSES": "holds planes that together cover the image, like the scores of background and foreground. "
+    "They are read as instances. If they are classes, give the foreground's plane alone.",
 }
 # A JPEG of zeros and ones has a little noise.
 _HIGHEST_OF_ZEROS_AND_ONES = 3
+_HALF_OF_A_BYTE = 127
 _NEARLY_ALL = 0.95
 
 
@@ -92,7 +93,8 @@ class PixelMasks:
             raise BadValue(f"{name} is unreadable: {error}") from error
         for oddity in read.oddities:
             self._first_odd.setdefault(oddity.name, name)
-        self._note_cut(read.highest, read.cut, name)
+        if read.highest > 0:
+            self._note_cut(read.highest, read.cut, name)
         if self.threshold is None:
             return Encoded([rle.from_dense(read.foreground)], ("pixels",))
         if read.grey is not None and self.sizes.interpolates(read.grey.shape[:2], image_hw):
@@ -102,6 +104,8 @@ class PixelMasks:
     def from_array(self, dense: npt.NDArray[Any], name: str, image_hw: Size) -> Encoded:
         """`name` says where it is, for warnings."""
         planes, are_listed = mask_arrays.planes(dense), not mask_arrays.is_one_mask(dense)
+        if are_listed and dense.ndim == 3:
+            mask_arrays.check_instances_come_first(dense.shape, image_hw)
         check_instances(len(planes))
         if self.threshold is None or planes.dtype.kind == "b" or not len(planes):
             try:
@@ -125,22 +129,34 @@ class PixelMasks:
     def _note_values(self, planes: npt.NDArray[Any], cut: float, name: str) -> None:
         """Notice a cut that was meant for another kind of values."""
         lowest, highest = mask_arrays.value_range(planes)
-        self._note_cut(highest, cut, name)
+        if highest > 0 or lowest < highest:  # Else it is plainly empty.
+            self._note_cut(highest, cut, name)
+        if lowest >= 0 and highest > _HALF_OF_A_BYTE:
+            self._note_grey_levels(planes[0], cut, name)
         self._some_are_negative |= lowest < 0
         if cut <= 0 <= lowest < highest <= 1 and np.count_nonzero(planes > cut) > _NEARLY_ALL * planes.size:
             self._first_odd.setdefault("PROBABILITIES", name)
         if cut == 0.5 and lowest < -1 and highest > 2:
             self._first_odd.setdefault("LOGITS", name)
-        if len(planes) == 2 and ((planes[0] > cut) != (planes[1] > cut)).mean() > _NEARLY_ALL:
+        if len(planes) > 1 and ((planes > cut).sum(axis=0, dtype=np.uint16) == 1).mean() > _NEARLY_ALL:
             self._first_odd.setdefault("CLASSES", name)
+
+    def _note_grey_levels(self, plane: npt.NDArray[Any], cut: float, name: str) -> None:
+        """An array of values up to 255 gets the warnings that it would get as a picture."""
+        from groundscore.geometry.mask_images import Oddity, level_oddities
+
+        levels = np.minimum(plane.astype(np.float32), 2**16 - 1).round().astype(np.uint16)
+        for oddity in level_oddities(levels, cut, is_palette=False, is_jpeg=False):
+            if oddity != Oddity.SOFT or cut != 0:
+                self._first_odd.setdefault(oddity.name, name)
 
     def _note_cut(self, highest: float, cut: float, name: str) -> None:
         if highest > cut:
             self._some_pass_the_cut = True
-        elif highest > 0:
+        else:
             # Only the highest of each sort is kept, however long a training run is.
-            sort = cut, highest <= _HIGHEST_OF_ZEROS_AND_ONES < cut
-            self._below_cut[sort] = max(self._below_cut.get(sort, (0.0, "")), (highest, name))
+            sort = cut, 0 < highest <= _HIGHEST_OF_ZEROS_AND_ONES < cut
+            self._below_cut[sort] = max(self._below_cut.get(sort, (-np.inf, "")), (highest, name))
 
     def warnings(self) -> list[str]:
         words = {

@@ -12,7 +12,7 @@ from groundscore.core.hashing import digest_bytes
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader, as_text, is_blank, parse_literal
 from groundscore.files.cells.fields import Fields
-from groundscore.files.cells.joined import needs_convention
+from groundscore.files.cells.joined import convention_doubt
 from groundscore.files.cells.mask_cells import MaskCells, MaskOptions
 from groundscore.files.cells.mask_spellings import as_outline
 from groundscore.files.media import STORED, Media
@@ -88,11 +88,10 @@ class BoxReader:
         counts = arrays.lengths(lists)
         if not counts.any():
             return lists
-        if not self._declared and (doubt := needs_convention(fields.source(field) or "")):
-            raise InputError(
-                f"{paths.shown(reader.rows.places.file)}: {doubt}. "
-                f"Say which with {self._option.set_to('xywh')} or {self._option.set_to('xyxy')}."
-            )
+        source = fields.source(field) or ""
+        is_plain_column = source in reader.rows.columns and source != "bbox"
+        if not (self._declared or is_plain_column) and (doubt := convention_doubt(source, self._option)):
+            raise InputError(f"{paths.shown(reader.rows.places.file)}: {doubt}.")
         if self._format.scale and (unsized := np.flatnonzero((counts > 0) & (size_hw[0] == 0))).size:
             images = Option("images", self._option.in_project)
             raise InputError(

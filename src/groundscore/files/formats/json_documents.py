@@ -1,6 +1,6 @@
 """Where the rows are in a JSON document."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from groundscore.core.errors import BadValue, InputError, excerpt, first_few
@@ -12,6 +12,9 @@ _WRAPPERS = ("predictions", "results", "data", "rows", "samples", "records", "it
 _FIELDS_OF_A_ROW = ("image", "mask", "segmentation", "polygons", "boxes", "box", "bbox", "count", "answer", "reply")
 # A bare value could be a count, an answer or a reply, so --map must say which.
 _BARE = "prediction"
+# An object with more keys than this is a map from id to row, and no wrapper.
+_MOST_KEYS_OF_A_WRAPPER = 1000
+_DEEPEST_WRAPPER = 5
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -27,7 +30,7 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def rows_of(document: Any, search: RowSearch, shown: str) -> list[Any]:
     """The rows at the user's key, or else wherever the document has them. `shown` names its file."""
     if search.key is None:
-        return _rows_within(document, search, shown, "")
+        return _only_rows(document, search, shown, "")
     key = rest = search.key.strip()
     option = search.key_option.set_to(key)
     value = document
@@ -40,7 +43,7 @@ def rows_of(document: Any, search: RowSearch, shown: str) -> list[Any]:
         value, rest = found
     if not isinstance(value, dict | list):
         raise InputError(f"{shown} has no rows at {option}: it {key_paths.described(value)}. Name a list.")
-    return _rows_within(value, search, shown, f"{key}.")
+    return _only_rows(value, search, shown, f"{key}.")
 
 
 def listed_rows(items: list[Any], *, by_position: bool) -> list[Any]:
@@ -51,6 +54,38 @@ def listed_rows(items: list[Any], *, by_position: bool) -> list[Any]:
 def _id_key(record: object, id_names: Collection[str]) -> str | None:
     keys = {column_name(key): key for key in record} if isinstance(record, dict) else {}
     return next((keys[name] for name in id_names if name in keys), None)
+
+
+def _only_rows(document: Any, search: RowSearch, shown: str, path: str) -> list[Any]:
+    """Its rows, unless it has more of the same form elsewhere, such as those of another split or model."""
+    rows = _rows_within(document, search, shown, path)
+    if isinstance(document, dict) and rows and isinstance(rows[0], dict) and rows[0] is not document:
+        alike = list(_tables_like(rows[0], document, search, path, _DEEPEST_WRAPPER))
+        if len(alike) > 1:
+            raise _several(alike, search, shown)
+    return rows
+
+
+def _tables_like(
+    row: dict[str, Any], wrapper: dict[str, Any], search: RowSearch, path: str, depth: int
+) -> Iterator[str]:
+    """The paths of the lists, and of the maps by id, whose first row has the keys of this one."""
+    keys = row.keys() - {_id_key(row, search.id_names)}
+    for name, value in wrapper.items() if len(wrapper) <= _MOST_KEYS_OF_A_WRAPPER else ():
+        if not isinstance(value, dict | list) or not value:
+            continue
+        first = value[0] if isinstance(value, list) else next(iter(value.values()))
+        if isinstance(first, dict) and first.keys() - {_id_key(first, search.id_names)} == keys:
+            yield path + name
+        elif isinstance(value, dict) and depth > 1:
+            yield from _tables_like(row, value, search, f"{path}{name}.", depth - 1)
+
+
+def _several(paths: list[str], search: RowSearch, shown: str) -> InputError:
+    return InputError(
+        f"{shown} holds several lists of rows ({first_few(paths, 20)}). "
+        f"Choose one, as in {search.key_option.set_to(paths[0])}."
+    )
 
 
 def _rows_within(document: Any, search: RowSearch, shown: str, path: str) -> list[Any]:
@@ -68,10 +103,7 @@ def _rows_within(document: Any, search: RowSearch, shown: str, path: str) -> lis
     if key is not None and not any(column_name(name) in _WRAPPERS for name in tables):
         return [document]
     if len(tables) > 1:
-        raise InputError(
-            f"{shown} holds several lists of rows ({first_few([path + name for name in tables], 20)}). "
-            f"Choose one, as in {search.key_option.set_to(path + tables[0])}."
-        )
+        raise _several([path + name for name in tables], search, shown)
     wrappers = tables or [
         name for name, value in document.items() if column_name(name) in _WRAPPERS and isinstance(value, dict | list)
     ]

@@ -19,6 +19,7 @@ from groundscore.files.formats import hub_datasets, json_rows, sheets, text
 from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.inputs import Files
 from groundscore.files.key_paths import POSITION
+from groundscore.files.mask_patterns import MASK_SUFFIXES
 from groundscore.files.rows import BATCH_ROWS, Places, Rows, check_width
 from groundscore.schemas.names import ROW_SUFFIXES
 
@@ -27,6 +28,7 @@ Data: TypeAlias = Any
 
 _PARQUET_BATCH_BYTES = 16 * 2**20
 _BYTES_PER_ROW = 64
+_MASK_MAGIC = (b"\x89PNG", b"\xff\xd8", b"\x93NUMPY", b"PK\x03\x04")
 
 
 def is_location(data: Data) -> bool:
@@ -206,6 +208,12 @@ def read_file(
     if magic.startswith(b"PAR1") or (magic and paths.suffix(location) == ".parquet" and b"\0" in magic):
         search.refuse_key(f"{paths.shown(location)} is Parquet")
         return read_parquet(files, location)
+    if paths.suffix(location) in MASK_SUFFIXES and magic.startswith(_MASK_MAGIC):
+        pattern = paths.shown(f"{paths.parent(location)}/{{id}}{paths.suffix(location)}")
+        raise InputError(
+            f"{paths.shown(location)} is a picture or an array, not a file of rows. "
+            f"Predicted masks take a file for each sample: name them all as {pattern}"
+        )
     if magic.startswith(b"PK\x03\x04"):
         search.refuse_key(f"{paths.shown(location)} is a workbook")
         return sheets.read_xlsx(files, location, search)
