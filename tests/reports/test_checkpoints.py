@@ -276,6 +276,8 @@ def test_entries_are_one_model_if_only_the_tag_sets_them_apart():
         "solo": ["solo-4"],
     }
     assert families({"seed2-sam2": 2, "seed1-sam2": 1}) == {"sam2": ["seed1-sam2", "seed2-sam2"]}
+    assert families({"a-1-sam2": 1, "a-2-sam2": 2, "a-3-sam2": 3}) == {"a-sam2": ["a-1-sam2", "a-2-sam2", "a-3-sam2"]}
+    assert families({"run3-qwen-3b": 3, "run1-qwen-3b": 1}) == {"run-qwen-3b": ["run1-qwen-3b", "run3-qwen-3b"]}
     assert families({"first": 0, "again-1": 1}, family="lisa") == {"family=lisa": ["first", "again-1"]}
     assert families({"lisa": None, "lisa-1": 1, "lisa-2": 2}).keys() == {"lisa", "lisa-1 + lisa-2"}
     members = [Member("lisa-1", {"seed": "1", "lr": "1"}), Member("lisa-2", {"seed": "2", "lr": "2"})]
@@ -284,7 +286,12 @@ def test_entries_are_one_model_if_only_the_tag_sets_them_apart():
 
 @pytest.mark.parametrize(
     ("seeds", "others"),
-    [({"lisa": 1, "sam": 2}, {}), ({"lisa": 1, "sam": 1}, {"size": "7b"}), ({"a-1": 1, "b-2": 2, "c": 3}, {"x": "y"})],
+    [
+        ({"a-1-sam2": 1, "a-2-sam2": 2, "a-2-sam3": 3}, {}),
+        ({"lisa": 1, "sam": 2}, {}),
+        ({"lisa": 1, "sam": 1}, {"size": "7b"}),
+        ({"a-1": 1, "b-2": 2, "c": 3}, {"x": "y"}),
+    ],
 )
 def test_models_are_never_merged_on_a_guess(seeds, others):
     with pytest.raises(groundscore.InputError, match="a tag of their own"):

@@ -238,3 +238,14 @@ def test_the_manual_shows_the_options_that_the_errors_print():
         printed = re.findall("with: (.*)", str(refusal.value))
         assert len(printed) == 2
         assert all(options in manual for options in printed)
+
+
+def test_questions_with_refcocos_columns_stay_questions_where_their_boxes_are_declared():
+    truth = [
+        {"question_id": "a", "question": "Which?", "answer": ["stop", "halt"], "bbox": [0, 0, 5, 5], "file_name": "a"}
+    ]
+    write_objects("questions.parquet", truth)
+    frame = quietly(
+        groundscore.score, "questions.parquet", [{"id": "a", "answer": "halt"}], truth_boxes="xyxy", metrics="accuracy"
+    )
+    assert frame["value"].to_list() == [1]

@@ -265,3 +265,35 @@ def test_instances_that_come_last_are_not_taken_for_narrow_masks(shape):
     row, said = scored(np.ones(shape, bool), frame="stretch")
     assert row["n_ok"] == 0 and "instances last" in said
     assert scored(np.ones(shape, bool).transpose(2, 0, 1), frame="stretch")[0]["value"] == TRUE.mean()
+
+
+SAM_KEYS = 'threshold = 0\nresize = "bilinear"\nframe = "pad-end"'
+
+
+@pytest.mark.parametrize(
+    ("returned", "path"),
+    [('{"out": {"mask": LOGITS}}', "out.mask"), ('{"masks": np.stack([-LOGITS, LOGITS])}', "masks.1")],
+)
+def test_a_python_models_logits_at_a_path(lab, returned, path):
+    np.save(lab.folder / "logits.npy", LOGITS)
+    source = f"import numpy as np\nLOGITS = np.load('logits.npy')\ndef predict(request): return {returned}"
+    (lab.folder / "lab_model.py").write_text(source)
+    lab.truth = TRUTH
+    lab.configure(head="", reading=f'{SAM_KEYS}\nmap = {{ mask = "{path}" }}')
+    lab.run()
+    assert overall(quietly(groundscore.table, lab.config))["giou"] == PADDED_IOU
+
+
+@pytest.mark.parametrize("harm", [lambda file: file.write_bytes(b"torn"), lambda file: file.unlink()])
+def test_logits_that_the_store_has_lost_are_asked_for_again(lab, harm):
+    np.save(lab.folder / "logits.npy", LOGITS)
+    (lab.folder / "lab_model.py").write_text(RETURNS_LOGITS)
+    lab.truth = TRUTH
+    lab.configure(head="", reading=SAM_KEYS.replace("= 0", "= 1"))
+    lab.run()
+    assert lab.asked() == ["a"]
+    harm(*(lab.folder / "store" / "media").iterdir())
+    lab.configure(reading=SAM_KEYS)
+    assert "damaged" in lab.attempt()[1]
+    assert "made again" in lab.attempt()[1]
+    assert (lab.statuses(), lab.asked()) == ({"ok": 1}, ["a"])

@@ -356,3 +356,29 @@ def test_joined_boxes_in_a_doubtful_order_are_refused_with_their_remedy(entry, r
     rows = [{"id": 0, "bbox": [10, 10, 20, 20], "x1": 10, "y1": 10, "x2": 30, "y2": 30}]
     with pytest.raises(InputError, match=remedy):
         groundscore.score(BOXES, rows, map={"boxes": entry})
+
+
+@pytest.mark.parametrize("beside", [{"logs": ["started"]}, {"few_shot": [{"image": "a.png", "answer": "2"}]}])
+def test_a_wrapper_of_rows_by_id_beats_lists_without_ids(beside):
+    Path("one.json").write_text(
+        json.dumps({"predictions": {row["id"]: {"count": row["count"]} for row in COUNTS}} | beside)
+    )
+    assert values(COUNTS, "one.json", "count_mae") == {"count_mae": 0}
+
+
+def test_a_joined_id_leaves_its_parts_to_their_own_fields():
+    truth = [{"photo": 1, "label": label, "count": 2} for label in ("cup", "dog")]
+    rows = [{"id": "1/cup", "count": 2}, {"id": "1/dog", "count": 5}]
+    frame = groundscore.score(truth, rows, truth_map={"id": "photo+label"}, by="label", metrics="count_mae")
+    assert dict(frame.select("subgroup", "value").rows()) == {"": 1.5, "label=cup": 0, "label=dog": 3}
+
+
+def test_shards_whose_numbers_look_like_decimals():
+    for number, row in zip((2, 9, 10), COUNTS, strict=True):
+        write_rows(f"llama3.{number}.jsonl", [{"count": row["count"]}])
+    assert overall(with_warnings(groundscore.score, COUNTS, "llama3.*.jsonl", map=BY_POSITION)[0])["count_mae"] == 0
+
+
+def test_a_column_whose_own_name_ends_in_bbox_needs_no_convention():
+    rows = [{"id": row["id"], "pred.bbox": row["boxes"]} for row in BOXES]
+    assert values(BOXES, rows, "box_iou", map={"boxes": "pred.bbox"}) == {"box_iou": 1}

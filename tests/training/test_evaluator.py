@@ -320,3 +320,28 @@ def test_predictions_that_were_written_and_those_that_still_wait_are_all_saved()
     pickle.loads(pickle.dumps(evaluator)).save("saved.parquet")
     assert sorted(map(int, pl.read_parquet("saved.parquet")["id"])) == list(range(4000))
     assert overall(groundscore.score(truth, "saved.parquet"))["ciou"] == ciou(slice(None))
+
+
+def test_a_map_is_not_applied_to_the_saved_file():
+    options = {"boxes": "xywh", "map": {"boxes": "out.box"}, "metrics": "box_iou"}
+    evaluator = Evaluator([CUP[0], CUP[0] | {"id": "bad"}], **options)
+    quietly(evaluator.update, ["cup", "bad"], out=[{"box": [20, 20, 40, 40]}, {"box": [1, 2]}])
+    evaluator.save("saved.parquet")
+    frame = quietly(groundscore.score, [CUP[0], CUP[0] | {"id": "bad"}], "saved.parquet", **options)
+    assert frame.select("value", "n_ok").rows() == [(0.5, 1)]
+
+
+def test_a_path_that_leads_nowhere_is_warned_of_and_then_refused():
+    evaluator = Evaluator(TRUTH, map={"mask": "out.msk"})
+    assert "has the keys mask" in with_warnings(evaluator.update, IDS[:1], out=[{"mask": TRUE[0]}])[1]
+    with pytest.raises(InputError, match=r'no row with "out\.msk"'):
+        evaluator.compute()
+
+
+def test_with_the_truth_by_the_batch_its_size_does_not_decide_what_a_blank_means():
+    truth = [{"count": 3, "task": "counting"}, {"mask": np.zeros((12, 16), bool), "task": "segmentation"}]
+    together, apart = Evaluator(), Evaluator()
+    rows = together.update([0, 1], count=[3, None], mask=[None, None], truth=truth)
+    apart.update([0], count=[3], mask=[None], truth=truth[:1])
+    assert apart.update([1], count=[None], mask=[None], truth=truth[1:])["status"][0] == rows["status"][1] == "unparsed"
+    assert Evaluator().update([1], mask=[None], truth=truth[1:])["status"][0] == "ok"

@@ -84,6 +84,16 @@ def test_a_perfect_tensor_is_perfect_in_any_type_and_from_any_file():
         assert values([{"id": 1, "mask": true}], [{"id": torch.tensor(1), "mask": mask}], "giou") == {"giou": 1}
 
 
+@pytest.mark.models
+def test_a_file_without_instances_says_that_nothing_is_there():
+    import torch
+
+    for saved in ({"masks": torch.zeros(0, 12, 16), "labels": []}, {"masks": [], "scores": torch.zeros(0)}):
+        torch.save(saved, "a.pt")
+        truth = [{"id": 1, "mask": np.zeros((12, 16), bool)}]
+        assert values(truth, [{"id": 1, "mask": "a.pt"}], "n_acc") == {"n_acc": 1}
+
+
 class RunsCode:
     def __reduce__(self):
         return os.mkdir, ("it-ran",)

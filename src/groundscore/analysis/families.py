@@ -56,7 +56,7 @@ def find_families(members: Sequence[Member], tags: Sequence[str]) -> list[Family
 
 def _by_name(group: list[Member], varying: Sequence[str], others: Mapping[str, str]) -> dict[str, list[Member]]:
     """Tell apart the models among these, whose other tags are all equal."""
-    stems = [_stem(member, varying) for member in group]
+    stems = _shared_stems(group, varying)
     if None not in stems:
         by_stem: dict[str, list[Member]] = {}
         for stem, member in zip(stems, group, strict=True):
@@ -85,34 +85,47 @@ def _unclear(members: list[Member], why: str) -> InputError:
     )
 
 
-def _stem(member: Member, varying: Sequence[str]) -> str | None:
-    """The name without the values of these tags; None if it does not hold them."""
-    stem: str | None = member.model
+def _shared_stems(group: list[Member], varying: Sequence[str]) -> list[str | None]:
+    """Each one's stem. "lisa-2-sam2" has two for the seed 2, and gets the one that its siblings have too."""
+    candidates = [_stems(member, varying) for member in group]
+    uses = Counter(stem for stems in candidates for stem in stems)
+    chosen = []
+    for member, stems in zip(group, candidates, strict=True):
+        shared = [stem for stem in stems if uses[stem] > 1]
+        if len(shared) > 1:
+            raise _unclear([member], f"its name fits both {shared[0]} and {shared[1]}")
+        chosen.append(next(iter(shared or stems), None))
+    return chosen
+
+
+def _stems(member: Member, varying: Sequence[str]) -> list[str]:
+    """What the name may be without the values of these tags; nothing if it does not hold them."""
+    stems = [member.model]
     parts = member.model.split("/")
     # They do not fit if the inbox's pattern has changed since the model was stored.
     captures = member.captures if len(member.captures) == len(parts) else ()
     if captures:
-        stem = "/".join(part for capture, part in zip(captures, parts, strict=True) if capture not in varying)
+        stems = ["/".join(part for capture, part in zip(captures, parts, strict=True) if capture not in varying)]
     for tag in varying:
-        if stem is not None and tag not in captures:
-            stem = _without_value(stem, tag, member.tags[tag])
-    return stem
+        if tag not in captures:
+            stems = [shorter for stem in stems for shorter in _without_value(stem, tag, member.tags[tag])]
+    return list(dict.fromkeys(stems))
 
 
-def _without_value(name: str, tag: str, value: str) -> str | None:
-    """For the seed 1, "lisa" from "lisa-1", "lisa_seed01" or "lisa-s1"."""
+def _without_value(name: str, tag: str, value: str) -> list[str]:
+    """For the seed 1, "lisa" from "lisa-1", "lisa_seed01" or "lisa-s1". One for each place that may hold it."""
     if NUMBER.fullmatch(value):
         # As a part of a name, "_-1" holds 1 as well as -1.
         found = [match for match in NUMBER.finditer(name) if abs(Decimal(match[0])) == abs(Decimal(value))]
     else:
         found = list(re.finditer(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", name))
-    if not found:
-        return None
     label = re.compile(rf"(?<![a-z])({re.escape(tag)}[-_=]?|{re.escape(tag[:1])})$", re.IGNORECASE)
     # Of the two in "seed2-sam2", the one that the tag's name announces.
-    match = next((match for match in reversed(found) if label.search(name[: match.start()])), found[-1])
-    before = label.sub("", name[: match.start()]).rstrip(_SEPARATORS)
-    return (before + name[match.end() :]).strip(_SEPARATORS)
+    announced = [match for match in found if label.search(name[: match.start()])]
+    return [
+        (label.sub("", name[: match.start()]).rstrip(_SEPARATORS) + name[match.end() :]).strip(_SEPARATORS)
+        for match in reversed(announced or found)
+    ]
 
 
 def _with_distinct_names(families: list[Family]) -> list[Family]:

@@ -17,6 +17,7 @@ Array = npt.NDArray[Any]
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
 _OLD_TORCH = b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
+_NO_INSTANCES = np.zeros((0, 1, 1), bool)
 _WIDEST_TABLE = 6  # Boxes, perhaps with a score and a class.
 
 
@@ -92,7 +93,11 @@ def _from_torch(data: bytes) -> Array:
     except Exception as error:
         raise BadValue("it is damaged, or holds other objects than tensors. Save a tensor, or a .npy file") from error
     if isinstance(saved, Mapping):
-        return _the_one_image({str(name): _stacked(value) for name, value in saved.items() if _holds_tensors(value)})
+        found = {str(name): _stacked(value) for name, value in saved.items() if _holds_tensors(value)}
+        # An empty list may be that of the labels, and counts only where nothing else is like a mask.
+        surely = {name: values for name, values in found.items() if values.shape != _NO_INSTANCES.shape}
+        has_image = any(map(_is_like_an_image, surely.values()))
+        return _NO_INSTANCES if len(surely) < len(found) and not has_image else _the_one_image(surely)
     if not _holds_tensors(saved):
         raise BadValue(f"it holds {excerpt(saved)}, which is no tensor")
     return _stacked(saved)
@@ -107,7 +112,7 @@ def _stacked(value: Any) -> Array:
     if not isinstance(value, list | tuple):
         values: Array = tensors.to_numpy(value)
         return values
-    return np.stack([tensors.to_numpy(item) for item in value]) if value else np.zeros((0, 1, 1), bool)
+    return np.stack([tensors.to_numpy(item) for item in value]) if value else _NO_INSTANCES
 
 
 def _is_like_an_image(values: Array) -> bool:

@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from groundscore.core import tensors
 from groundscore.core.errors import BadValue, excerpt
+from groundscore.files import key_paths
 from groundscore.files.media import Media
 from groundscore.files.rows import column_name
 from groundscore.geometry import array_files, mask_arrays, rle
@@ -47,15 +47,12 @@ def in_order_of(requests: Sequence[Request], answers: list[Any]) -> list[Any]:
 class AnswerReader:
     """Reads one model's answers, and collects what its author should hear of them."""
 
-    def __init__(self, mapping: Mapping[str, str], media: Media, threshold: float | None = None) -> None:
+    def __init__(self, mapping: Mapping[str, str], media: Media) -> None:
         """`mapping` is the model's `map`."""
-        self._media, self._threshold = media, threshold
+        self._mapping, self._media = mapping, media
         self._kept_bytes = 0
         self._field_of = {column: field for field, column in mapping.items()}
-        # A column in `map` may be several joined by +, or the start of a dotted path.
-        self._mapped = {
-            column_name(name) for column in mapping.values() for name in (column, *re.split(r"[+.]", column))
-        }
+        self._mapped = {column_name(name) for source in mapping.values() for name in key_paths.columns_named(source)}
         self._warnings: dict[str, str] = {}  # By key, so that each gets one.
 
     def warnings(self) -> list[str]:
@@ -100,12 +97,30 @@ class AnswerReader:
 
     def _stored(self, fields: Mapping[Any, Any]) -> Reply:
         try:
+            for field in ("mask", "density"):
+                source = self._mapping.get(field) or ""
+                for path in key_paths.joined_parts(source) if source and source not in fields else ():
+                    fields = self._storable_at(path, field, fields)
             storable = {name: self._storable(self._field_of.get(name, str(name)), fields[name]) for name in fields}
             text = json.dumps(storable, default=as_plain)
         except (TypeError, ValueError, RuntimeError) as error:
             return failure(f"its answer cannot be stored: {error}")
         self._media.save()
         return Reply(reply=text, finish_reason=RETURNED)
+
+    def _storable_at(self, path: str, field: str, value: Any) -> Any:
+        """The value with the arrays at a map's path stored as that field's. As JSON they could pass for polygons."""
+        if not path:
+            return self._storable(field, value)
+        if isinstance(value, Mapping):
+            keys, rest = key_paths.first_key(path, value)
+            return {**value, **{key: self._storable_at(rest, field, value[key]) for key in keys}}
+        index, rest = key_paths.first_index(path)
+        if index is not None and (isinstance(value, list | tuple) or tensors.is_array(value)):
+            # All of its items, so that another index needs no new call.
+            items = tensors.to_numpy(value) if tensors.is_array(value) else value
+            return [self._storable_at(rest, field, item) for item in items]
+        return value
 
     def _storable(self, field: str, value: Any) -> Any:
         if field == "density" and value is not None and not isinstance(value, str):
@@ -120,10 +135,9 @@ class AnswerReader:
         if not tensors.is_array(value):
             return value
         dense = tensors.to_numpy(value)
-        if self._threshold is None or dense.dtype.kind == "b":
-            with suppress(NeedsThreshold):
-                masks = plain_masks(dense)
-                return masks[0] if mask_arrays.is_one_mask(dense) else masks
+        with suppress(NeedsThreshold):
+            masks = plain_masks(dense)
+            return masks[0] if mask_arrays.is_one_mask(dense) else masks
         return self._kept(dense)
 
     def _kept(self, dense: Any) -> str:

@@ -32,7 +32,8 @@ def is_lmms_log(rows: Rows) -> bool:
 
 
 def _is_vlmevalkit_sheet(rows: Rows) -> bool:
-    return {"index", "question", "prediction"} <= rows.columns.keys()
+    names = rows.columns.keys()
+    return {"index", "question", "prediction"} <= names and names.isdisjoint(("mask", "masks", "boxes", "points"))
 
 
 def _with_columns(rows: Rows, columns: Mapping[str, Column]) -> Rows:

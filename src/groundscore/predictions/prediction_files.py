@@ -120,6 +120,8 @@ def _read_file(data: readers.Data, batches: Iterator[Rows], reader: PredictionRe
     def parse(rows: Rows) -> _Batch:
         if rows.places.unit == "file":
             search.refuse_key(f"{shown} names mask files")
+        if saved_rows.are_saved(rows, reader.options):
+            return _parse(rows, reader, shown)
         rows = harness_files.as_predictions(rows, reader)
         with mapped.reading(rows, shown):
             return _parse(rows, reader, shown)
@@ -144,7 +146,7 @@ def _read_file(data: readers.Data, batches: Iterator[Rows], reader: PredictionRe
 
 def _parse(rows: Rows, reader: PredictionReader, shown: str) -> _Batch:
     """Read the rows whose ids are in the benchmark. Several threads run this at once."""
-    fields = Fields(rows, reader.field_names, reader.mapping)
+    fields = reader.fields_of(rows)
     ids = read_ids(CellReader(rows), fields, reader.map_option)
     are_saved = saved_rows.are_saved(rows, reader.options)
     rival = None if are_saved else find_rival(fields, reader.mapping)

@@ -82,6 +82,7 @@ class PredictionReader:
         self._media = media
         self.warnings = warnings
         self._is_log = is_log
+        self.knows_all_tasks = True  # Not where the truth comes by the batch.
         pixels = PixelMasks(media, options.threshold, options.option("threshold"), MaskSizes(options))
         self._masks = MaskOptions(pixels, warnings, benchmark.protocol.rasteriser)
         self._replies = ReplyReader(benchmark, options)
@@ -89,7 +90,7 @@ class PredictionReader:
     def for_other_samples(self, benchmark: Benchmark) -> "PredictionReader":
         """A reader of more of the same model's rows. What shows only over many rows is noted for both together."""
         reader = PredictionReader(benchmark, self.options, self._media, self.warnings, is_log=self._is_log)
-        reader.boxes, reader._masks = self.boxes, self._masks
+        reader.boxes, reader._masks, reader.knows_all_tasks = self.boxes, self._masks, self.knows_all_tasks
         reader._replies.shape_warnings = self._replies.shape_warnings
         return reader
 
@@ -98,9 +99,12 @@ class PredictionReader:
         of_masks = self._masks.pixels.warnings() + self._masks.pixels.sizes.warnings(source)
         return self.boxes.warnings(source) + of_masks + self._replies.warnings(source)
 
+    def fields_of(self, rows: Rows) -> Fields:
+        return Fields(rows, self.field_names, {} if saved_rows.are_saved(rows, self.options) else self.mapping)
+
     def read(self, rows: Rows, samples: Ints) -> tuple[pa.RecordBatch, Ints]:
         """The predictions and their `Draft.extents`. `samples` holds each row's place in the benchmark."""
-        reader, fields = CellReader(rows), Fields(rows, self.field_names, self.mapping)
+        reader, fields = CellReader(rows), self.fields_of(rows)
         draft = Draft(
             columns={"sample_id": self.benchmark.take("sample_id", samples)}, extents=np.full((len(rows), 5), -1)
         )
@@ -125,7 +129,7 @@ class PredictionReader:
         self._replies.read(reader, fields, draft, samples)
         for row, problem in reader.faults.items():
             draft.miss(row, "invalid", problem)
-        _read_blanks(draft, fields, self.benchmark, samples)
+        _read_blanks(draft, fields, self.benchmark, samples, knows_all_tasks=self.knows_all_tasks)
 
     def _read_saved(self, reader: CellReader, fields: Fields, draft: Draft, samples: Ints) -> None:
         """Rows of `saved_rows`. They are checked like any others, but nothing is inferred from them again."""
@@ -261,15 +265,17 @@ def _refuse_copied_truth(draft: Draft, fields: Fields, own_fields: Sequence[str]
             raise rival.error(fields.rows.places[both[0]], map_option)
 
 
-def _read_blanks(draft: Draft, fields: Fields, benchmark: Benchmark, samples: Ints) -> None:
+def _read_blanks(draft: Draft, fields: Fields, benchmark: Benchmark, samples: Ints, *, knows_all_tasks: bool) -> None:
     """Decide what each blank row means: "nothing there" if it names only geometry, and else no answer.
 
     In a table every row names every column. So with several tasks, a blank cell may only belong to another task.
+    Where only a batch's tasks are known, the row alone decides, or the size of batches would change the score.
     """
     answered = draft.has("masks", "boxes", "points", "count", "answer", "density", "imported_union", "own_fields")
     if answered.all():
         return
-    has_one_task, is_table = len(benchmark.tasks) == 1, fields.rows.names_in is None
+    has_one_task = knows_all_tasks and len(benchmark.tasks) == 1
+    is_table = knows_all_tasks and fields.rows.names_in is None
     is_question = benchmark.answered_with("words", samples) | benchmark.answered_with("own", samples)
     asks_only_for_geometry = has_one_task and all(kind.answer == "shapes" for kind in benchmark.tasks.values())
     emptied: dict[str, list[int]] = {}

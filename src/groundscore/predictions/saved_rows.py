@@ -18,8 +18,8 @@ _OF_A_REPLY = ("finish_reason", "sent_width", "sent_height")  # They count only 
 
 
 def are_saved(rows: Rows, options: ReadingOptions) -> bool:
-    """With a `map`, the user asks to read them as any other file, for instance their replies in another dialect."""
-    return MARK in rows.columns and not options.map
+    """With `reply=reply` in the map, the user asks to read their replies afresh. Any other map is for other files."""
+    return MARK in rows.columns and options.map.get("reply") != "reply"
 
 
 def as_rows(predictions: pa.RecordBatch) -> pa.RecordBatch:

@@ -37,6 +37,7 @@ class Origin:
     _search: RowSearch = field(
         default_factory=lambda: RowSearch(map_option=Option("truth_map"), key_option=Option("truth_rows"))
     )
+    _declares_boxes: bool = False
     _needs_pixels: bool = True
     _rasteriser: str = "coco"
     _image_folder: str | None = None  # Where the relative paths that the source yields start.

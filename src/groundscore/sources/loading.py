@@ -150,6 +150,7 @@ def _origin(
             field_names=names,
             key=options.truth_rows,
         ),
+        _declares_boxes=options.truth_boxes is not None,
         _needs_pixels=needs_pixels,
     )
     if on_disk and not (patterns.is_glob(origin.path) or files.is_file(origin.path) or files.is_folder(origin.path)):

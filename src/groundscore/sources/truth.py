@@ -34,7 +34,7 @@ from groundscore.sources.targets import decide_tasks, describe_targets, stated_t
 from groundscore.sources.true_answers import Answers, read_answers
 
 # Raise it when the same truth rows would give other samples. Benchmarks are then read again, and no model is called.
-VERSION = 3
+VERSION = 4
 
 _OWN_NAME = (
     "width", "height", "choices", "images", "input_points", "input_boxes", "task", "label", "ignore", "exemplars",

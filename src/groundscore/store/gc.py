@@ -1,6 +1,5 @@
 """`gc`: merge small files, and remove what no recent commit lists. It is safe beside a running job."""
 
-import re
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 
 from groundscore.schemas import tables
 from groundscore.store.blobs import Entry
-from groundscore.store.journal import Journal
+from groundscore.store.journal import Journal, media_named_in
 from groundscore.store.leases import holding, oldest_run
 from groundscore.store.log.commit_log import commit_path
 from groundscore.store.manifest import DataFile, Manifest, UnitRecord
@@ -144,11 +143,10 @@ def _unused_journals(store: Store, manifests: list[Manifest], wanted: Collection
 
 
 def _media_in_replies(store: Store, journals: set[str]) -> set[str]:
-    """Density maps that Python models returned."""
     found: set[str] = set()
     for journal in (Journal(store, name) for name in journals):
         for reply in journal.all_replies():
-            found.update(f"media/{name}" for name in re.findall(r'"stored:([0-9a-f]{32})"', reply.reply or ""))
+            found |= media_named_in(reply)
     return found
 
 

@@ -238,5 +238,10 @@ class Journal:
                         self._store.blobs.delete(f"{self._folder}/{name}")
 
 
+def media_named_in(reply: Reply) -> set[str]:
+    """The paths of the logits and density maps that a Python model returned."""
+    return {f"media/{name}" for name in re.findall(r'"stored:([0-9a-f]{32})"', reply.reply or "")}
+
+
 def lifetime_cost(store: Store) -> float:
     return sum(Journal(store, name).totals().cost for name in store.blobs.names("journal")) / _BILLION

@@ -1,5 +1,6 @@
 """Naming what is damaged in a store, and setting it aside so that the run which follows derives it again."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 import pyarrow as pa
@@ -7,9 +8,10 @@ from msgspec.structs import replace
 
 from groundscore.core import arrays
 from groundscore.core.errors import first_few
+from groundscore.models.calls import server_failure
 from groundscore.schemas import tables
 from groundscore.store import integrity
-from groundscore.store.journal import Journal
+from groundscore.store.journal import Journal, media_named_in
 from groundscore.store.log.commit_log import DamagedCommit, commit_path
 from groundscore.store.manifest import DAMAGED, Manifest, PredictionPart
 from groundscore.store.parts import write_parts
@@ -29,6 +31,9 @@ def find_damage(store: Store, head: Manifest) -> dict[str, str]:
     for record in head.benchmarks.values():
         with suppress(DamagedFile):
             damaged |= dict.fromkeys(sorted(referenced_media(store, record) - held), "is missing")
+    for journal in _journals_of_python_models(store, head):
+        named = set[str]().union(*map(media_named_in, journal.latest()))
+        damaged |= dict.fromkeys(sorted(named - held), "is missing")
     damaged |= dict.fromkeys(store.log.damaged(), "fails its checksum")
     if head.number:
         # `head.json` hides a lost commit, so the log is read without it.
@@ -37,6 +42,23 @@ def find_damage(store: Store, head: Manifest) -> dict[str, str]:
     if head.number and (problem := database.problem(store)):
         damaged[database.FILE] = problem
     return damaged
+
+
+def _journals_of_python_models(store: Store, head: Manifest) -> Iterator[Journal]:
+    names = {unit.journal for _, _, unit in head.all_units() if unit.journal and unit.kind == "python"}
+    return (Journal(store, name).refresh() for name in sorted(names))
+
+
+def _withdraw_replies(store: Store, damaged: dict[str, str]) -> set[str]:
+    """Have the calls made again whose arrays are lost. Returns the journals that had any."""
+    names = set()
+    for journal in _journals_of_python_models(store, store.head()):
+        for reply in journal.latest():
+            if not media_named_in(reply).isdisjoint(damaged):
+                journal.add(reply.key, server_failure("the array that it returned was lost from the store"))
+                names.add(journal.name)
+        journal.flush()
+    return names
 
 
 def _salvaged(store: Store, parts: list[PredictionPart], damaged: dict[str, str]) -> list[PredictionPart]:
@@ -62,6 +84,8 @@ def repair(store: Store) -> list[str]:
     damaged = find_damage(store, store.head())
     lost_media = any(path.startswith("media/") for path in damaged)
     lost_replies = {path.split("/")[1] for path in damaged if path.startswith("journal/")}
+    if lost_media:
+        lost_replies |= _withdraw_replies(store, damaged)
 
     def set_aside(manifest: Manifest) -> None:
         for name, record in manifest.benchmarks.items():

@@ -10,7 +10,7 @@ import pyarrow as pa
 from groundscore.core import arrays
 from groundscore.core.errors import InputError, unknown
 from groundscore.files.cells.cell_reader import CellReader
-from groundscore.files.cells.fields import Fields
+from groundscore.files.cells.fields import Fields, MapCheck
 from groundscore.files.media import Media
 from groundscore.files.rows import Rows
 from groundscore.predictions.prediction_rows import ANSWER_FIELDS, PredictionReader
@@ -32,6 +32,7 @@ class BatchScorer:
     def __init__(self, truth: WholeTruth | TruthByBatch, options: ReadingOptions, media: Media) -> None:
         self._truth, self._options, self._media = truth, options, media
         self._reader: PredictionReader | None = None
+        self.mapped = MapCheck({}, options.option("map"))
         self._checked_names: set[tuple[str, ...]] = set()
 
     def warnings(self) -> list[str]:
@@ -46,6 +47,7 @@ class BatchScorer:
         with self._media.holding_briefly():
             samples, rows = self._truth.samples_of(batch, truth), batch.rows(fields)
             self._check_names(rows, self._reader_of(samples.benchmark))
+            self.mapped.add(rows)
             is_known = samples.rows >= 0
             if is_known.all():
                 return pl.DataFrame(self._scored(rows, samples, into))
@@ -68,7 +70,7 @@ class BatchScorer:
         reader.warnings[:] = dict.fromkeys(reader.warnings)
         scores = score_batch(samples.benchmark, samples.rows, predictions, samples.statistics, self._media, extents)
         kept = {"scores": scores, "outcomes": predictions.select(TALLIED_COLUMNS)}
-        fresh = into.seen.add(samples.ids, samples.keys, kept | samples.tables)
+        fresh = into.scored.add(samples.ids, samples.keys, kept | samples.tables)
         if len(fresh) and into.predictions.why_lost is None:
             beside = self._beside(rows, predictions, reader)
             if len(fresh) == len(predictions):
@@ -81,6 +83,8 @@ class BatchScorer:
     def _reader_of(self, benchmark: Benchmark) -> PredictionReader:
         if self._reader is None:
             self._reader = PredictionReader(benchmark, self._options, self._media, [], is_log=False)
+            self._reader.knows_all_tasks = isinstance(self._truth, WholeTruth)
+            self.mapped = MapCheck({**self._reader.mapping, "id": ""}, self._reader.map_option)  # Ids come apart.
         elif self._reader.benchmark is not benchmark:
             self._reader = self._reader.for_other_samples(benchmark)
         return self._reader

@@ -7,13 +7,13 @@ from typing import Any
 from groundscore.core.errors import InputError
 from groundscore.training.prediction_spool import PredictionSpool
 from groundscore.training.ranks import Ranks
-from groundscore.training.seen import Seen
+from groundscore.training.scored_samples import ScoredSamples
 
 
 @dataclass
 class Collected:
     predictions: PredictionSpool
-    seen: Seen = field(default_factory=Seen)
+    scored: ScoredSamples = field(default_factory=ScoredSamples)
     unknown_ids: dict[str, None] = field(default_factory=dict)  # Those that the truth lacks, in order.
     warnings: dict[str, None] = field(default_factory=dict)
 
@@ -28,7 +28,7 @@ class Collected:
         `settings` must be equal on all ranks. Each rank checks the same values, so either all of them raise or none.
         """
         summary = replace(own, predictions=PredictionSpool(own.predictions.why_lost))
-        all_settings, earlier, summaries = zip(*ranks.exchange((settings, len(self.seen), summary)), strict=True)
+        all_settings, earlier, summaries = zip(*ranks.exchange((settings, len(self.scored), summary)), strict=True)
         if any(one != all_settings[0] for one in all_settings):
             raise InputError(
                 "the ranks' Evaluators differ in their truth or their options. Make them alike and call them in the "
@@ -43,7 +43,7 @@ class Collected:
             self.predictions.add(ranks.stream(own.predictions.pieces_of(taken)))
 
     def _take_in_statistics(self, others: Sequence["Collected"]) -> list[set[str]]:
-        taken = self.seen.take_in([other.seen for other in others])
+        taken = self.scored.take_in([other.scored for other in others])
         for other in others:
             self.unknown_ids |= other.unknown_ids
             self.warnings |= other.warnings

@@ -16,7 +16,7 @@ from groundscore.pipeline.commands.score_files import new_media
 from groundscore.reports.boards import Boards
 from groundscore.schemas.options import split_options
 from groundscore.training import figures, prediction_spool, saving
-from groundscore.training.batch_scorer import BatchScorer
+from groundscore.training.batch_scorer import MODEL, BatchScorer
 from groundscore.training.batches import Batch
 from groundscore.training.collected import Collected
 from groundscore.training.prediction_spool import PredictionSpool
@@ -191,22 +191,25 @@ class Evaluator:
         if ranks is not None and not self._is_gathered:
             self._joined.gather(self._own, ranks, self._settings)
             self._own, self._is_gathered = self._nothing(), True
-        elif len(self._joined.seen):
+        elif len(self._joined.scored):
             self._joined.take_in(self._own)
             self._own = self._nothing()
-        collected = self._joined if self._is_gathered or len(self._joined.seen) else self._own
+        collected = self._joined if self._is_gathered or len(self._joined.scored) else self._own
         figures.require_samples(collected)
         return collected
 
     def _boards(self, *, partial: bool, ci: bool) -> tuple[Boards, int]:
         """The figures, and the number of samples in the truth."""
         collected = self._everything()
-        benchmark = self._truth.benchmark(collected.seen)
+        self._scorer.mapped.refuse(MODEL)
+        benchmark = self._truth.benchmark(collected.scored)
         return figures.make_boards(collected, benchmark, self._media, partial=partial, ci=ci), len(benchmark)
 
     def _first_signs_of_trouble(self, rows: pl.DataFrame) -> list[str]:
         """What is likely a wrong option is said at once, since rewards are never computed into figures."""
         said = []
+        if self._batches == 1 and (problem := self._scorer.mapped.path_problem(MODEL)):
+            said.append(problem)
         before, self._rows = self._rows, self._rows + len(rows)
         # A wrong convention shows only over many rows, so it is looked for each time that their number has doubled.
         if self._rows >= _ROWS_THAT_SHOW_A_CONVENTION and self._rows.bit_length() > before.bit_length():

@@ -21,7 +21,7 @@ from groundscore.training.collected import Collected
 
 
 def require_samples(collected: Collected) -> None:
-    if len(collected.seen):
+    if len(collected.scored):
         return
     if collected.unknown_ids:
         raise InputError(f"none of the ids ({first_few(list(collected.unknown_ids))}) is in the truth. Check them.")
@@ -32,8 +32,8 @@ def make_boards(collected: Collected, benchmark: Benchmark, media: Media, *, par
     """With `partial`, samples that were never seen are left out. Otherwise they are misses."""
     metrics = chosen_metrics(benchmark)
     statistics, tally = needed_statistics(metrics), Tally()
-    parts = [collected.seen.table("scores")]
-    tally.count(tables.from_table(tables.PREDICTIONS, collected.seen.table("outcomes")))
+    parts = [collected.scored.table("scores")]
+    tally.count(tables.from_table(tables.PREDICTIONS, collected.scored.table("outcomes")))
     rows = benchmark.rows_of(arrays.whole(parts[0]["sample_id"]))
     places = np.full(len(benchmark), -1)
     places[rows] = np.arange(len(rows))
@@ -61,14 +61,14 @@ def make_boards(collected: Collected, benchmark: Benchmark, media: Media, *, par
 
 
 def _id_warnings(collected: Collected) -> list[str]:
-    warnings, seen = [], collected.seen
+    warnings, scored = [], collected.scored
     if unknown := list(collected.unknown_ids):
         warnings.append(f"left out {plural(len(unknown), 'id')} that the truth lacks: {first_few(unknown)}")
     # A sampler repeats only a few.
-    if seen.repeats > max(1, len(seen) / 2):
+    if scored.repeats > max(1, len(scored) / 2):
         warnings.append(
-            f"{plural(seen.repeats, 'row')} repeated one of the {plural(len(seen), 'id')}, and only the first of each "
-            "counts. Call `reset` after each validation, and give each sample an id of its own."
+            f"{plural(scored.repeats, 'row')} repeated one of the {plural(len(scored), 'id')}, and only the first "
+            "of each counts. Call `reset` after each validation, and give each sample an id of its own."
         )
     return warnings
 

@@ -18,7 +18,7 @@ from groundscore.scoring.spool import Spool
 from groundscore.scoring.statistic import Statistic
 from groundscore.sources.streamed import StreamedTruth
 from groundscore.training.batches import Batch
-from groundscore.training.seen import Seen
+from groundscore.training.scored_samples import ScoredSamples
 
 
 class Samples(NamedTuple):
@@ -49,7 +49,7 @@ class WholeTruth:
         rows = np.array([self._row_of.get(sample, -1) for sample in batch.id_texts])
         return Samples(self._benchmark, batch.id_texts, rows, self._statistics, [None] * len(batch), {})
 
-    def benchmark(self, seen: Seen) -> Benchmark:
+    def benchmark(self, scored: ScoredSamples) -> Benchmark:
         return self._benchmark
 
     def warnings(self) -> list[str]:
@@ -92,8 +92,8 @@ class TruthByBatch:
             {"samples": samples, "tags": tags},
         )
 
-    def benchmark(self, seen: Seen) -> Benchmark:
-        return self._truth.whole(seen.table("samples"), seen.table("tags"))
+    def benchmark(self, scored: ScoredSamples) -> Benchmark:
+        return self._truth.whole(scored.table("samples"), scored.table("tags"))
 
     def warnings(self) -> list[str]:
         return self._truth.warnings()

@@ -34,7 +34,12 @@ class Fields:
         for source in taken.difference(rows.columns, ("",)):
             if roots := [root for root in _roots(source, rows).values() if root is not None]:
                 self._made_from[source] = roots
-                taken.update(root for root in roots if root not in _OBJECT_COLUMNS or f"{root}." not in source)
+                # An id such as `image+label` only borrows its parts.
+                borrowed = (
+                    key_paths.joined_parts(source) if source in (mapping.get("id"), mapping.get("cluster")) else ()
+                )
+                used_up = (root for root in roots if root not in _OBJECT_COLUMNS or f"{root}." not in source)
+                taken.update(root for root in used_up if root not in borrowed)
         self._sources: dict[str, list[str]] = {}  # For each field, the columns that may hold it.
         for field, known in names.items():
             if field in mapping:

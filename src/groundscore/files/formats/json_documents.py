@@ -8,7 +8,8 @@ from groundscore.files import key_paths
 from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.rows import check_width, column_name
 
-_WRAPPERS = ("predictions", "results", "data", "rows", "samples", "records", "items", "outputs", "annotations", "logs")
+_WRAPPERS = ("predictions", "results", "data", "rows", "samples", "records", "items", "outputs", "annotations")
+_LMMS_WRAPPER = "logs"  # Elsewhere that name holds messages, so it counts only where there is no other.
 _FIELDS_OF_A_ROW = ("image", "mask", "segmentation", "polygons", "boxes", "box", "bbox", "count", "answer", "reply")
 # A bare value could be a count, an answer or a reply, so --map must say which.
 _BARE = "prediction"
@@ -100,13 +101,11 @@ def _rows_within(document: Any, search: RowSearch, shown: str, path: str) -> lis
     if key is not None and isinstance(document[key], dict | list):
         return _transposed(document, document[key])
     tables = _lists_of_rows(document, search, is_a_row=key is not None)
-    if key is not None and not any(column_name(name) in _WRAPPERS for name in tables):
+    if key is not None and not any(column_name(name) in (*_WRAPPERS, _LMMS_WRAPPER) for name in tables):
         return [document]
     if len(tables) > 1:
         raise _several([path + name for name in tables], search, shown)
-    wrappers = tables or [
-        name for name, value in document.items() if column_name(name) in _WRAPPERS and isinstance(value, dict | list)
-    ]
+    wrappers = tables or _keys_among(_WRAPPERS, document) or _keys_among([_LMMS_WRAPPER], document)
     if len(wrappers) == 1:
         return _rows_within(document[wrappers[0]], search, shown, f"{path}{wrappers[0]}.")
     if search.by_position:
@@ -118,11 +117,15 @@ def _rows_within(document: Any, search: RowSearch, shown: str, path: str) -> lis
     return [_keyed_row(name, value, str(at), search) for at, (name, value) in enumerate(document.items())]
 
 
+def _keys_among(names: Collection[str], document: dict[str, Any]) -> list[str]:
+    return [name for name, value in document.items() if column_name(name) in names and isinstance(value, dict | list)]
+
+
 def _lists_of_rows(document: dict[str, Any], search: RowSearch, *, is_a_row: bool) -> list[str]:
     """The keys of the lists whose items have ids, or failing that, other fields."""
     firsts = {name: value[0] for name, value in document.items() if isinstance(value, list) and value}
     with_ids = [name for name, first in firsts.items() if _id_key(first, search.id_names)]
-    if with_ids or is_a_row:
+    if with_ids or is_a_row or (not search.by_position and len(_keys_among(_WRAPPERS, document)) == 1):
         return with_ids
     known = search.mapped_names.union(_FIELDS_OF_A_ROW, search.read_names if search.by_position else ())
     # A list that is itself read as a field holds that field's values, whatever their keys.

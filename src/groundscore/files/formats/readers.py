@@ -77,8 +77,10 @@ def read_rows(
 
 
 def in_row_order(files: list[str], search: RowSearch) -> list[str]:
-    """Where positions are ids, shard 10 must come after shard 9."""
-    return sorted(files, key=natural_key) if search.by_position else files
+    """Where positions are ids, shard 10 must come after shard 9. A dot before its number makes no decimal."""
+    if not search.by_position:
+        return files
+    return sorted(files, key=lambda file: natural_key(file.replace(".", " ").replace("-", " ")))
 
 
 def with_positions(batches: Iterable[Rows]) -> Iterator[Rows]:

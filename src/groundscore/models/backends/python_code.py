@@ -61,7 +61,7 @@ class CodeBackend(Backend):
     def start(self) -> None:
         from groundscore.models.returned_answers import AnswerReader
 
-        self._reader = AnswerReader(self.settings.map, self.media, self.settings.threshold)
+        self._reader = AnswerReader(self.settings.map, self.media)
         self._needs_checking = True
         self._start_model()
 

@@ -33,8 +33,8 @@ _LOGGED_SAMPLE = {"object": "refcoco_iou.ann_id", "expression": "refcoco_iou.ans
 
 
 def _fits(columns: set[str], origin: Origin) -> bool:
-    """Questions with several accepted answers and a box have the same columns, and are mostly read with a map."""
-    is_mapped = any(entry != ("id", POSITION) for entry in origin._search.mapping.items())
+    """Questions with several accepted answers and a box have the same columns. They take a map or a box convention."""
+    is_mapped = origin._declares_boxes or any(entry != ("id", POSITION) for entry in origin._search.mapping.items())
     is_from_coco = bool(columns.intersection(_FROM_COCO)) or "question" not in columns
     return columns.issuperset(_NEEDED) and is_from_coco and "id" not in columns and not is_mapped
 

@@ -15,7 +15,7 @@ _BATCHES_TO_JOIN = 128
 
 
 @dataclass
-class Seen:
+class ScoredSamples:
     """Holds several tables by name. Each has a row for each sample, in the order of `ids`."""
 
     # Each sample's truth key, where the truth comes by the batch.
@@ -58,7 +58,7 @@ class Seen:
         copied = {name: [self.table(name).take(np.arange(len(self)))] for name in self._latest}
         return vars(self) | {"_joined": copied, "_latest": {name: [] for name in copied}}
 
-    def take_in(self, others: Sequence["Seen"]) -> list[set[str]]:
+    def take_in(self, others: Sequence["ScoredSamples"]) -> list[set[str]]:
         """Add the samples that are new here, and return the ids that were taken from each of the others.
 
         They count as having run side by side. So of a repeat, the one that came earlier in its own stream is taken,
