@@ -129,7 +129,12 @@ def _refuse_several(replies: list[Any], rows: Rows, source: str, map_option: Opt
 
 def _with_failures(rows: Rows, reader: PredictionReader) -> Rows:
     """VLMEvalKit's failed calls as errors, and the replies that filled an Excel cell as cut off."""
-    texts = [cell if isinstance(cell, str) else "" for cell in cells(rows.columns["prediction"])]
+    replies = cells(rows.columns["prediction"])
+    # A workbook stores a carriage return as an escape, which openpyxl leaves in.
+    if any(isinstance(cell, str) and "_x000D_" in cell for cell in replies):
+        replies = [cell.replace("_x000D_", "\r") if isinstance(cell, str) else cell for cell in replies]
+        rows = _with_columns(rows, {"prediction": replies})
+    texts = [cell if isinstance(cell, str) else "" for cell in replies]
     marked = {
         "error": [text if text.startswith(_FAILED) else None for text in texts],
         "finish_reason": ["length" if len(text) == _LONGEST_EXCEL_CELL else None for text in texts],

@@ -220,9 +220,7 @@ def _sheet_body(
 
 
 def _as_typed(value: Any) -> Any:
-    """A workbook stores a date as its midnight, and a carriage return as an escape that openpyxl leaves in."""
-    if isinstance(value, str):
-        return value.replace("_x000D_", "\r")
+    """A workbook stores a date as its midnight."""
     return value.date() if isinstance(value, datetime) and value.time() == time() else value
 
 
