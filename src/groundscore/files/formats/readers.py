@@ -227,7 +227,7 @@ def read_file(
     first = next(pieces, b"")
     start, pieces = first[:4096].lstrip(), chain([first], pieces)
     if search.key is not None:
-        if not start.startswith((b"{", b"[")):
+        if not start.startswith((b"{", b"[")) and paths.suffix(location) != ".json":
             search.refuse_key(f"{paths.shown(location)} is not JSON")
         return json_rows.read_objects(pieces, location, search)
     is_bare_list = search.by_position and start.startswith(b"[") and paths.suffix(location) == ".json"
