@@ -240,3 +240,60 @@ def test_a_python_models_logits_are_read_again_without_a_call(lab, in_process):
         assert set(table["mask_reading"]) == {reading}
         assert lab.sql("SELECT DISTINCT mask_reading FROM metrics") == [(reading,)]
     assert lab.asked() == []
+
+
+SOFT = np.where(TRUE, 255, np.arange(64) % 40)
+CLASSES = np.stack([~TRUE, TRUE & (np.arange(64) < 20), TRUE & (np.arange(64) >= 20)]) * 0.8 + 0.05
+
+
+@pytest.mark.parametrize(
+    ("mask", "threshold", "words"),
+    [
+        (SOFT.astype(np.uint8), 0.5, "a probability map from 0 to 255"),
+        (SOFT.astype(np.float16), 0.5, "a probability map from 0 to 255"),
+        (np.where(TRUE, 1, 255 * (np.arange(64) > 60)), 0, "often means void"),
+        (np.where(TRUE, -0.01, -9), 0, "its highest value is -0.01"),
+        (CLASSES, 0.5, "together cover the image"),
+    ],
+)
+def test_an_array_that_is_likely_cut_wrongly_is_warned_of(mask, threshold, words):
+    assert words in scored(mask, threshold=threshold)[1]
+
+
+@pytest.mark.parametrize("shape", [(48, 64, 2), (48, 64, 40), (32, 32, 5)])
+def test_instances_that_come_last_are_not_taken_for_narrow_masks(shape):
+    row, said = scored(np.ones(shape, bool), frame="stretch")
+    assert row["n_ok"] == 0 and "instances last" in said
+    assert scored(np.ones(shape, bool).transpose(2, 0, 1), frame="stretch")[0]["value"] == TRUE.mean()
+
+
+SAM_KEYS = 'threshold = 0\nresize = "bilinear"\nframe = "pad-end"'
+
+
+@pytest.mark.parametrize(
+    ("returned", "path"),
+    [('{"out": {"mask": LOGITS}}', "out.mask"), ('{"masks": np.stack([-LOGITS, LOGITS])}', "masks.1")],
+)
+def test_a_python_models_logits_at_a_path(lab, returned, path):
+    np.save(lab.folder / "logits.npy", LOGITS)
+    source = f"import numpy as np\nLOGITS = np.load('logits.npy')\ndef predict(request): return {returned}"
+    (lab.folder / "lab_model.py").write_text(source)
+    lab.truth = TRUTH
+    lab.configure(head="", reading=f'{SAM_KEYS}\nmap = {{ mask = "{path}" }}')
+    lab.run()
+    assert overall(quietly(groundscore.table, lab.config))["giou"] == PADDED_IOU
+
+
+@pytest.mark.parametrize("harm", [lambda file: file.write_bytes(b"torn"), lambda file: file.unlink()])
+def test_logits_that_the_store_has_lost_are_asked_for_again(lab, harm):
+    np.save(lab.folder / "logits.npy", LOGITS)
+    (lab.folder / "lab_model.py").write_text(RETURNS_LOGITS)
+    lab.truth = TRUTH
+    lab.configure(head="", reading=SAM_KEYS.replace("= 0", "= 1"))
+    lab.run()
+    assert lab.asked() == ["a"]
+    harm(*(lab.folder / "store" / "media").iterdir())
+    lab.configure(reading=SAM_KEYS)
+    assert "damaged" in lab.attempt()[1]
+    assert "made again" in lab.attempt()[1]
+    assert (lab.statuses(), lab.asked()) == ({"ok": 1}, ["a"])

@@ -32,7 +32,8 @@ def is_lmms_log(rows: Rows) -> bool:
 
 
 def _is_vlmevalkit_sheet(rows: Rows) -> bool:
-    return {"index", "question", "prediction"} <= rows.columns.keys()
+    names = rows.columns.keys()
+    return {"index", "question", "prediction"} <= names and names.isdisjoint(("mask", "masks", "boxes", "points"))
 
 
 def _with_columns(rows: Rows, columns: Mapping[str, Column]) -> Rows:
@@ -128,7 +129,12 @@ def _refuse_several(replies: list[Any], rows: Rows, source: str, map_option: Opt
 
 def _with_failures(rows: Rows, reader: PredictionReader) -> Rows:
     """VLMEvalKit's failed calls as errors, and the replies that filled an Excel cell as cut off."""
-    texts = [cell if isinstance(cell, str) else "" for cell in cells(rows.columns["prediction"])]
+    replies = cells(rows.columns["prediction"])
+    # A workbook stores a carriage return as an escape, which openpyxl leaves in.
+    if any(isinstance(cell, str) and "_x000D_" in cell for cell in replies):
+        replies = [cell.replace("_x000D_", "\r") if isinstance(cell, str) else cell for cell in replies]
+        rows = _with_columns(rows, {"prediction": replies})
+    texts = [cell if isinstance(cell, str) else "" for cell in replies]
     marked = {
         "error": [text if text.startswith(_FAILED) else None for text in texts],
         "finish_reason": ["length" if len(text) == _LONGEST_EXCEL_CELL else None for text in texts],
@@ -151,7 +157,8 @@ def as_truth(rows: Rows, mapping: Mapping[str, str], options: TruthOptions, warn
         is_refused = not is_chosen or "id" not in Fields(rows, PREDICTION_NAMES, mapping)
     else:
         is_refused = not is_chosen and _holds_unit_boxes(rows.columns.get("answer"))
-    if is_refused:
+    boxes = rows.columns.get(mapping.get("boxes") or "")
+    if is_refused or (not options.truth_boxes and _holds_unit_boxes(boxes)):
         raise _advice(rows, in_project=options.in_project, as_truth=True)
     named = {*rows.columns, *mapping}
     if "/" in (options.truth_boxes or "") and not named & {"width", "height", "image", "image_path"}:

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from groundscore.core import arrays
 from groundscore.core.errors import InputError, unknown
-from groundscore.files.cells.fields import Fields
+from groundscore.files.cells.cell_reader import CellReader
+from groundscore.files.cells.fields import Fields, MapCheck
 from groundscore.files.media import Media
 from groundscore.files.rows import Rows
 from groundscore.predictions.prediction_rows import ANSWER_FIELDS, PredictionReader
@@ -19,7 +20,6 @@ from groundscore.schemas.options import ReadingOptions
 from groundscore.schemas.tables import TEXT
 from groundscore.scoring.batches import score_batch
 from groundscore.scoring.benchmark import Benchmark
-from groundscore.training import prediction_spool
 from groundscore.training.batches import Batch
 from groundscore.training.collected import Collected
 from groundscore.training.truths import Samples, TruthByBatch, WholeTruth
@@ -32,18 +32,22 @@ class BatchScorer:
     def __init__(self, truth: WholeTruth | TruthByBatch, options: ReadingOptions, media: Media) -> None:
         self._truth, self._options, self._media = truth, options, media
         self._reader: PredictionReader | None = None
+        self.mapped = MapCheck({}, options.option("map"))
         self._checked_names: set[tuple[str, ...]] = set()
 
     def warnings(self) -> list[str]:
-        if self._reader is None:
-            return []
-        return self._truth.warnings() + self._reader.warnings + self._reader.last_warnings(MODEL)
+        return [] if self._reader is None else self._truth.warnings() + self.reading_warnings()
+
+    def reading_warnings(self) -> list[str]:
+        """Those about the model's output."""
+        return [] if self._reader is None else self._reader.warnings + self._reader.last_warnings(MODEL)
 
     def score(self, batch: Batch, fields: Mapping[str, Any], truth: Any, into: Collected) -> pl.DataFrame:
         """A row for each of the batch's ids. Nothing is added to `into` if this raises."""
         with self._media.holding_briefly():
             samples, rows = self._truth.samples_of(batch, truth), batch.rows(fields)
             self._check_names(rows, self._reader_of(samples.benchmark))
+            self.mapped.add(rows)
             is_known = samples.rows >= 0
             if is_known.all():
                 return pl.DataFrame(self._scored(rows, samples, into))
@@ -66,15 +70,21 @@ class BatchScorer:
         reader.warnings[:] = dict.fromkeys(reader.warnings)
         scores = score_batch(samples.benchmark, samples.rows, predictions, samples.statistics, self._media, extents)
         kept = {"scores": scores, "outcomes": predictions.select(TALLIED_COLUMNS)}
-        fresh = into.seen.add(samples.ids, samples.keys, kept | samples.tables)
+        fresh = into.scored.add(samples.ids, samples.keys, kept | samples.tables)
         if len(fresh) and into.predictions.why_lost is None:
-            into.predictions.add([self._piece(predictions, fresh)])
+            beside = self._beside(rows, predictions, reader)
+            if len(fresh) == len(predictions):
+                into.predictions.add_batch(predictions, beside)
+            else:
+                into.predictions.add_batch(predictions.take(fresh), {n: c.take(fresh) for n, c in beside.items()})
         shown = [name for statistic in samples.statistics for name in statistic.columns]
         return scores.select(["sample_id", "status", *shown]).add_column(2, _DETAIL, predictions["detail"])
 
     def _reader_of(self, benchmark: Benchmark) -> PredictionReader:
         if self._reader is None:
             self._reader = PredictionReader(benchmark, self._options, self._media, [], is_log=False)
+            self._reader.knows_all_tasks = isinstance(self._truth, WholeTruth)
+            self.mapped = MapCheck({**self._reader.mapping, "id": ""}, self._reader.map_option)  # Ids come apart.
         elif self._reader.benchmark is not benchmark:
             self._reader = self._reader.for_other_samples(benchmark)
         return self._reader
@@ -90,13 +100,17 @@ class BatchScorer:
             raise InputError("update needs an answer: mask, polygons, boxes, points, count, answer, density or reply.")
         self._checked_names.add(tuple(rows.columns))
 
-    def _piece(self, predictions: pa.RecordBatch, rows: arrays.Ints) -> bytes:
-        if len(rows) < len(predictions):
-            predictions = predictions.take(rows)
-        files = arrays.nulls(len(rows), pa.large_binary())
+    def _beside(self, rows: Rows, predictions: pa.RecordBatch, reader: PredictionReader) -> dict[str, pa.Array]:
+        """What the saved file needs beyond the predictions."""
+        beside = {}
         if predictions["density"].null_count < len(rows):
-            files = pa.array([ref and self._media.read(ref) for ref in predictions["density"].to_pylist()], files.type)
-        return prediction_spool.as_piece(predictions.append_column(prediction_spool.DENSITY_FILE, files))
+            files = [ref and self._media.read(ref) for ref in predictions["density"].to_pylist()]
+            beside["density_file"] = pa.array(files, pa.large_binary())
+        if predictions["reply"].null_count < len(rows):
+            cells, fields = CellReader(rows), Fields(rows, reader.field_names, reader.mapping)
+            beside["finish_reason"] = cells.texts(fields.get("finish_reason"), "finish_reason")
+            beside |= {name: cells.numbers(fields.get(name), name) for name in ("sent_width", "sent_height")}
+        return beside
 
 
 def _shown_schema(samples: Samples) -> pa.Schema:
