@@ -59,7 +59,7 @@ RESOLVE := $(BIN)/uv pip compile --quiet --python-version 3.11 --python-platform
 check-resolution: install
 	printf '%s\n' 'vllm>=0.11' | $(RESOLVE) | grep '^vllm=='
 	printf '%s\n' vllm==0.11.0 | $(RESOLVE) | grep '^vllm=='
-	printf '%s\n' numpy==1.26.4 transformers==4.46.3 'pyarrow<26' | $(RESOLVE) | grep '^numpy=='
+	printf '%s\n' numpy==1.26.4 transformers==4.46.3 | $(RESOLVE) | grep '^pyarrow==2[45]'
 
 # ONLY="kernel score-l" picks groups.
 bench: install

@@ -41,6 +41,7 @@ def demo(tmp_path_factory):
     return folder
 
 
+@pytest.mark.services
 def test_the_quickstart_works_from_top_to_bottom(tmp_path):
     (python,) = blocks("python", QUICKSTART)
     printed = shell("".join(blocks("sh", QUICKSTART)) + f"python -c {shlex.quote(python)}", tmp_path)
@@ -53,6 +54,7 @@ def test_the_quickstart_works_from_top_to_bottom(tmp_path):
     assert json.loads(cli("plan", "--output", "json", cwd=project).stdout)["predicted"] == 3
 
 
+@pytest.mark.services
 def test_the_other_commands_run_on_the_demo_and_print_what_the_readme_shows(demo):
     lines = "".join(blocks("sh", *(page for page in PAGES if page != QUICKSTART))).splitlines()
     commands = [line for line in lines if re.match("groundscore (?!demo)", line)]

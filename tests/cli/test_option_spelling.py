@@ -23,13 +23,13 @@ def test_a_project_is_told_of_keys_and_score_of_flags(tmp_path):
         """
     )
     said = cli("run", "--direct", cwd=tmp_path, status=1).stderr
-    assert 'name the id column with truth_map = { id = "COLUMN" }.' in said
-    assert 'Name it with map = { id = "COLUMN" }.' in said
+    assert 'name the id column with truth_map = { id = "COLUMN" }, or' in said
+    assert 'Name it with map = { id = "COLUMN" }, or number the rows with map = { id = "@position" }.' in said
     assert 'If they are normalised, use boxes = "xyxy/1".' in said
     assert "--" not in said
 
     said = cli("score", "nameless.csv", "truth.jsonl", cwd=tmp_path, status=2).stderr
-    assert "name the id column with --truth-map id=COLUMN." in said
+    assert "name the id column with --truth-map id=COLUMN, or" in said
 
 
 def test_a_remedy_can_be_pasted_into_the_project_file():

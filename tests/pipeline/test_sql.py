@@ -94,6 +94,7 @@ def test_a_run_succeeds_while_another_process_holds_the_database(lab, read_only)
         holder.communicate(b"\n")
 
 
+@pytest.mark.services
 def test_runs_started_at_once_lose_nothing_and_ask_nothing_twice(lab):
     lab.settings["more"] = "\n".join(f'[models.m{n}]\nfrom = "mine"\nargs = {{ cut = {n % 3} }}' for n in range(4))
     lab.save()

@@ -116,6 +116,21 @@ def test_sql_has_typed_tags_and_older_queries_keep_their_meaning(trained):
         assert column("SELECT step FROM calls JOIN models USING (model)") == []
 
 
+def test_tags_that_only_look_like_numbers_stay_text(lab):
+    tags = {"a": ("1.1", "12e345", "07"), "b": ("1.10", "5", "7")}
+    models = "".join(
+        f'[models.{name}]\nkind = "files"\npath = "answers.jsonl"\n'
+        f'tags = {{ release = "{release}", commit = "{commit}", fold = "{fold}" }}\n'
+        for name, (release, commit, fold) in tags.items()
+    )
+    write_rows(lab.folder / "answers.jsonl", lab.answers)
+    lab.configure(mine=models)
+    lab.run()
+    assert lab.sql("SELECT release, \"commit\", fold FROM model_tags WHERE model IN ('a', 'b') ORDER BY model") == list(
+        tags.values()
+    )
+
+
 @pytest.mark.services
 def test_a_benchmark_called_model_tags_keeps_its_view(lab):
     lab.configure(benchmark='[benchmarks.model_tags]\npath = "truth.jsonl"', mine="")

@@ -81,6 +81,7 @@ def test_a_fault_at_every_write(changed, monkeypatch, fault):
     assert failing > 25
 
 
+@pytest.mark.services
 def test_a_kill_at_random_moments(changed):
     lab, rewind = changed
     expected, marks, busy_s = lab.fresh_snapshot(), lab.folder / "store/leases/runs", None

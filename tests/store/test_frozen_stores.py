@@ -54,8 +54,8 @@ def upgrade():
 
 
 def test_an_upgrade_keeps_its_results_and_leaves_nothing_to_do(project):
-    figures = "SELECT * EXCLUDE (signature, n_scored) FROM metrics ORDER BY ALL"
-    before, figures_before = snapshot("store"), sql(figures.replace(", n_scored", ""))
+    figures = "SELECT * EXCLUDE (signature, n_scored, mask_reading) FROM metrics ORDER BY ALL"
+    before, figures_before = snapshot("store"), sql(figures.replace(", n_scored, mask_reading", ""))
     upgrade()
     after = snapshot("store")
     # Columns have been added at the end of `calls`.
@@ -117,6 +117,7 @@ groundscore.run(direct=True)
 """
 
 
+@pytest.mark.services
 def test_a_migration_can_be_killed_after_any_write(project):
     """A killed process leaves the store as its last write did. One is killed for real, at its first commit."""
     figures = quietly(groundscore.table).drop("signature")

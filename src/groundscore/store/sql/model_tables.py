@@ -4,6 +4,7 @@ Those columns are not in `models` itself, where they would change the meaning of
 too, and a real column beats the alias in `SELECT tags['step'] AS step ... GROUP BY step`.
 """
 
+import math
 import re
 from collections.abc import Collection
 
@@ -46,9 +47,10 @@ def _tag_columns(tags_of_models: Collection[dict[str, str]]) -> list[str]:
 
 
 def _sql_type(values: Collection[str]) -> str:
-    """A type that sorts these values as tables do."""
-    if all(re.fullmatch(r"-?[0-9]{1,18}", value) for value in values):
+    """A type that sorts these values as tables do. The versions "1.1" and "1.10" must not become one number."""
+    if all(re.fullmatch(r"-?[0-9]{1,18}", value) for value in values) and len(set(map(int, values))) == len(values):
         return "BIGINT"
-    if all(NUMBER.fullmatch(value) for value in values):
+    numbers = {float(value) for value in values if NUMBER.fullmatch(value)}
+    if len(numbers) == len(values) and all(map(math.isfinite, numbers)):
         return "DOUBLE"
     return f"ENUM({', '.join(map(literal, sorted(values, key=natural_key)))})"
