@@ -39,19 +39,21 @@ $(FLOORS)/installed: pyproject.toml | .venv/installed
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
 	echo "fastapi<0.137" > $(FLOORS)/constraints.txt
 	$(BIN)/uv pip install --quiet --python $(FLOORS) --resolution lowest-direct \
-		--constraint $(FLOORS)/constraints.txt --editable ".[dask,hf,s3]"
+		--constraint $(FLOORS)/constraints.txt --editable ".[dask,hf,local,s3]"
 	$(BIN)/uv pip install --quiet --python $(FLOORS) faster-coco-eval pytest pytest-xdist uv
 	touch $@
 
 FLOOR_TESTS ?= tests/geometry tests/files tests/scoring tests/store tests/training tests/sources/test_logits.py \
 	tests/sources/test_maps.py tests/sources/test_saved_files.py tests/models/test_worker_values.py
+FLOOR_MODEL_TESTS ?= tests/models/test_local_vlms.py tests/models/test_segmenters.py -k "own_replies or own_processor or lacks"
 
 # The kernels get a cache of their own, since two versions of numba would overwrite each other's.
 test-floors: export NUMBA_CACHE_DIR := $(abspath $(FLOORS))/numba
 test-floors: $(FLOORS)/installed
-	$(FLOORS)/bin/python tests/floors.py dask hf s3
+	$(FLOORS)/bin/python tests/floors.py dask hf local s3
 	$(FLOORS)/bin/pytest --numprocesses auto --dist worksteal $(FLOOR_TESTS)
 	$(FLOORS)/bin/pytest -m services tests/flows/test_prefect.py
+	$(FLOORS)/bin/pytest -m models $(FLOOR_MODEL_TESTS)
 
 RESOLVE := $(BIN)/uv pip compile --quiet --python-version 3.11 --python-platform x86_64-manylinux_2_35 pyproject.toml -
 

@@ -14,6 +14,7 @@ import groundscore
 BATCH = 32
 # Each timing lasts milliseconds, so it takes many to see past the machine's noise.
 _REPEATS = 101
+_CALLS_IN_A_ROW = 10
 _SAMPLES_HELD = 1024
 
 
@@ -27,27 +28,34 @@ def truth_of(masks):
     return [{"id": number, "mask": mask} for number, mask in enumerate(masks)]
 
 
-def updating(true, predicted, *, by_batch):
-    """A contender that scores one batch, with new ids each time, as a repeat would not be kept."""
-    batches = iter(np.arange(BATCH * (_REPEATS + 1)).reshape(-1, BATCH))
+def updating(true, predicted, calls, *, by_batch):
+    """A function that scores one batch, with new ids each time, as a repeat would not be kept."""
+    batches = iter(np.arange(BATCH * (calls + 1)).reshape(-1, BATCH))
     encoded = [coco.encode(np.asfortranarray(mask, np.uint8)) for mask in true]
-    evaluator = groundscore.Evaluator(None if by_batch else truth_of(encoded * (_REPEATS + 1)))
+    evaluator = groundscore.Evaluator(None if by_batch else truth_of(encoded * (calls + 1)))
     truth = {"mask": true} if by_batch else None
 
     def update():
         return evaluator.update(next(batches), mask=predicted, truth=truth)
 
     update()  # Loads the kernels.
-    return timed(update)
+    return update
 
 
-def _both_ways(true, predicted, peer):
-    *own, other = in_turns(
-        *(updating(true, predicted, by_batch=by_batch) for by_batch in (False, True)), timed(peer), repeats=_REPEATS
-    )
+def _both_ways(true, predicted, peer, calls=1):
+    """The ratios with a whole truth, and with the truth by the batch. Each side makes `calls` calls in its turn."""
+
+    def turn_of(function):
+        return timed(lambda: [function() for _ in range(calls)][-1])
+
+    updates = [updating(true, predicted, calls * _REPEATS, by_batch=by_batch) for by_batch in (False, True)]
+    *own, other = in_turns(*map(turn_of, (*updates, peer)), repeats=_REPEATS)
     ious = [run.output["intersection_px"].sum() / run.output["union_px"].sum() for run in own]
     np.testing.assert_allclose(ious, other.output, atol=1e-12)
-    return [(run.seconds / other.seconds, f"{1e3 * run.seconds:.1f} and {1e3 * other.seconds:.1f} ms") for run in own]
+    return [
+        (run.seconds / other.seconds, f"{1e3 * run.seconds / calls:.1f} and {1e3 * other.seconds / calls:.1f} ms")
+        for run in own
+    ]
 
 
 def _measure_dense():
@@ -72,9 +80,11 @@ def _measure_tiny():
     def score():
         return groundscore.score(truth, predictions).filter(metric="ciou")["value"][0]
 
-    whole, by_batch = _both_ways(true, predicted, score)
+    whole, by_batch = _both_ways(true, predicted, score, _CALLS_IN_A_ROW)
     show("update on 32 masks of 16 x 16, over a call of score", *whole, 0.1, lower_is_better=True)
     show("  with the truth by the batch", *by_batch)
+    # Nearly all of this time is the interpreter's, so it grows when other work has emptied the processor's caches.
+    show("  one call at a time, straight after score", *_both_ways(true, predicted, score)[0])
 
 
 def _held_bytes(side):

@@ -2,6 +2,10 @@
 
 from pathlib import Path
 
+import pytest
+
+from groundscore.models.local.weights import is_transformers_4
+
 QWEN_IMAGE = "<|vision_start|><|image_pad|><|vision_end|>"
 THINKS = "<think>\n"
 THINKS_UNLESS_TOLD = "{% if enable_thinking is false %}<think></think>{% else %}<think>\n{% endif %}"
@@ -25,6 +29,7 @@ def chat_template(image=QWEN_IMAGE, opening=""):
 def _tokenizer(phrases):
     """One token for each byte, mark and phrase."""
     import transformers
+    from tokenizers import Tokenizer, decoders, models
     from tokenizers.pre_tokenizers import ByteLevel
 
     tokens = [*sorted(ByteLevel.alphabet()), *_MARKS]
@@ -32,13 +37,16 @@ def _tokenizer(phrases):
         "start_image_token": "<img>",
         "end_image_token": "</img>",
         "context_image_token": "<IMG_CONTEXT>",
+        "video_token": "<video>",
     }
-    tokenizer = transformers.Qwen2Tokenizer(
-        vocab={token: at for at, token in enumerate(tokens)},
-        merges=[],
-        eos_token="<|im_end|>",
-        extra_special_tokens=for_internvl,
-    )
+    vocabulary = {token: at for at, token in enumerate(tokens)}
+    special = {"eos_token": "<|im_end|>", "extra_special_tokens": for_internvl}
+    if is_transformers_4():
+        inner = Tokenizer(models.BPE(vocabulary, []))
+        inner.pre_tokenizer, inner.decoder = ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+        tokenizer = transformers.Qwen2TokenizerFast(tokenizer_object=inner, **special)
+    else:
+        tokenizer = transformers.Qwen2Tokenizer(vocab=vocabulary, merges=[], **special)
     tokenizer.add_tokens(_MARKS, special_tokens=True)
     tokenizer.add_tokens(list(phrases))
     return tokenizer
@@ -61,7 +69,8 @@ def _text_config(tokenizer, **more):
 
 
 def _rope():
-    return {"rope_type": "default", "rope_theta": 10000.0, "mrope_section": [2, 3, 3]}
+    rope = {"rope_type": "default", "mrope_section": [2, 3, 3]}
+    return {"rope_scaling": rope} if is_transformers_4() else {"rope_parameters": rope | {"rope_theta": 10000.0}}
 
 
 def _qwen(family, tokenizer, opening):
@@ -77,7 +86,7 @@ def _qwen(family, tokenizer, opening):
     is_third = family == "qwen3_vl"
     token = tokenizer.convert_tokens_to_ids
     config = getattr(transformers, f"{name}Config")(
-        text_config=_text_config(tokenizer, rope_parameters=_rope(), **({"head_dim": 16} if is_third else {})),
+        text_config=_text_config(tokenizer, **_rope(), **({"head_dim": 16} if is_third else {})),
         vision_config=vision,
         image_token_id=token("<|image_pad|>"),
         video_token_id=token("<|video_pad|>"),
@@ -98,7 +107,7 @@ def _glm(tokenizer, opening):
 
     token = tokenizer.convert_tokens_to_ids
     config = transformers.Glm4vConfig(
-        text_config=_text_config(tokenizer, rope_parameters=_rope()),
+        text_config=_text_config(tokenizer, **_rope()),
         vision_config={"depth": 1, "num_heads": 2, "hidden_size": 32, "intermediate_size": 32, "out_hidden_size": 32},
         image_token_id=token("<|image|>"),
         video_token_id=token("<|video|>"),
@@ -119,8 +128,6 @@ def _glm(tokenizer, opening):
 def _internvl(tokenizer, opening):
     import transformers
 
-    tokenizer.video_token = "<video>"
-    tokenizer.init_kwargs["video_token"] = "<video>"
     vision = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     config = transformers.InternVLConfig(
         text_config=_text_config(tokenizer, model_type="qwen2"),
@@ -170,6 +177,8 @@ def write_vlm(folder, family="qwen2_5_vl", *, opening="", says=(), is_tied=False
 
 
 def _sam3_vision():
+    if is_transformers_4():
+        pytest.skip("SAM 3 needs transformers 5")
     backbone = {
         "model_type": "sam3_vit_model",
         "hidden_size": 32,
@@ -225,7 +234,8 @@ def write_sam(folder):
         prompt_encoder_config={"hidden_size": 32},
         mask_decoder_config=_SAM_DECODER,
     )
-    processor = transformers.SamProcessor(transformers.SamImageProcessorPil())
+    with_pillow = transformers.SamImageProcessor if is_transformers_4() else transformers.SamImageProcessorPil
+    processor = transformers.SamProcessor(with_pillow())
     return _save_segmenter(folder, transformers.SamModel(config), processor)
 
 
@@ -239,14 +249,16 @@ def write_sam3(folder):
     """SAM 3's tracker for images, alone."""
     import transformers
 
-    model = transformers.Sam3TrackerModel(transformers.Sam3TrackerConfig(**_sam3_tracker()))
+    settings = _sam3_tracker()
+    model = transformers.Sam3TrackerModel(transformers.Sam3TrackerConfig(**settings))
     return _save_segmenter(folder, model, _sam3_processor())
 
 
 def write_sam3_tracker_video(folder):
     import transformers
 
-    config = transformers.Sam3TrackerVideoConfig(**_sam3_tracker(), image_size=224)
+    settings = _sam3_tracker()
+    config = transformers.Sam3TrackerVideoConfig(**settings, image_size=224)
     return _save_segmenter(folder, transformers.Sam3TrackerVideoModel(config), _sam3_processor())
 
 

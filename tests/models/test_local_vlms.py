@@ -14,6 +14,7 @@ from tiny_checkpoints import THINKS, THINKS_UNLESS_TOLD, write_vlm
 
 import groundscore
 from groundscore.models.backends.local_vlm import LocalVlm
+from groundscore.models.local.weights import is_transformers_4
 
 pytestmark = pytest.mark.models
 
@@ -186,7 +187,10 @@ def test_a_device_map_gives_the_same_replies(replies, monkeypatch):
     write_vlm("tiny")
     write_project('prompt = "{prompt}"\ndevice_map = "auto"')
     expected = transformers_writes("How many?", ["wide.png"])
-    monkeypatch.setattr(transformers.PreTrainedModel, "to", lambda *_: pytest.fail("a spread model must not be moved"))
+    if not is_transformers_4():  # That one itself moves a model that fits on one device.
+        monkeypatch.setattr(
+            transformers.PreTrainedModel, "to", lambda *_: pytest.fail("a spread model must not be moved")
+        )
     run()
     assert replies[0].reply == expected
     write_project('device_map = "everywhere"')

@@ -8,6 +8,7 @@ from pycocotools import mask as coco
 from support import overall, quietly, snapshot, write_rows
 
 import groundscore
+from groundscore.models.local.weights import is_transformers_4
 from groundscore.demo import layouts
 
 pytestmark = pytest.mark.models
@@ -22,7 +23,8 @@ def test_a_local_model_answers_alike_alone_and_in_a_batch(tmp_path, monkeypatch)
     import transformers
 
     # Its replies must not depend on whether torchvision is installed, so that processor may not run.
-    monkeypatch.setattr(transformers.Idefics3ImageProcessor, "preprocess", None)
+    with_torchvision = "Idefics3ImageProcessorFast" if is_transformers_4() else "Idefics3ImageProcessor"
+    monkeypatch.setattr(getattr(transformers, with_torchvision), "preprocess", None)
     layouts.write_lvis_count(tmp_path / "data", 2)
     entry = 'kind = "transformers"\nmodel = "HuggingFaceTB/SmolVLM-256M-Instruct"\nmax_tokens = 8'
     (tmp_path / "groundscore.toml").write_text(

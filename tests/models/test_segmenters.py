@@ -62,7 +62,7 @@ class Recipe:
 
         self.processor = getattr(transformers, f"{classes}Processor").from_pretrained(name)
         self.model = getattr(transformers, f"{classes}Model").from_pretrained(name)
-        self.image = Image.open("photo.png")
+        self.image, self.pads = Image.open("photo.png"), classes == "Sam"
         with torch.no_grad():
             self.embedding = self.model.get_image_embeddings(
                 self.processor(self.image, return_tensors="pt").pixel_values
@@ -77,7 +77,7 @@ class Recipe:
         with torch.no_grad():
             prompts = {name: inputs[name].float() for name in given}
             found = self.model(image_embeddings=self.embedding, multimask_output=not boxes, **prompts)
-        sizes = [inputs[name] for name in ("original_sizes", "reshaped_input_sizes") if name in inputs]
+        sizes = [inputs["original_sizes"], *([inputs["reshaped_input_sizes"]] if self.pads else [])]
         (masks,) = self.processor.post_process_masks(found.pred_masks, *sizes)
         return [of_one[scores.argmax()].numpy() for of_one, scores in zip(masks, found.iou_scores[0], strict=True)]
 
@@ -153,6 +153,7 @@ def test_running_out_of_memory_on_one_image_fails_only_that_call(monkeypatch):
     import torch
     import transformers
 
+    write_sam3("tiny")
     encode_image = transformers.Sam3TrackerModel.get_image_embeddings
 
     def with_little_memory(self, pixels):
@@ -161,7 +162,7 @@ def test_running_out_of_memory_on_one_image_fails_only_that_call(monkeypatch):
         return encode_image(self, pixels)
 
     Image.new("RGB", (WIDTH, HEIGHT)).save("black.png")
-    entry = f'[models.m]\nkind = "segmenter"\nmodel = "{write_sam3("tiny")}"'
+    entry = '[models.m]\nkind = "segmenter"\nmodel = "tiny"'
     truth = [TRUTH | {"image": "black.png", "input_boxes": BOXES}, TRUTH | {"input_boxes": BOXES}]
     statuses = "SELECT status FROM b WHERE model = 'm' ORDER BY sample_id"
     with monkeypatch.context() as patch, pytest.raises(groundscore.GroundscoreError, match="out of memory"):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from groundscore.models.local.weights import Weights, choose_device
+from groundscore.models.local.weights import Weights, choose_device, is_transformers_4
 from groundscore.models.reply import Reply
 from groundscore.schemas.settings import ModelSettings
 
@@ -130,7 +130,8 @@ def _load_processor(weights: Weights, options: dict[str, Any]) -> Any:
     """One that can do without torchvision resizes with Pillow, so that installing torchvision changes no reply."""
     processor = weights.load("AutoProcessor", **options)
     needs_no_torchvision = hasattr(processor, "image_processor") and not hasattr(processor, "video_processor")
-    if needs_no_torchvision and not options.keys() & {"backend", "use_fast"}:
+    # In transformers 4, Pillow is the default.
+    if needs_no_torchvision and not options.keys() & {"backend", "use_fast"} and not is_transformers_4():
         return weights.load("AutoProcessor", backend="pil", **options)
     return processor
 

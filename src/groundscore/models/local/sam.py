@@ -10,23 +10,26 @@ from groundscore.core.arrays import Bools, Floats
 from groundscore.core.errors import InputError
 from groundscore.core.hashing import digest, digest_bytes
 from groundscore.files.media import MediaStore
-from groundscore.models.local.weights import Weights, choose_device
+from groundscore.models.local.weights import Weights, choose_device, is_transformers_4
 from groundscore.models.requests import Photo
 
 _PROMPTS_AT_ONCE = 8
 _DIGEST_CHARACTERS = 32
 
-# The classes of the model and of its image processor, by `model_type`. A checkpoint for video holds the one for images.
+# By `model_type`: the model's class, its image processor's, and the library with which that resizes.
+# A checkpoint for video holds the one for images.
 _CLASSES = {
     # Pillow's processor, so that the masks do not depend on whether torchvision is installed.
-    "sam": ("SamModel", "SamImageProcessorPil"),
-    "sam2": ("Sam2Model", "Sam2ImageProcessor"),
-    "sam2_video": ("Sam2Model", "Sam2ImageProcessor"),
+    "sam": ("SamModel", "SamImageProcessor", "pil"),
+    "sam2": ("Sam2Model", "Sam2ImageProcessor", "torchvision"),
+    "sam2_video": ("Sam2Model", "Sam2ImageProcessor", "torchvision"),
     # It is SAM 3's tracker that finds one object from a box or a point. Its detector would find all of that kind.
-    "sam3_tracker": ("Sam3TrackerModel", "Sam3ImageProcessor"),
-    "sam3_tracker_video": ("Sam3TrackerModel", "Sam3ImageProcessor"),
-    "sam3_video": ("Sam3TrackerModel", "Sam3ImageProcessor"),
+    "sam3_tracker": ("Sam3TrackerModel", "Sam3ImageProcessor", "torchvision"),
+    "sam3_tracker_video": ("Sam3TrackerModel", "Sam3ImageProcessor", "torchvision"),
+    "sam3_video": ("Sam3TrackerModel", "Sam3ImageProcessor", "torchvision"),
 }
+# What transformers adds to a processor's name, by its major version.
+_PROCESSOR_SUFFIXES = {4: {"pil": "", "torchvision": "Fast"}, 5: {"pil": "Pil", "torchvision": ""}}
 
 
 class Sam:
@@ -37,9 +40,9 @@ class Sam:
                 f'"{weights.name}" has the model_type "{model_type}", so it cannot be a segmenter. '
                 f"Name a checkpoint of one of these types: {', '.join(_CLASSES)}."
             )
-        model_class, processor_class = _CLASSES[model_type]
+        model_class, processor_class, library = _CLASSES[model_type]
         self._identity, self._is_first_sam = weights.identity, model_type == "sam"
-        self._images = weights.load(processor_class)
+        self._images = weights.load(processor_class + _PROCESSOR_SUFFIXES[4 if is_transformers_4() else 5][library])
         self._model = weights.load(model_class, dtype="float32").to(choose_device(device)).eval()
         self._path = ""
 

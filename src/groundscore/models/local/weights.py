@@ -48,7 +48,7 @@ class Weights:
         """The architecture that its config.json names. Reading it runs none of the checkpoint's code."""
         import transformers
 
-        config, _ = transformers.PreTrainedConfig.get_config_dict(self.name, revision=self.revision)
+        config, _ = transformers.PretrainedConfig.get_config_dict(self.name, revision=self.revision)
         return str(config.get("model_type"))
 
     def load(self, class_name: str, **options: Any) -> Any:
@@ -58,9 +58,9 @@ class Weights:
         # Left alone, transformers fills missing weights with random numbers, and names mismatched ones only in its log.
         reporting = {"output_loading_info": True, "ignore_mismatched_sizes": True}
         model, report = self._from_pretrained(class_name, options | reporting)
-        faults = {
+        faults = {  # Since transformers 5, a mismatched weight comes with its two shapes.
             "missing": sorted(report["missing_keys"]),
-            "of the wrong shape": sorted(name for name, *_ in report["mismatched_keys"]),
+            "of the wrong shape": sorted(key if isinstance(key, str) else key[0] for key in report["mismatched_keys"]),
         }
         for fault, names in faults.items():
             if names:
@@ -76,6 +76,10 @@ class Weights:
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        if not hasattr(transformers, class_name):
+            raise InputError(
+                f'"{self.name}" needs {class_name}, which transformers {transformers.__version__} lacks. Upgrade it.'
+            )
         # Unless it is told, transformers asks on the terminal whether to run a checkpoint's code.
         options = {"trust_remote_code": False} | options
         try:
@@ -91,6 +95,12 @@ class Weights:
                     "read the code, and then set `trust_remote_code = true`."
                 ) from error
             raise InputError(f'"{self.name}" cannot be loaded by {class_name}: {reason[:400]}') from error
+
+
+def is_transformers_4() -> bool:
+    import transformers
+
+    return str(transformers.__version__).startswith("4.")
 
 
 def choose_device(named: str | None) -> str:
