@@ -92,13 +92,14 @@ def _held_bytes(side):
     true, predicted = dense_pairs(side, side, count=8)
     evaluator, held = groundscore.Evaluator(), []
     tracemalloc.start()
-    for ids in np.arange(2 * _SAMPLES_HELD).reshape(2, -1, 8):
-        for batch in ids:
-            evaluator.update(batch, mask=predicted, truth={"mask": true})
-        gc.collect()
+    for batch in np.arange(3 * _SAMPLES_HELD).reshape(-1, 8):
+        evaluator.update(batch, mask=predicted, truth={"mask": true})
+        gc.collect(1)
         held.append(tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes())
     tracemalloc.stop()
-    return (held[1] - held[0]) / _SAMPLES_HELD
+    # Means over each third, since buffers fill and empty. The first third holds what is allocated only once.
+    _, second, third = np.reshape(held, (3, -1)).mean(axis=1)
+    return (third - second) / _SAMPLES_HELD
 
 
 def _measure_memory():

@@ -8,8 +8,8 @@ from pycocotools import mask as coco
 from support import overall, quietly, snapshot, write_rows
 
 import groundscore
-from groundscore.models.local.weights import is_transformers_4
 from groundscore.demo import layouts
+from groundscore.models.local.weights import is_transformers_4
 
 pytestmark = pytest.mark.models
 

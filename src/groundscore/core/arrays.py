@@ -1,6 +1,7 @@
 """Moves between Arrow columns and NumPy, without a Python object per row."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,7 +23,13 @@ def nulls(length: int, kind: pa.DataType) -> pa.Array:
     shared = _nulls.get(kind)
     if shared is None or len(shared) <= length:
         shared = _nulls[kind] = pa.nulls(length + 1, kind)
-    return shared[:length]
+    return shared.slice(0, length)
+
+
+@lru_cache(maxsize=8)
+def repeated(text: str, length: int) -> pa.Array:
+    """A column of one text. Batch after batch asks for the same few."""
+    return pa.repeat(pa.scalar(text, pa.large_string()), length)
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -71,8 +71,9 @@ class Masks:
             if chunk.null_count < len(chunk):
                 text, offsets = arrays.bytes_and_offsets(chunk)
                 buffer_numbers[rows] = len(buffers)
-                starts[rows] = offsets[:-1]
-                stops[rows] = np.where(arrays.present(chunk), offsets[1:], offsets[:-1])
+                starts[rows], stops[rows] = offsets[:-1], offsets[1:]
+                if chunk.null_count:
+                    stops[rows] = np.where(arrays.present(chunk), offsets[1:], offsets[:-1])
                 buffers.append(text)
             row += len(chunk)
         heights, widths = np.asarray(heights, np.int64), np.asarray(widths, np.int64)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from groundscore.core import arrays
-from groundscore.core.arrays import Bools, Ints
+from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.core.errors import BadValue, excerpt
 from groundscore.files.cells import shapes
 from groundscore.files.cells.cell_reader import CellReader, as_list, as_text, as_texts, is_blank
@@ -112,14 +112,16 @@ class PredictionReader:
             self._read_saved(reader, fields, draft, samples)
         else:
             self._read_answers(reader, fields, draft, samples)
-        return _finished(draft, len(rows), arrays.present(self.benchmark.take("mask_px", samples))), draft.extents
+        return _finished(draft, self.benchmark, samples), draft.extents
 
     def _read_answers(self, reader: CellReader, fields: Fields, draft: Draft, samples: Ints) -> None:
         has_listed_masks = self._read_geometry(reader, fields, draft, samples, self.boxes)
         self._read_values(reader, fields, draft, has_listed_masks)
         _read_imported_overlap(reader, fields, draft)
-        tasks = self.benchmark.take("task", samples)
-        draft.columns["own_fields"] = read_own(reader, self.mapping, tasks, self._own_parsers)
+        draft.columns["own_fields"] = arrays.nulls(len(samples), tables.TEXT)
+        if self.own_fields:
+            tasks = self.benchmark.take("task", samples)
+            draft.columns["own_fields"] = read_own(reader, self.mapping, tasks, self._own_parsers)
         if "error" in fields:
             for row, problem in enumerate(reader.each(fields.get("error"), "error", _as_problem)):
                 if problem:
@@ -163,12 +165,12 @@ class PredictionReader:
         """Add the masks, boxes and points to the draft. Returns the rows whose masks are listed one by one."""
         size_hw = np.array([self.benchmark.heights[samples], self.benchmark.widths[samples]])
         cells = shapes.read_masks(reader, fields, self._masks, size_hw)
-        mask_size = np.where(size_hw > 0, size_hw, cells.own_size_hw())
+        mask_size = size_hw if size_hw.all() else np.where(size_hw > 0, size_hw, cells.own_size_hw())
         masks, alone = cells.validated(mask_size), cells.counts == 1
         draft.extents[alone] = np.column_stack(masks[np.repeat(alone, cells.counts)].measure())
         draft.columns |= {
-            "height": arrays.where(mask_size[0] > 0, mask_size[0]),
-            "width": arrays.where(mask_size[1] > 0, mask_size[1]),
+            "height": arrays.where(mask_size[0] > 0, mask_size[0].astype(np.int32)),
+            "width": arrays.where(mask_size[1] > 0, mask_size[1].astype(np.int32)),
             "masks": arrays.nest(masks.to_arrow(), cells.counts, cells.given),
             "mask_form": cells.forms(mask_size),
             "boxes": boxes.read(reader, fields, "boxes", size_hw),
@@ -199,18 +201,28 @@ class PredictionReader:
             reader, fields.get("density"), self._media
         )
         columns["stated_count"] = reader.numbers(fields.get("count"), "count")
-        stated = arrays.floats(columns["stated_count"])
-        for row in np.flatnonzero((stated < 0) | (stated > 1e15)):
-            reader.faults.add(row, "count: it is negative or absurdly large")
-        instances = (
-            np.where(has_listed_masks, arrays.lengths(columns["masks"]), 0),
-            arrays.lengths(columns["boxes"]),
-            arrays.lengths(columns["points"]),
-        )
-        count = shapes.first_known(stated, *(np.where(number > 0, number, np.nan) for number in instances), maps[:, 0])
-        columns["count"] = arrays.where(~np.isnan(count), count)
+        if has_listed_masks.any() or draft.has("stated_count", "boxes", "points", "density").any():
+            columns["count"] = _counts(reader, columns, has_listed_masks, density_sums=maps[:, 0])
+        else:
+            columns["count"] = columns["stated_count"]
         columns["answer"] = reader.column(fields.get("answer"), "answer", _as_answer, tables.TEXT)
         columns["reply"] = read_replies(reader, fields.get("reply"))
+
+
+def _counts(
+    reader: CellReader, columns: Mapping[str, pa.Array], has_listed_masks: Bools, *, density_sums: Floats
+) -> pa.Array:
+    """Each row's stated count, else its number of instances, else its density's sum."""
+    stated = arrays.floats(columns["stated_count"])
+    for row in np.flatnonzero((stated < 0) | (stated > 1e15)):
+        reader.faults.add(row, "count: it is negative or absurdly large")
+    instances = (
+        np.where(has_listed_masks, arrays.lengths(columns["masks"]), 0),
+        arrays.lengths(columns["boxes"]),
+        arrays.lengths(columns["points"]),
+    )
+    count = shapes.first_known(stated, *(np.where(number > 0, number, np.nan) for number in instances), density_sums)
+    return arrays.where(~np.isnan(count), count)
 
 
 def _read_imported_overlap(reader: CellReader, fields: Fields, draft: Draft) -> None:
@@ -297,19 +309,26 @@ def _read_blanks(draft: Draft, fields: Fields, benchmark: Benchmark, samples: In
         draft.columns[column] = arrays.replace(draft.columns[column], rows, [[]] * len(rows))
 
 
-def _finished(draft: Draft, count: int, has_true_mask: Bools) -> pa.RecordBatch:
+def _mask_sources(draft: Draft, benchmark: Benchmark, samples: Ints) -> pa.Array:
+    """Whether each row is scored on the model's own masks, or on its filled boxes."""
+    has_masks, has_boxes = draft.has("masks"), arrays.lengths(draft.columns["boxes"]) > 0
+    if arrays.is_all(has_masks & ~has_boxes):
+        return arrays.repeated("model", len(samples))
+    has_true_mask = arrays.present(benchmark.take("mask_px", samples))
+    from_boxes = has_true_mask & has_boxes & (arrays.lengths(draft.columns["masks"]) == 0)
+    return _MASK_SOURCES.take(arrays.where(from_boxes | has_masks, from_boxes.astype(np.int64)))
+
+
+def _finished(draft: Draft, benchmark: Benchmark, samples: Ints) -> pa.RecordBatch:
     """The draft as a batch of the `predictions` schema, in which a miss has no answer."""
-    columns, missed = draft.columns, list(draft.misses)
+    columns, missed, count = draft.columns, list(draft.misses), len(samples)
     ok = np.ones(count, bool)
     ok[missed] = False
     statuses = [status for status, _ in draft.misses.values()]
     details = [detail for _, detail in draft.misses.values()]
-    columns["status"] = arrays.replace(pa.repeat(pa.scalar(OK, tables.TEXT), count), missed, statuses)
+    columns["status"] = arrays.replace(arrays.repeated(OK, count), missed, statuses)
     columns["detail"] = arrays.replace(pa.nulls(count, tables.TEXT), missed, details)
-    from_boxes = has_true_mask & (arrays.lengths(columns["masks"]) == 0) & (arrays.lengths(columns["boxes"]) > 0)
-    has_masks = draft.has("masks")
-    sources = arrays.where(from_boxes | has_masks, from_boxes.astype(np.int64))
-    columns["mask_source"] = _MASK_SOURCES.take(sources)
+    columns["mask_source"] = _mask_sources(draft, benchmark, samples)
     for name in ANSWER_COLUMNS if missed else ():
         columns[name] = arrays.keep(columns[name], ok)
     return tables.assemble(tables.PREDICTIONS, count, columns)

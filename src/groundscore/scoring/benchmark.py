@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 import pyarrow as pa
 
@@ -82,6 +83,14 @@ class Benchmark:
     @cached_property
     def widths(self) -> Ints:
         return arrays.ints(self.samples["width"])
+
+    @cached_property
+    def mask_boxes(self) -> npt.NDArray[np.int32]:
+        """(n, 4): the box around each mask; zeros where it is empty or absent."""
+        found = np.zeros((len(self), 4), np.int32)
+        column = arrays.whole(self.samples["mask_box"])
+        found[arrays.present(column)] = column.flatten().to_numpy().reshape(-1, 4)
+        return found
 
     @cached_property
     def masks(self) -> Masks:

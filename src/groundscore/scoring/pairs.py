@@ -55,14 +55,19 @@ class Pairs:
 
     @cached_property
     def ok(self) -> Bools:
-        return arrays.among(self.predictions["status"], [OK])
+        status = self.predictions["status"]
+        if status.equals(arrays.repeated(OK, len(self))):
+            return np.ones(len(self), bool)
+        return arrays.among(status, [OK])
 
     @cached_property
     def scored(self) -> Bools:
-        return self.ok if self.ok.all() else ~arrays.among(self.predictions["status"], UNSCORED)
+        return self.ok if arrays.is_all(self.ok) else ~arrays.among(self.predictions["status"], UNSCORED)
 
     @cached_property
     def says_nothing_there(self) -> Bools:
+        if arrays.is_all(self.has_region):
+            return ~self.has_region
         masks, boxes, points = (arrays.present(self.predictions[name]) for name in ("masks", "boxes", "points"))
         some = self.gives("masks") | self.gives("boxes") | self.gives("points")
         return self.ok & (masks | boxes | points) & ~some
@@ -78,8 +83,10 @@ class Pairs:
     @cached_property
     def size_hw(self) -> tuple[Ints, Ints]:
         """The truth's size, else the predicted masks' own, else one pixel."""
-        height, width = arrays.ints(self.predictions["height"], 1), arrays.ints(self.predictions["width"], 1)
         true_height, true_width = self.benchmark.heights[self.rows], self.benchmark.widths[self.rows]
+        if arrays.is_all(true_height) and arrays.is_all(true_width):
+            return true_height, true_width
+        height, width = arrays.ints(self.predictions["height"], 1), arrays.ints(self.predictions["width"], 1)
         return np.where(true_height > 0, true_height, height), np.where(true_width > 0, true_width, width)
 
     def masks_in(self, lists: pa.Array) -> Masks:
@@ -118,7 +125,8 @@ class Pairs:
     def true_box(self) -> tuple[Floats, Bools]:
         """The box around each truth's boxes, else around its mask, and whether there is one."""
         counts = arrays.lengths(self.truth("boxes"))
-        box = boxes.enclosing(arrays.coordinates(self.truth("boxes")), counts)
         from_mask = (counts == 0) & (arrays.ints(self.truth("mask_px")) > 0)
-        box[from_mask] = arrays.floats(self.benchmark.take("mask_box", self.rows[from_mask]).flatten()).reshape(-1, 4)
+        box = np.where(from_mask[:, None], self.benchmark.mask_boxes[self.rows], 0.0)
+        if counts.any():
+            box[counts > 0] = boxes.enclosing(arrays.coordinates(self.truth("boxes")), counts[counts > 0])
         return box, (counts > 0) | from_mask

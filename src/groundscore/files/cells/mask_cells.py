@@ -110,6 +110,8 @@ class MaskCells:
         for row in set(owner[resized].tolist()):
             steps[row] = (*steps.get(row, ()), *self.options.pixels.sizes.steps)
         forms = {taken: " ".join(dict.fromkeys(taken)) for taken in set(steps.values())}
+        if len(forms) == 1 and len(steps) == len(self.counts):
+            return arrays.repeated(next(iter(forms.values())), len(steps))
         return arrays.replace(arrays.nulls(len(self.counts), TEXT), list(steps), [forms[one] for one in steps.values()])
 
     def validated(self, size_hw: Ints) -> Masks:

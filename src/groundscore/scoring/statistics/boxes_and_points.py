@@ -16,8 +16,9 @@ from groundscore.scoring.statistic import Statistic
 def box_statistics(pairs: Pairs) -> Computed:
     true, has_true = pairs.true_box
     lists, (area, mask_box) = pairs.predictions["boxes"], pairs.predicted_extent
-    own = pairs.gives("boxes")
-    predicted = np.where(own[:, None], boxes.enclosing(arrays.coordinates(lists), arrays.lengths(lists)), mask_box)
+    predicted, own = mask_box.astype(np.float64), pairs.gives("boxes")
+    if own.any():
+        predicted[own] = boxes.enclosing(arrays.coordinates(lists), arrays.lengths(lists)[own])
     both_empty = pairs.answers_region & ~has_true & ~own & (area == 0)
     iou = np.where(both_empty, pairs.benchmark.protocol.empty, boxes.iou(predicted, true))
     return Computed(pairs.has_region, {"box_iou": arrays.where(pairs.has_true_region, iou)})
