@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FLOORS := .venv-floors
 
-.PHONY: install demo test test-services test-models test-floors check-resolution bench lint constraints
+.PHONY: install demo test test-services test-models test-soak test-floors check-resolution bench lint constraints
 
 install: .venv/installed
 
@@ -23,16 +23,20 @@ test: install
 
 test-services: install
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -m services --numprocesses auto --dist worksteal
+	$(BIN)/pytest -m "services and not soak" --numprocesses auto --dist worksteal
 
 # Each torchvision works with one build of torch, so the two are pinned and installed together.
 .venv/models-installed: .venv/installed
 	$(BIN)/python -m pip install --quiet torch==2.14.1 torchvision==0.29.1
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt transformers==5.27.1 accelerate==1.16.0 tensorboard
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt transformers==5.27.1 accelerate==1.16.0 tensorboard datasets
 	touch $@
 
 test-models: .venv/models-installed
-	$(BIN)/pytest -m models
+	$(BIN)/pytest -m "models and not soak"
+
+test-soak: .venv/models-installed
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest -m soak --numprocesses auto --dist worksteal
 
 # Prefect 3.7's server does not start with a later FastAPI, although it allows one. vLLM sets the same bound.
 $(FLOORS)/installed: pyproject.toml | .venv/installed

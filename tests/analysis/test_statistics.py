@@ -58,6 +58,7 @@ def result(columns, model="m"):
     return replace(template(), model=model, frame=template().frame.with_columns(**columns))
 
 
+@pytest.mark.services
 def test_intervals_cover_the_true_ciou_and_naive_ones_do_not():
     random = np.random.default_rng(0)
     population = simulate(random, *scene(random, 500_000))
@@ -73,6 +74,7 @@ def test_intervals_cover_the_true_ciou_and_naive_ones_do_not():
     assert naive < 0.85
 
 
+@pytest.mark.services
 def test_equal_models_are_called_different_in_about_five_percent_of_trials():
     random, called = np.random.default_rng(1), []
     for _ in range(300):
@@ -125,6 +127,7 @@ def test_slices_finds_a_planted_weak_subgroup():
 
 
 @pytest.mark.parametrize("metric", [CIOU, PREC], ids=lambda metric: metric.name)
+@pytest.mark.services
 def test_slices_finds_nothing_in_noise_at_its_stated_rate(metric):
     random, alarms = np.random.default_rng(5), []
     for _ in range(60):

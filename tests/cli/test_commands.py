@@ -9,6 +9,7 @@ import groundscore
 
 
 @pytest.mark.services
+@pytest.mark.soak
 def test_the_demo_runs_only_the_added_model_and_can_be_run_again(tmp_path):
     assert "Ingested 0, predicted 96, scored 96." in cli("demo", "--direct").stdout
     assert "predicted 0" in cli("demo", "--direct").stdout

@@ -77,6 +77,7 @@ def test_a_move_says_what_else_changed_and_is_measured_from_the_start_of_the_per
     assert "another signature; 11/12 ok, was 12" in cli("status", cwd=lab.folder).stdout
 
 
+@pytest.mark.services
 def test_samples_that_are_written_off_or_held_back_are_not_called_well(chat_lab, server):
     server.answer = lambda text, _: http_error(400, "too long") if text == "s1" else "[1, 1, 5, 7]"
     cli("run", "--direct", cwd=chat_lab.folder, status=1)

@@ -15,6 +15,7 @@ DEPLOY = ROOT / "deploy"
 
 
 @pytest.mark.services
+@pytest.mark.soak
 def test_the_compose_files_worker_deploys_and_runs_the_flow(lab, tmp_path):
     deployments = (DEPLOY / "prefect.yaml").read_text().replace("/project/groundscore.toml", str(lab.config))
     (tmp_path / "prefect.yaml").write_text(deployments)
@@ -38,6 +39,7 @@ def test_the_systemd_unit_is_valid(tmp_path):
 
 
 @pytest.mark.services
+@pytest.mark.soak
 def test_an_absent_dask_scheduler_is_named(lab, tmp_path):
     from s3_server import free_ports
 

@@ -89,6 +89,7 @@ def lines_after_start(log):
 
 
 @pytest.mark.services
+@pytest.mark.soak
 def test_serve_drops_missed_ticks_names_a_killed_run_and_lets_its_last_run_clean_up(lab, environment):
     with (lab.folder / "lab_model.py").open("a") as module:
         module.write(HOLDS)
@@ -166,6 +167,7 @@ def test_serve_drops_missed_ticks_names_a_killed_run_and_lets_its_last_run_clean
 
 
 @pytest.mark.services
+@pytest.mark.soak
 def test_serve_reports_an_outage_of_a_configured_api_once_and_waits_for_its_end(lab, environment):
     lab.settings["schedule"] = '[schedule]\ncron = "0 0 29 2 *"'
     lab.save()

@@ -82,6 +82,7 @@ def test_serve_scores_what_lands_in_the_inbox_and_outlives_a_failed_run(lab, tmp
             print(log.read_text()[-3000:])
 
 
+@pytest.mark.services
 def test_a_scheduled_run_never_publishes_a_half_written_file(lab):
     lab.run()
     file = write_rows(lab.folder / "predictions/slow/bench.jsonl", lab.answers[:6])
@@ -108,6 +109,7 @@ def predict(request, **args):
 
 
 @pytest.mark.services
+@pytest.mark.soak
 def test_two_dask_workers_on_an_s3_store_give_the_direct_tables_even_if_one_is_killed(lab, s3, tmp_path):
     with (lab.folder / "lab_model.py").open("a") as module:
         module.write(DIES_ONCE)

@@ -213,6 +213,7 @@ def test_the_cost_limit_holds_over_the_stores_life_and_leaves_the_rest_pending(c
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.services
 def test_an_interrupted_run_loses_at_most_the_last_moments(chat_lab, server, stop):
     chat_lab.truth = [chat_lab.truth[0] | {"id": n, "prompt": f"p{n}"} for n in range(100)]
     server.answer = lambda *_: time.sleep(0.2) or "[1, 1, 5, 7]"

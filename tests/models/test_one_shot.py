@@ -168,6 +168,7 @@ def write_berries(path, centres_xy, radius, size_wh):
 
 
 @pytest.mark.models
+@pytest.mark.soak
 def test_a_crowd_of_touching_berries_is_counted_from_one_large_berry(tmp_path):
     folder = tmp_path / "data" / "Images" / "berry"
     write_berries(folder / "00.jpg", [(200, 150)], 90, (400, 300))

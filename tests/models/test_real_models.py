@@ -77,6 +77,7 @@ def test_sam_beats_filled_boxes_and_encodes_a_shared_image_once(tmp_path, monkey
     assert (snapshot("store"), sql("SELECT calls FROM runs ORDER BY started_at")[-1]) == (refined, (0,))
 
 
+@pytest.mark.soak
 def test_sam_refines_a_called_models_boxes_and_leaves_the_rest_pending_under_a_limit(lab):
     (lab.folder / "lab_model.py").write_text("def predict(request): return {'points': [[3, 3]], 'mask': []}")
     lab.truth = lab.truth[2:4]

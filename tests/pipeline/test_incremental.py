@@ -91,7 +91,7 @@ def test_a_moved_project_has_nothing_to_do(done, tmp_path):
     assert snapshot(done.folder) == before
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.soak) for seed in (2, 3))])
 def test_after_any_sequence_of_changes_the_tables_equal_those_of_a_fresh_store(lab, seed):
     random, spare = np.random.default_rng(seed), []
 

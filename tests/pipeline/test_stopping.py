@@ -140,6 +140,7 @@ def test_no_paid_call_is_made_on_a_disk_that_is_nearly_full(busy, server):
     assert "is full, so the run stopped. No reply was lost." in done.stderr
 
 
+@pytest.mark.services
 def test_a_hangup_stops_a_run_in_good_order_and_calls_without_a_reply_are_told(busy, server):
     release = threading.Event()
     server.answer = lambda text, _: (text != "p0" or release.wait(60)) and BOX

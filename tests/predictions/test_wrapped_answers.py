@@ -145,6 +145,7 @@ def test_a_reply_cut_off_inside_its_thought_gives_no_answer(kind):
         assert read(reply, kind.task, kind.field, finish_reason="length", **kind.asked()) == "truncated", reply
 
 
+@pytest.mark.soak
 def test_no_text_crashes_or_hangs_the_reader():
     rng = random.Random(0)
     pieces = [*"[](){},.:=- \n1\"'*\\", "1e999", '"bbox_2d"', "x=", "y1=", "<think>", "</think>", "<answer>",

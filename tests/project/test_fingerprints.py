@@ -170,6 +170,7 @@ def test_a_later_version_of_a_statistic_is_computed_at_once_and_shows_in_the_sig
 
 
 @pytest.mark.services
+@pytest.mark.soak
 def test_an_upgrade_of_a_built_in_component_is_noticed_though_an_idle_run_loads_none(lab):
     lab.run()
     shutil.copytree(ROOT / "src" / "groundscore", "later/groundscore", ignore=shutil.ignore_patterns("__pycache__"))

@@ -8,13 +8,15 @@ from support import block, quietly, values
 import groundscore
 from groundscore import InputError
 
-pytestmark = pytest.mark.services  # Importing the library takes seconds.
+pytestmark = pytest.mark.models  # The library is installed together with the models.
 BY_POSITION = {"id": "@position"}
 
 
 @pytest.fixture(scope="module")
 def datasets():
-    return pytest.importorskip("datasets")
+    import datasets
+
+    return datasets
 
 
 def test_selected_shuffled_and_filtered_rows_come_in_the_datasets_order(datasets):
@@ -29,7 +31,6 @@ def test_selected_shuffled_and_filtered_rows_come_in_the_datasets_order(datasets
 
 
 def test_a_dataset_in_torchs_format_is_read(datasets):
-    pytest.importorskip("torch")
     data = datasets.Dataset.from_dict({"id": [7], "boxes": [[0, 0, 4, 4]]}).with_format("torch", columns=["boxes"])
     assert values(data, [{"id": 7, "boxes": [0, 0, 4, 2]}], ["box_iou"]) == {"box_iou": 0.5}
     assert data.format["type"] == "torch"

@@ -63,6 +63,7 @@ def png(name, side, lines=b""):
     return name
 
 
+@pytest.mark.services
 def test_a_row_past_a_limit_is_an_error_in_the_truth_and_invalid_in_predictions():
     with open("claim.npy", "wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)})
@@ -100,6 +101,7 @@ def rewritten_workbook(name, change):
             archive.writestr(part, change(plain.read(part)) if "sheet1" in part else plain.read(part))
 
 
+@pytest.mark.services
 def test_a_file_past_a_limit_is_an_error():
     row, deep, megabytes = b'{"id": 1, "count": 1}\n', b"[" * 10**5 + b"]" * 10**5, limits.DECOMPRESSED_BYTES // 2**20
     files = {
@@ -133,6 +135,7 @@ def test_a_file_past_a_limit_is_an_error():
         assert all(said.startswith(f"error: {name}") and causes[name] in said for said in both), both
 
 
+@pytest.mark.soak
 def test_long_cells_below_the_limits_finish():
     """At these lengths, anything quadratic would take hours."""
     n = 500_000

@@ -50,7 +50,7 @@ def assert_whole(lab):
     assert stored == computed
 
 
-@pytest.mark.parametrize("fault", ["one write fails", "the disk fills"])
+@pytest.mark.parametrize("fault", [pytest.param("one write fails", marks=pytest.mark.soak), "the disk fills"])
 @pytest.mark.services
 def test_a_fault_at_every_write(changed, monkeypatch, fault):
     lab, rewind = changed
@@ -82,6 +82,7 @@ def test_a_fault_at_every_write(changed, monkeypatch, fault):
 
 
 @pytest.mark.services
+@pytest.mark.soak
 def test_a_kill_at_random_moments(changed):
     lab, rewind = changed
     expected, marks, busy_s = lab.fresh_snapshot(), lab.folder / "store/leases/runs", None

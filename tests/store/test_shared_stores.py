@@ -30,7 +30,7 @@ def test_store_inbox_and_benchmark_on_s3_give_the_local_tables(lab, s3):
 
 
 @pytest.mark.services
-@pytest.mark.parametrize("where", ["local", "s3"])
+@pytest.mark.parametrize("where", ["local", pytest.param("s3", marks=pytest.mark.soak)])
 def test_twelve_runs_at_once_lose_nothing_and_pay_for_no_call_twice(chat_lab, server, where, request):
     variants = (f'[models.m{n}]\nfrom = "mine"\nseed = {n % 3}' for n in range(6))
     chat_lab.settings["more"] = "\n".join(variants)
