@@ -6,7 +6,9 @@ The names in `__all__` are the public API. Every module below this one is intern
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from groundscore.api import connect, plan, run, score, table
+from groundscore.api.projects import connect, plan, run
+from groundscore.api.scoring import score
+from groundscore.api.tables import table
 from groundscore.core.errors import GroundscoreError, GroundscoreWarning, InputError
 
 if TYPE_CHECKING:
@@ -32,8 +34,14 @@ __all__ = [
     "table",
 ]
 
-# These pull in Arrow, so they are imported on first use.
+# These are imported on first use, since most pull in Arrow.
 _LAZY = {
+    "compare": "api.comparing",
+    "slices": "api.comparing",
+    "errors": "api.failures",
+    "sample": "api.figures",
+    "show": "api.figures",
+    "plot": "api.figures",
     "Evaluator": "training.evaluator",
     "Origin": "sources.base",
     "Source": "sources.base",

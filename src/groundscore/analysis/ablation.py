@@ -7,6 +7,7 @@ import polars as pl
 
 from groundscore.core.errors import InputError
 from groundscore.core.ordering import natural_key
+from groundscore.project.sample_filters import SampleFilter
 from groundscore.project.stored_results import StoredResults
 from groundscore.schemas.names import REFINING_STEPS, UNSCORED
 from groundscore.scoring.aggregate import Figure, aggregate
@@ -36,7 +37,7 @@ class Ablation:
 
 
 def ablation_of(
-    stored: StoredResults, name: str, models: Sequence[str], metric_names: Sequence[str], where: str | None
+    stored: StoredResults, name: str, models: Sequence[str], metric_names: Sequence[str], only: SampleFilter
 ) -> tuple[list[Ablation], list[Metric]]:
     """The rows of each model with a strategy, after those of its direct baseline, and the metrics that they show."""
     benchmark = stored.benchmark(name)
@@ -50,7 +51,7 @@ def ablation_of(
     metrics = chosen_metrics(benchmark, metric_names)
     rows: dict[tuple[str | None, str], Ablation] = {}
     unscored = {}
-    for result in stored.results(benchmark, sorted(baselines, key=place_in_table), metrics, where):
+    for result in stored.results(benchmark, sorted(baselines, key=place_in_table), metrics, only):
         model = result.model
         calls, tokens = _calls_and_tokens(stored, result)
         unscored[model] = result.frame["status"].is_in(UNSCORED)

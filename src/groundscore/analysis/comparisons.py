@@ -9,6 +9,7 @@ from groundscore.analysis import wordings
 from groundscore.analysis.paired_tests import Difference, changed_most, correct_all, differences
 from groundscore.analysis.slices import Slice, find_slices
 from groundscore.core.errors import InputError, unknown
+from groundscore.project.sample_filters import SampleFilter
 from groundscore.project.stored_results import StoredResults
 from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
 from groundscore.scoring.metrics import Metric, Sums, find_metrics
@@ -46,7 +47,7 @@ def compare_models(
     models: tuple[str, str],
     metric_names: Sequence[str],
     by: Sequence[str],
-    where: str | None,
+    only: SampleFilter,
     top: int = 10,
 ) -> Comparison:
     """The first model minus the second on the benchmark `name`, and the `top` samples that differ most."""
@@ -57,7 +58,7 @@ def compare_models(
         if model not in stored.scored_models(name):
             raise InputError(f"{model} has only published figures, so there are no samples to pair. See `table`.")
     metrics = chosen_metrics(benchmark, metric_names)
-    first, second = stored.results(benchmark, models, metrics, where)
+    first, second = stored.results(benchmark, models, metrics, only)
     rows = correct_all(differences(first, second, metrics, chosen_groupings(benchmark, by)))
     return Comparison(rows, metrics, changed_most(first, second, metrics[0], top))
 
@@ -83,7 +84,7 @@ def paired_wordings(
 
 
 def weak_slices(
-    stored: StoredResults, name: str, models: Sequence[str], metric_name: str | None, where: str | None
+    stored: StoredResults, name: str, models: Sequence[str], metric_name: str | None, only: SampleFilter
 ) -> tuple[list[Slice], int, Metric]:
     """The subgroups in which the models are weak, the number of tests, and the metric that was searched."""
     benchmark = stored.benchmark(name)
@@ -100,6 +101,6 @@ def weak_slices(
     metric = next(filter(is_searchable, candidates), None)
     if metric is None:
         raise InputError(f"slices cannot be searched by {metric_name}. Use a metric such as giou, ciou or accuracy.")
-    results = stored.results(benchmark, stored.scored_models(name), [metric], where)
+    results = stored.results(benchmark, stored.scored_models(name), [metric], only)
     slices, tests = find_slices(results, metric, set(stored.scored_models(name, models)))
     return slices, tests, metric

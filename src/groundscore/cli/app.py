@@ -1,14 +1,77 @@
 """The list of commands."""
 
-from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import groundscore
-from groundscore.cli import comparing, maintenance, projects, report, running, scores, studies
+from groundscore.cli import (
+    comparing,
+    explore,
+    failures,
+    figures,
+    maintenance,
+    projects,
+    report,
+    running,
+    scores,
+    studies,
+)
+
+# A command's name, its function and an example of its arguments.
+_Command = tuple[str, Any, str]
+# They are grouped by what the user is doing.
+_COMMANDS: dict[str, list[_Command]] = {
+    "Get started": [
+        ("demo", projects.demo, "my-demo"),
+        ("score", scores.score, "test.parquet a.jsonl b.jsonl --by domain"),
+        ("init", projects.init, "my-project"),
+        ("list", projects.list_, "metrics"),
+    ],
+    "Run models": [
+        ("check", maintenance.check, "--benchmark lensbench"),
+        ("plan", running.plan, "--model 'qwen*'"),
+        ("run", running.run, "--model mine --limit 100"),
+        ("status", running.status, "--since 12h"),
+        ("export", projects.export, "lensbench --shard 1/4 > requests.jsonl"),
+    ],
+    "Write the paper": [
+        ("table", scores.table, "--columns refcoco:ciou,reasonseg:giou+ciou --average --output latex"),
+        ("plot", figures.plot, "curve refcoco --over step --to curve.pdf"),
+        ("show", figures.show, "refcoco 17 42 --model ours --model lisa --to examples.pdf"),
+        ("report", report.report, "lensbench --to lensbench.html --samples 100"),
+    ],
+    "Understand the results": [
+        ("explore", explore.explore, "--port 8750"),
+        ("errors", failures.errors, "lensbench --model mine"),
+        ("compare", comparing.compare, "lensbench new old --by domain --fail-if-worse"),
+        ("slices", comparing.slices, "lensbench --model mine"),
+        ("paired", comparing.paired, "lensbench --by explicitness"),
+        ("synergy", studies.synergy, "lens --over images --model qwen"),
+        ("ablation", studies.ablation, "lens --where \"lens_task = 'SKI'\""),
+        ("sql", scores.sql, '"SELECT model, avg(iou) FROM lensbench GROUP BY ALL"'),
+    ],
+    "Look after a project": [
+        ("serve", maintenance.serve, "-c /srv/lab/groundscore.toml"),
+        ("forget", running.forget, "old-model"),
+        ("gc", maintenance.gc, "--apply"),
+    ],
+}
+
+
+class _CommandsUnderHeadings(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for heading, commands in _COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(name.ljust(width), self.commands[name].get_short_help_str(limit=200)) for name, _, _ in commands]
+                )
+
 
 app = typer.Typer(
+    cls=_CommandsUnderHeadings,
     help="Evaluate models on language-guided segmentation, grounding, counting and visual reasoning.",
     epilog="Example: groundscore score truth.jsonl predictions.jsonl",
     no_args_is_help=True,
@@ -32,28 +95,6 @@ def _options(
     pass
 
 
-# Each command's name, its function and an example of its arguments, in the order that the help lists them.
-_COMMANDS: list[tuple[str, Callable[..., None], str]] = [
-    ("demo", projects.demo, "my-demo"),
-    ("score", scores.score, "test.parquet a.jsonl b.jsonl --by domain"),
-    ("init", projects.init, "my-project"),
-    ("plan", running.plan, "--model 'qwen*'"),
-    ("run", running.run, "--model mine --limit 100"),
-    ("status", running.status, "--since 12h"),
-    ("table", scores.table, "lensbench --by domain --where \"explicitness = 'implicit'\""),
-    ("sql", scores.sql, '"SELECT model, avg(iou) FROM lensbench GROUP BY ALL"'),
-    ("compare", comparing.compare, "lensbench new old --by domain --fail-if-worse"),
-    ("paired", comparing.paired, "lensbench --by explicitness"),
-    ("slices", comparing.slices, "lensbench --model mine"),
-    ("synergy", studies.synergy, "lens --over images --model qwen"),
-    ("ablation", studies.ablation, "lens --where \"lens_task = 'SKI'\""),
-    ("report", report.report, "lensbench --to lensbench.html --samples 100"),
-    ("export", projects.export, "lensbench --shard 1/4 > requests.jsonl"),
-    ("list", projects.list_, "metrics"),
-    ("serve", maintenance.serve, "-c /srv/lab/groundscore.toml"),
-    ("check", maintenance.check, "--benchmark lensbench"),
-    ("forget", running.forget, "old-model"),
-    ("gc", maintenance.gc, "--apply"),
-]
-for _name, _command, _arguments in _COMMANDS:
-    app.command(_name, epilog=f"Example: groundscore {_name} {_arguments}")(_command)
+for _commands in _COMMANDS.values():
+    for _name, _command, _arguments in _commands:
+        app.command(_name, epilog=f"Example: groundscore {_name} {_arguments}")(_command)

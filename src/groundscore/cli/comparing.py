@@ -9,6 +9,7 @@ from typer import Argument, Option
 from groundscore.cli import console, flags
 from groundscore.cli.arguments import all_globs, open_results
 from groundscore.core.errors import InputError, first_few
+from groundscore.project.sample_filters import SampleFilter
 from groundscore.schemas.options import as_names
 
 
@@ -32,7 +33,9 @@ def compare(
     from groundscore.reports.render import render_grids, render_records
 
     stored, chosen = open_results(config, name, None)
-    comparison = compare_models(stored, chosen, (first, second), as_names(metrics), as_names(by), where, top)
+    comparison = compare_models(
+        stored, chosen, (first, second), as_names(metrics), as_names(by), SampleFilter(where=where), top
+    )
     if output in ("json", "csv"):
         print(render_records([row.to_json() for row in comparison.rows], output))
     else:
@@ -94,7 +97,7 @@ def slices(
         if not stored.scored_models(chosen, model or []):
             continue
         for metric_name in as_names(metrics) or [""]:
-            weak, tests, metric = weak_slices(stored, chosen, model or [], metric_name, where)
+            weak, tests, metric = weak_slices(stored, chosen, model or [], metric_name, SampleFilter(where=where))
             records += map(asdict, weak)
             grids.append(slices_grid(chosen, weak, tests, metric))
     print(render_records(records, output) if output in ("json", "csv") else render_grids(grids, output))

@@ -20,6 +20,9 @@ By = Annotated[
     list[str] | None, Option("--by", metavar="A,B+C", help="Subgroups: each value of A, then each pair of B and C.")
 ]
 Where = Annotated[str | None, Option("--where", metavar="SQL", help="Only the samples that meet this condition.")]
+AnsweredBy = Annotated[
+    str | None, Option("--answered-by", metavar="MODEL", help="Only the samples that this model answered.")
+]
 Ci = Annotated[bool, Option("--ci", help="Add 95% intervals, by a bootstrap over clusters.")]
 Strict = Annotated[bool, Option("--strict", help="Exit with status 1 if any row is not ok.")]
 Limit = Annotated[

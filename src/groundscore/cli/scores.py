@@ -9,6 +9,7 @@ from typer import Argument, Option
 from groundscore.cli import console, flags
 from groundscore.cli.arguments import all_globs
 from groundscore.core.errors import plural
+from groundscore.project.sample_filters import SampleFilter
 from groundscore.schemas.options import as_names, split_options
 
 if TYPE_CHECKING:
@@ -109,7 +110,14 @@ def table(
     benchmarks = all_globs(name, benchmark)
     rows = RowOptions(best=best, on=on, mean_over=mean_over)
     boards = stored_tables(
-        Project(config), benchmarks, model or [], as_names(metrics), as_names(by), where, ci=ci, rows=rows
+        Project(config),
+        benchmarks,
+        model or [],
+        as_names(metrics),
+        as_names(by),
+        SampleFilter(where=where),
+        ci=ci,
+        rows=rows,
     )
     _print_boards(boards, output, strict=strict)
 

@@ -7,6 +7,7 @@ from typer import Option
 
 from groundscore.cli import flags
 from groundscore.cli.arguments import open_results
+from groundscore.project.sample_filters import SampleFilter
 from groundscore.schemas.options import as_names
 
 
@@ -51,7 +52,7 @@ def ablation(
     from groundscore.reports.render import render_grids, render_records
 
     stored, chosen = open_results(config, name, benchmark, prefer="lens")
-    rows, shown = ablation_of(stored, chosen, model or [], as_names(metrics), where)
+    rows, shown = ablation_of(stored, chosen, model or [], as_names(metrics), SampleFilter(where=where))
     if output in ("json", "csv"):
         print(render_records(list(map(asdict, rows)), output))
         return

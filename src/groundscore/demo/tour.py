@@ -59,7 +59,7 @@ def tour(folder: str, run: Callable[[str], str]) -> Iterator[str]:
     yield summary
 
     yield "$ groundscore table lensbench"
-    yield render_boards(stored_tables(project, ["lensbench"], [], [], [], None).boards, "text")
+    yield render_boards(stored_tables(project, ["lensbench"], [], [], []).boards, "text")
     yield f'$ groundscore sql "{_QUERY}"'
     yield render_rows(*queries.select(Store(project.store_url), _QUERY), "text")
 
@@ -67,7 +67,7 @@ def tour(folder: str, run: Callable[[str], str]) -> Iterator[str]:
         file.write(_NEW_MODEL)
     yield f"Adding a model to {FILE_NAME}. Only that one is run:\n{_NEW_MODEL}\n$ groundscore run"
     yield run(str(config))
-    yield render_boards(stored_tables(Project(config), ["lensbench"], [], [], ["explicitness"], None).boards, "text")
+    yield render_boards(stored_tables(Project(config), ["lensbench"], [], [], ["explicitness"]).boards, "text")
     yield "$ groundscore report"
     report = paths.shown(write_report(Project(config)))
     yield (

@@ -21,7 +21,7 @@ from groundscore.scoring.task_kinds import TASKS
 FILE_NAME = "groundscore.toml"
 _NOT_FOR_AN_ASSISTANT = {
     "benchmarks", "on", "tasks", "tags", "strategy", "rounds", "prompts", "dialect", "set", "segmenter", "presize",
-    "vendor_prompt",
+    "vendor_prompt", "display",
 }  # fmt: skip
 _MERGED_BY_KEY = ("tags", "args", "map", "extra_body", "prompts", "processor")
 

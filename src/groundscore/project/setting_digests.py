@@ -20,7 +20,7 @@ def portable(project: Project, location: str | None) -> str | None:
 def _benchmark_values(project: Project, name: str) -> dict[str, Any]:
     settings = project.benchmarks[name]
     places = {"path": portable(project, settings.path), "images": portable(project, settings.images)}
-    return settings.model_dump(exclude_defaults=True) | places
+    return settings.model_dump(exclude_defaults=True, exclude={"display"}) | places
 
 
 def benchmark_settings(project: Project, name: str) -> str:

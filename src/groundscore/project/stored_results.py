@@ -10,6 +10,7 @@ from groundscore.core.errors import GroundscoreError, InputError, first_few
 from groundscore.files import paths
 from groundscore.project.failures import read_failures
 from groundscore.project.project import Project
+from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
 from groundscore.project.standing_failures import standing_failures
 from groundscore.project.survey import Scope, take_survey
 from groundscore.project.units import check_globs, selected
@@ -64,13 +65,17 @@ class StoredResults(Snapshot):
         return names[0]
 
     def results(
-        self, benchmark: Benchmark, models: Sequence[str], metrics: Sequence[Metric], where: str | None = None
+        self, benchmark: Benchmark, models: Sequence[str], metrics: Sequence[Metric], only: SampleFilter = ALL_SAMPLES
     ) -> Iterator[Result]:
         """One model at a time. Statistics that are not stored are computed from the stored predictions."""
-        kept = None if where is None else matching_samples(benchmark, where)
+        kept = self.matching(benchmark, only) if only else None
         for model in models:
             result = self.result(benchmark, model, metrics)
             yield result if kept is None else replace(result, frame=result.frame.filter(kept))
+
+    def matching(self, benchmark: Benchmark, only: SampleFilter, model: str | None = None) -> Bools:
+        """The samples that a filter keeps. A score that it names without a model is that of `model`."""
+        return matching_samples(benchmark, only.where or "true")
 
     def staleness_warnings(self, benchmarks: Sequence[str], models: Sequence[str]) -> list[str]:
         """Says so if files or settings changed since the results were stored, or a run failed to store them."""

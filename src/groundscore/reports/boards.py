@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from groundscore.analysis.bootstrap import Draws, Resampler, add_intervals
 from groundscore.analysis.paired_tests import mark_ties
 from groundscore.core.errors import GroundscoreError, InputError, plural
+from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
 from groundscore.reports.leaderboard import Board
 from groundscore.scoring.aggregate import Figure, aggregate
 from groundscore.scoring.benchmark import Benchmark
@@ -41,11 +42,11 @@ class Boards:
         results: Iterable[Result],
         metrics: Sequence[Metric],
         by: Sequence[str],
-        where: str | None,
+        only: SampleFilter = ALL_SAMPLES,
         published: Published | None = None,
     ) -> None:
         """Add a benchmark's board. `by` names its groupings as `--by` does, and by default they are its own."""
-        self.add_grouped(benchmark, results, metrics, chosen_groupings(benchmark, by), where, published or {})
+        self.add_grouped(benchmark, results, metrics, chosen_groupings(benchmark, by), only, published or {})
 
     def add_grouped(
         self,
@@ -53,7 +54,7 @@ class Boards:
         results: Iterable[Result],
         metrics: Sequence[Metric],
         groupings: Sequence[tuple[str, ...]],
-        where: str | None,
+        only: SampleFilter,
         published: Published,
     ) -> None:
         """Add a benchmark's board with exactly these groupings. One result is in memory at a time."""
@@ -75,12 +76,12 @@ class Boards:
             for metric in metrics:
                 if not isinstance(metric.formula(benchmark.protocol), Sums):
                     self.warnings.append(f"{metric.name} has no interval, since it does not add up over samples.")
-        if not where:  # A paper's figures are for the whole benchmark.
+        if not only:  # A paper's figures are for the whole benchmark.
             about |= published
             figures += _published_in_table(benchmark, published, metrics, groupings)
         models = list(about)
         figures.sort(key=lambda figure: (models.index(figure.model), groupings.index(tuple(figure.group))))
-        self.boards.append(Board(benchmark.name, figures, about, where))
+        self.boards.append(Board(benchmark.name, figures, about, only))
 
     def require_ok(self, *, strict: bool) -> None:
         if strict and (count := self.rows_not_ok()):
@@ -122,7 +123,7 @@ def stored_tables(
     models: Sequence[str],
     metrics: Sequence[str],
     by: Sequence[str],
-    where: str | None,
+    only: SampleFilter = ALL_SAMPLES,
     *,
     ci: bool = False,
     rows: "RowOptions | None" = None,
@@ -152,8 +153,8 @@ def stored_tables(
         published = published_models(stored, name, models)
         scored = stored.scored_models(name, models)
         try:
-            results = stored.results(benchmark, plan.needed(scored) if plan else scored, chosen, where)
-            boards.add(benchmark, results, chosen, by, where, published)
+            results = stored.results(benchmark, plan.needed(scored) if plan else scored, chosen, only)
+            boards.add(benchmark, results, chosen, by, only, published)
             if plan:
                 _summarise_last(boards, plan, stored, benchmark, chosen)
         except InputError as error:  # A tag that one benchmark lacks should not hide the others.
@@ -170,11 +171,10 @@ def _summarise_last(
     boards: Boards, plan: "TableRows", stored: "StoredResults", benchmark: Benchmark, metrics: Sequence[Metric]
 ) -> None:
     """Replace the last board, which has a row for each stored model, by one with the plan's rows."""
-    from groundscore.project.stored_results import matching_samples
     from groundscore.reports.summary_boards import summarise, summary_warnings
 
     board, records = boards.boards.pop(), stored.head.units[benchmark.name]
-    size = int(matching_samples(benchmark, board.where).sum()) if board.where else len(benchmark)
+    size = int(stored.matching(benchmark, board.only).sum()) if board.only else len(benchmark)
     blanks = [
         Figure(
             benchmark=benchmark.name,

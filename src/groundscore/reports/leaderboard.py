@@ -9,6 +9,7 @@ from typing import Any
 
 from groundscore.analysis.checkpoints import Summary
 from groundscore.core.errors import plural
+from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
 from groundscore.reports.grid import Cell, Grid, Span, Style, plain
 from groundscore.reports.labels import (
     NO_VALUE,
@@ -42,7 +43,7 @@ class Board:
     benchmark: str
     figures: list[Figure]
     about: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # What is recorded of each model.
-    where: str | None = None
+    only: SampleFilter = ALL_SAMPLES
     remarks: Mapping[str, Sequence[str]] = field(default_factory=dict)  # On how each row was made of stored models.
     own_notes: Sequence[str] = ()  # Likewise, below the table.
 
@@ -151,8 +152,8 @@ class Board:
         title = self.benchmark
         if size := max((figure.n or 0 for figure in self.figures), default=0):
             title += f", {plural(size, 'sample')}"
-        if self.where:
-            title += f" where {self.where}"
+        if self.only:
+            title += f" {self.only.caption}"
         return title
 
     def notes(self) -> list[str]:
@@ -273,7 +274,7 @@ def _lens_level(group: Group) -> str:
 
 def _merit(figure: Figure, metric: Metric) -> float | None:
     """What a figure is ranked by, or None if it is not. It goes by the digits shown, so equal-looking ones tie."""
-    if figure.value is None or not figure.complete or figure.is_partial:
+    if figure.value is None or not figure.is_ranked:
         return None
     return metric.merit(rounded_as_shown(figure.value, metric))
 

@@ -38,7 +38,7 @@ def summarise(board: Board, plan: TableRows, records: Mapping[str, UnitRecord], 
         board.benchmark,
         summaries,
         about,
-        board.where,
+        board.only,
         remarks={row.name: _remarks(row, plan, records, most_seeds) for row in rows},
         own_notes=[
             *_choice_notes(rows, plan, board.benchmark),

@@ -73,9 +73,10 @@ class BenchmarkSettings(Section):
         default=None, description="Such as gbk, for text in none of the usual encodings."
     )
     truth_rows: str | None = Field(default=None, description="Which list of a JSON document holds the rows.")
+    display: str | None = Field(default=None, description="Its name in a paper's tables and figures.")
 
     def options(self) -> TruthOptions:
-        return TruthOptions(**self.model_dump(exclude={"path"}), in_project=True)
+        return TruthOptions(**self.model_dump(exclude={"path", "display"}), in_project=True)
 
 
 class Price(Section):
@@ -316,6 +317,7 @@ class ModelSettings(Defaults):
     parent: str | None = Field(
         default=None, alias="from", description="The model whose settings this variant inherits."
     )
+    display: str | None = Field(default=None, description="Its name in a paper's tables and figures.")
 
 
 class BudgetSettings(Section):
@@ -367,6 +369,21 @@ class ClusterSettings(Section):
     )
 
 
+class TableSettings(Section):
+    columns: Listed = Field(description='Such as "refcoco:ciou", "reasonseg:giou+ciou" or "b[domain=aerial]:ciou".')
+    average: bool = Field(default=False, description="Add a column with the mean of the others.")
+    group_by: str | None = Field(default=None, description="The model tag whose values group the rows.")
+    models: Listed = Field(default=[], description="The rows, by name or glob. By default all.")
+    where: str | None = Field(default=None, description="Only the samples that meet this SQL condition.")
+    answered_by: str | None = Field(default=None, description="Only the samples that this model answered.")
+    best: str | None = Field(default=None, description="Of each model, only its best value of this tag.")
+    on: str | None = Field(default=None, description='What `best` chooses by, such as "val:ciou".')
+    mean_over: str | None = Field(default=None, description="Mean and spread over this model tag.")
+    ci: bool = Field(default=False, description="Add 95% intervals, and mark ties with the best.")
+    caption: str | None = Field(default=None, description="The first sentence of the caption.")
+    to: Listed = Field(default=[], description="The files that each run writes it to. By default tables/<name>.tex.")
+
+
 class ProjectSettings(Section):
     store: str = Field(default="store", description="Where results are kept: a path from this file, or an s3:// URL.")
     inbox: str | None = Field(
@@ -375,6 +392,7 @@ class ProjectSettings(Section):
     benchmarks: dict[str, BenchmarkSettings] = {}
     models: dict[str, ModelSettings] = {}
     defaults: Defaults = Defaults()
+    tables: dict[str, TableSettings] = {}
     judge: ModelSettings | None = Field(
         default=None, description="A chat or transformers model that grades open answers."
     )
@@ -395,5 +413,5 @@ class ProjectSettings(Section):
 OPERATIONAL_KEYS = {
     "parent", "benchmarks", "on", "device", "batch_size", "base_url", "api_key_env", "concurrency",
     "requests_per_minute", "timeout", "retries", "max_tokens_field", "price", "python", "in_process", "device_map",
-    "trust_remote_code", "headers", "query", "stop_after_failures",
+    "trust_remote_code", "headers", "query", "stop_after_failures", "display",
 }  # fmt: skip

@@ -38,13 +38,19 @@ class Figure:
     n_skipped: int = 0
     is_partial: bool = False  # Some samples that this metric would cover were skipped.
     ties_best: bool = False  # A paired test cannot tell it from the best.
+    on_own_samples: bool = False  # The model's own scores chose its samples, so other models have other ones.
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether it covers the same samples as the other models' figures."""
+        return self.complete and not self.is_partial and not self.on_own_samples
 
     @property
     def subgroup(self) -> str:
         return subgroup_name(self.group)
 
     def to_json(self) -> dict[str, Any]:
-        internal = ("definition", "n_skipped", "is_partial", "ties_best")
+        internal = ("definition", "n_skipped", "is_partial", "ties_best", "on_own_samples")
         return {name: value for name, value in vars(self).items() if name not in internal}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from groundscore.api import Location, Names, as_frame
+from groundscore.api.common import Location, Names, as_frame
 from groundscore.core.errors import GroundscoreError, GroundscoreWarning, InputError
 from groundscore.files import paths
 from groundscore.files.formats import readers

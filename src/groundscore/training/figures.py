@@ -56,7 +56,7 @@ def make_boards(collected: Collected, benchmark: Benchmark, media: Media, *, par
     if is_part:
         result = replace(result, frame=result.frame.filter(places >= 0))
     boards = Boards(warnings=[*collected.warnings, *_id_warnings(collected), *tally.warnings(MODEL)], ci=ci)
-    boards.add(benchmark, [result], metrics, (), None)
+    boards.add(benchmark, [result], metrics, ())
     return boards
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from groundscore.models.requests import Request
 
 # Groups of the project file's keys, of which each backend takes some.
-COMMON_KEYS = frozenset({"kind", "parent", "benchmarks", "on", "tasks", "tags"})
+COMMON_KEYS = frozenset({"kind", "parent", "benchmarks", "on", "tasks", "tags", "display"})
 REPLY_KEYS = COMMON_KEYS | {"dialect", "set", "segmenter", "device"}
 ROW_KEYS = REPLY_KEYS | {"map", "boxes", "resize", "frame", "threshold"}
 TALKING_KEYS = REPLY_KEYS | {

@@ -139,5 +139,5 @@ def score_files(
     by_image = any(name.strip().lower() == "cluster" for spec in truth_options.by for name in spec.split("+"))
     benchmark = read_truth(truth, truth_options, media, boards.warnings, clusters=ci or by_image)
     results = score_models(benchmark, name_models(predictions), reading, media, boards.warnings)
-    boards.add(benchmark, results, chosen_metrics(benchmark), (), None)
+    boards.add(benchmark, results, chosen_metrics(benchmark), ())
     return boards

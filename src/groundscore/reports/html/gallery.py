@@ -13,10 +13,10 @@ from groundscore.project.stored_results import StoredResults
 from groundscore.reports.html import drawings
 from groundscore.reports.html.chart_data import Subgroups
 from groundscore.reports.html.content import Gallery, clip
-from groundscore.reports.html.picks import sample_scores
 from groundscore.schemas import tables
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import chosen_metrics
+from groundscore.scoring.sample_scores import sample_scores
 
 
 class _PhotoKey(NamedTuple):

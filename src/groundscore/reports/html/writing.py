@@ -8,6 +8,7 @@ from groundscore.analysis.synergy import synergy_of
 from groundscore.core.errors import GroundscoreError, InputError
 from groundscore.files import atomic, paths
 from groundscore.project.project import Project
+from groundscore.project.sample_filters import ALL_SAMPLES
 from groundscore.project.stored_results import StoredResults
 from groundscore.reports.boards import NO_RESULTS, Boards, published_models
 from groundscore.reports.differences import wording_grid
@@ -79,7 +80,7 @@ def _section(stored: StoredResults, name: str, globs: Sequence[str], samples: in
 
     published = published_models(stored, name, globs)
     boards = Boards(ci=True)
-    boards.add_grouped(benchmark, results(), metrics, [(), *subgroups.in_leaderboard], None, published)
+    boards.add_grouped(benchmark, results(), metrics, [(), *subgroups.in_leaderboard], ALL_SAMPLES, published)
     (board,) = boards.boards
 
     section = Section(

@@ -16,6 +16,7 @@ from groundscore.scoring.metrics import METRICS, Metric, registered_name
 from groundscore.scoring.published import published_figures
 from groundscore.scoring.result_warnings import result_warnings
 from groundscore.scoring.results import Result
+from groundscore.scoring.sample_scores import sample_scores
 from groundscore.scoring.statistic import built_in_columns
 from groundscore.store.leases import holding
 from groundscore.store.manifest import Manifest
@@ -64,6 +65,7 @@ class _Publisher:
         self.warnings: dict[tuple[str, str | None], list[str]] = {}
         self.left_out_metrics: set[str] = set()  # The benchmarks of which some metric could not be computed.
         self._added_columns = sql_schema.added_columns(snapshot.head)
+        self._derived_columns = [name for name in sql_schema.DERIVED_COLUMNS if name not in self._added_columns]
         ddl = sql_schema.ddl(self._added_columns)
         if not self._is_reusable(digest(ddl)):
             draft.start_afresh()
@@ -153,7 +155,8 @@ class _Publisher:
         self._draft.connection.unregister("incoming")
         own = self._snapshot.head.benchmarks[benchmark.name].added_columns
         of_others = (quoted(column) for column in self._added_columns if column not in own)
-        left_out = ", ".join(["benchmark", "model", "sample_id", *of_others])
+        hidden_by_tags = [name for name in self._derived_columns if name in benchmark.tag_names]
+        left_out = ", ".join(["benchmark", "model", "sample_id", *of_others, *hidden_by_tags])
         # Joining on a number is several times as fast as on the text of ids.
         self._draft.sql(
             f"""CREATE OR REPLACE VIEW main.{quoted(view_name(benchmark.name))} AS
@@ -195,6 +198,8 @@ class _Publisher:
         owner = {"benchmark": benchmark.name, "model": model}
         in_sql = {*built_in_columns(), *self._snapshot.head.benchmarks[benchmark.name].added_columns}
         scores = result.frame.select("sample_id", "status", *(c for c in result.statistic_columns if c in in_sql))
+        if "sample_score" in self._derived_columns:
+            scores = scores.with_columns(sample_score=sample_scores(result)["merit"])
         self._draft.insert("scores", scores.with_columns(sample_number=np.arange(len(scores), dtype=np.int32)), **owner)
         predictions = unit.prediction_frame([*_PREDICTION_COLUMNS, "calls"])
         self._draft.insert("predictions", predictions.drop("calls"), **owner)

@@ -14,8 +14,10 @@ from functools import cache
 from groundscore.store.sql.macros import MACROS
 
 # Raise this when the tables or the macros change, so that even a run with nothing else to do builds them again.
-VERSION = 5
+VERSION = 6
 INTERNAL = "_groundscore"
+# The columns of `scores` that follow from its statistics. A tag or a plug-in's column of such a name comes first.
+DERIVED_COLUMNS = {"sample_score": "DOUBLE", "error_kind": "VARCHAR"}
 _NUMBERS = {"BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "FLOAT", "DOUBLE"}
 
 _FIGURE = """benchmark VARCHAR, model VARCHAR, subgroup VARCHAR, metric VARCHAR, value DOUBLE, n BIGINT, n_ok BIGINT,
@@ -89,6 +91,7 @@ def ddl(added: Mapping[str, str]) -> str:
     # The first release's columns keep their places, and all later ones follow.
     first = {name: types.pop(name) for name in SQL_COLUMNS if name in types}
     columns = first | {"sample_number": "INTEGER"} | types | dict(added)
+    columns |= {name: kind for name, kind in DERIVED_COLUMNS.items() if name not in added}
     return _TABLES.format(score_columns=", ".join(f"{quoted(name)} {kind}" for name, kind in columns.items())) + MACROS
 
 
