@@ -4,6 +4,9 @@ Before version 26, pyarrow neither writes nor reads a column of fixed-size lists
 passes through it as plain lists, which Parquet stores in the same way, with their size noted on its field.
 """
 
+from collections.abc import Sequence
+from typing import IO, Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +17,8 @@ from groundscore.core import arrays
 _REPETITIVE = ("task", "status", "label", "mask_source", "mask_form", "finish_reason")
 # Threads gain nothing below this. And one that still holds our bytes when a quick command exits aborts the process.
 _SMALL_BYTES = 2**20
+# What must be decoded to show one sample. Smaller groups would slow down reading the whole file.
+_BYTES_PER_ROW_GROUP = 2**20
 _LIST_SIZE = b"groundscore.list_size"
 
 
@@ -34,6 +39,7 @@ def encode(table: pa.Table | pa.RecordBatch) -> bytes:
     pq.write_table(
         table,
         sink,
+        row_group_size=max(1, len(table) * _BYTES_PER_ROW_GROUP // max(table.nbytes, _BYTES_PER_ROW_GROUP)),
         compression="zstd",
         compression_level=1,
         use_dictionary=list(_REPETITIVE),
@@ -42,17 +48,32 @@ def encode(table: pa.Table | pa.RecordBatch) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _open(data: bytes) -> pq.ParquetFile:
+def read_footer(source: IO[bytes] | pa.BufferReader) -> pq.FileMetaData:
     """An earlier release declared fixed-size lists. Its files are read under a footer that declares plain ones."""
-    file = pq.ParquetFile(pa.BufferReader(data))
+    file = pq.ParquetFile(source)
     schema = file.schema_arrow
     if not any(map(pa.types.is_fixed_size_list, schema.types)):
-        return file
+        return file.metadata
     sink = pa.BufferOutputStream()
     pq.write_metadata(pa.schema(map(_as_plain_lists, schema)), sink)
     footer = pq.read_metadata(pa.BufferReader(sink.getvalue()))
     footer.append_row_groups(file.metadata)
-    return pq.ParquetFile(pa.BufferReader(data), metadata=footer)
+    return footer
+
+
+def _open(data: bytes) -> pq.ParquetFile:
+    return pq.ParquetFile(pa.BufferReader(data), metadata=read_footer(pa.BufferReader(data)))
+
+
+def read_row(source: IO[bytes], footer: pq.FileMetaData, row: int, columns: Sequence[str]) -> dict[str, Any]:
+    """One row, from its row group alone. A column that the file lacks is None."""
+    group = 0
+    while row >= (size := footer.row_group(group).num_rows):
+        group, row = group + 1, row - size
+    file = pq.ParquetFile(source, metadata=footer, pre_buffer=False)
+    present = [name for name in file.schema_arrow.names if name in columns]
+    (found,) = file.read_row_group(group, present, use_threads=False).slice(row, 1).to_pylist()
+    return {name: found.get(name) for name in columns}
 
 
 def _read(file: pq.ParquetFile, columns: list[str] | None, size_bytes: int) -> pa.Table:
