@@ -138,6 +138,10 @@ class Resampler:
         self, result: Result, metrics: Sequence[Metric], groupings: Sequence[Sequence[str]]
     ) -> list[Draws | None]:
         """The draws of each figure, in the order of `aggregate`'s. None for a metric that does not add up."""
+        if result.frame.is_empty():
+            return [None for by in groupings if not by for _ in metrics]
+        # These weights are for the samples that all models share. A model with samples of its own needs its own.
+        resampler = Resampler(result.frame["cluster"]) if result.subset.on_own_samples else self
         formulas = {}
         for metric in metrics:
             if isinstance(formula := metric.formula(result.benchmark.protocol), Sums):
@@ -157,13 +161,13 @@ class Resampler:
                     metric=name,
                     reduction=reduction,
                     cells=cells,
-                    clusters=self.clusters_in(frame[GROUP].to_numpy(), len(groups), counted[name]),
+                    clusters=resampler.clusters_in(frame[GROUP].to_numpy(), len(groups), counted[name]),
                     to_sum=CellTerms(terms[name], cell_of_row, len(cells)),
                 )
                 plans.append(plan)
 
         by_figure: dict[tuple[int, int, str], Draws] = {}
-        for plan, sums in zip(plans, self.sums([plan.to_sum for plan in plans]), strict=True):
+        for plan, sums in zip(plans, resampler.sums([plan.to_sum for plan in plans]), strict=True):
             values = _resampled_values(plan.reduction, plan.cells, sums)
             for group, clusters in enumerate(plan.clusters.tolist()):
                 by_figure[plan.grouping, group, plan.metric] = Draws(values[:, group], clusters)

@@ -170,7 +170,7 @@ def mark_ties(figures: Sequence[Figure], draws: Sequence[Draws | None]) -> None:
     """Flag the figures that a paired test cannot tell from the best of their subgroup and metric."""
     comparable: dict[tuple[str, str, str], list[_Ranked]] = {}
     for figure, drawn in zip(figures, draws, strict=True):
-        if figure.value is not None and drawn is not None and figure.complete and not figure.is_partial:
+        if figure.value is not None and drawn is not None and figure.is_ranked:
             key = (figure.subgroup, figure.metric, figure.signature)
             comparable.setdefault(key, []).append(_Ranked(figure.value, figure, drawn))
     for rivals in comparable.values():

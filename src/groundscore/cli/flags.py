@@ -17,9 +17,23 @@ Metrics = Annotated[
     list[str] | None, Option("--metrics", metavar="A,B", help="Default: the protocol's headline metrics.")
 ]
 By = Annotated[
-    list[str] | None, Option("--by", metavar="A,B+C", help="Subgroups: each value of A, then each pair of B and C.")
+    list[str] | None,
+    Option(
+        "--by",
+        metavar="A,B+C",
+        help="Subgroups: each value of A, then each pair of B and C, or `none`. "
+        "A number can be binned, at edges (width:640:1280) or into equal counts (width/4).",
+    ),
 ]
-Where = Annotated[str | None, Option("--where", metavar="SQL", help="Only the samples that meet this condition.")]
+Where = Annotated[
+    str | None,
+    Option(
+        "--where",
+        metavar="SQL",
+        help="Only the samples that meet this condition. It can name tags, scores (lisa.iou < 0.5) "
+        "and a file of ids (@hard.txt).",
+    ),
+]
 AnsweredBy = Annotated[
     str | None, Option("--answered-by", metavar="MODEL", help="Only the samples that this model answered.")
 ]

@@ -9,12 +9,14 @@ import polars as pl
 
 from groundscore.core.arrays import Bools, Ints
 from groundscore.schemas.names import INCOMPLETE, OK, VALUE_ORDERS
+from groundscore.scoring.bins import Binned
 from groundscore.scoring.metrics import AveragePrecision, Metric, Sums
 from groundscore.scoring.protocols import signature
 from groundscore.scoring.results import Result
 from groundscore.scoring.statistics.average_precision import average_precision
 
 GROUP = "Group"  # With a capital, which no tag has.
+FILTER_FIELDS = ("where", "answered_by")
 
 
 @dataclass(kw_only=True)
@@ -39,6 +41,8 @@ class Figure:
     is_partial: bool = False  # Some samples that this metric would cover were skipped.
     ties_best: bool = False  # A paired test cannot tell it from the best.
     on_own_samples: bool = False  # The model's own scores chose its samples, so other models have other ones.
+    where: str | None = None  # The filters that chose its samples, if it does not cover the whole benchmark.
+    answered_by: str | None = None
 
     @property
     def is_ranked(self) -> bool:
@@ -51,16 +55,23 @@ class Figure:
 
     def to_json(self) -> dict[str, Any]:
         internal = ("definition", "n_skipped", "is_partial", "ties_best", "on_own_samples")
-        return {name: value for name, value in vars(self).items() if name not in internal}
+        return without_unused_filters({name: value for name, value in vars(self).items() if name not in internal})
+
+
+def without_unused_filters(row: dict[str, Any]) -> dict[str, Any]:
+    """A row of JSON names a filter only if there is one."""
+    return {name: value for name, value in row.items() if value is not None or name not in FILTER_FIELDS}
 
 
 def subgroup_name(group: dict[str, str | None]) -> str:
     return ",".join(f"{tag}={value or ''}" for tag, value in group.items())
 
 
-def _as_text(value: object) -> str | None:
+def _label(name: str, value: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value
+    if isinstance(name, Binned):
+        return name.label(value)
     return str(value).lower().removesuffix(".0")
 
 
@@ -91,8 +102,9 @@ def number_groups(frame: pl.DataFrame, by: Sequence[str]) -> tuple[pl.DataFrame,
     """The frame with each row's group number in `GROUP`, and the groups in sorted order."""
     if not by:
         return frame.with_columns(pl.lit(0, pl.Int64).alias(GROUP)), [{}]
-    groups, numbers = distinct(frame, by)
-    named = [dict(zip(by, map(_as_text, row), strict=True)) for row in groups.iter_rows()]
+    columns = pl.DataFrame([name.places(frame[name]) if isinstance(name, Binned) else frame[name] for name in by])
+    groups, numbers = distinct(columns, columns.columns)
+    named = [dict(zip(columns.columns, map(_label, by, row), strict=True)) for row in groups.iter_rows()]
     return frame.with_columns(pl.Series(GROUP, numbers)), named
 
 
@@ -165,12 +177,33 @@ def _values(result: Result, frame: pl.DataFrame, metric: Metric, by: Sequence[st
     return dict(reduction.values(reduction.sums(frame, [GROUP]), [GROUP]).iter_rows())
 
 
+def _signature(result: Result, metric: Metric) -> str:
+    return signature(result.benchmark.info, {**result.signature_fields, **metric.signature_fields()})
+
+
+def _figure_of_no_samples(result: Result, metric: Metric) -> Figure:
+    """A condition on each model's own scores may leave one of them no sample. Its row stays in the table."""
+    return Figure(
+        benchmark=result.benchmark.name,
+        model=result.model,
+        group={},
+        metric=metric.name,
+        definition=metric,
+        value=None,
+        n=0,
+        n_ok=0,
+        n_scored=0,
+        signature=_signature(result, metric),
+        **result.subset._asdict(),
+    )
+
+
 def aggregate(result: Result, metrics: Sequence[Metric], groupings: Sequence[Sequence[str]]) -> list[Figure]:
     """A figure for each grouping's groups and each metric, in that order."""
+    if result.frame.is_empty():
+        return [_figure_of_no_samples(result, metric) for by in groupings if not by for metric in metrics]
     figures, status = [], pl.col("status")
-    signatures = {
-        m.name: signature(result.benchmark.info, {**result.signature_fields, **m.signature_fields()}) for m in metrics
-    }
+    signatures = {metric.name: _signature(result, metric) for metric in metrics}
     scored = {metric.name: _scored_rows(result, metric) for metric in metrics}
     for by in groupings:
         frame, groups = number_groups(result.frame, by)
@@ -201,6 +234,7 @@ def aggregate(result: Result, metrics: Sequence[Metric], groupings: Sequence[Seq
                     mask_reading=result.about.get("mask_reading"),
                     n_skipped=n_skipped,
                     is_partial=metric.statistic.covers_any(skipped_tasks),
+                    **result.subset._asdict(),
                 )
                 for metric in metrics
             ]

@@ -10,11 +10,13 @@ from groundscore.schemas.benchmark_info import BenchmarkInfo
 from groundscore.schemas.names import SQL_COLUMNS, is_own_metric, tag_name
 from groundscore.scoring.batches import scores_schema
 from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.bins import MEASURES, Binned, binned, binned_by_default, is_edge
 from groundscore.scoring.metrics import METRICS, AveragePrecision, Metric, Sums, find_metrics, registered_name
 from groundscore.scoring.own_metrics import own_metric
 from groundscore.scoring.statistic import STATISTICS, Statistic, built_in_columns, built_in_statistics
 
 _GROUPING_COLUMNS = ("task", "label", "has_target", "target_count", "image", "cluster")
+NO_SUBGROUPS = "none"
 
 
 def chosen_metrics(benchmark: Benchmark, names: Sequence[str] = ()) -> list[Metric]:
@@ -98,17 +100,64 @@ def _check_formula(benchmark: Benchmark, metric: Metric) -> None:
 
 
 def chosen_groupings(benchmark: Benchmark, by: Sequence[str] = ()) -> list[tuple[str, ...]]:
-    """The overall grouping, then one for each `a` or `b+c` of `by`, the benchmark's or the protocol's."""
-    known = [*benchmark.tag_names, *_GROUPING_COLUMNS]
-    filled = [name for name in benchmark.tag_names if benchmark.tags[name].null_count() < len(benchmark)]
-    filled += [name for name in _GROUPING_COLUMNS if benchmark.samples[name].null_count < len(benchmark)]
+    """The overall grouping, then one for each `a` or `b+c` of `by`, the benchmark's or the protocol's.
+
+    A name may be followed by its bins, as in `width:640:1280` or `width/4`. `none` adds no grouping.
+    """
+    # A tag called `width` is stored as `tag_width`, and `--by width` means that tag.
+    measures = [name for name in MEASURES if tag_name(name) not in benchmark.tag_names]
+    known = [*benchmark.tag_names, *_GROUPING_COLUMNS, *measures]
+    specs = by or benchmark.info.by or [name for name in benchmark.protocol.subgroups if _is_filled(benchmark, name)]
     groupings: list[tuple[str, ...]] = [()]
-    for spec in by or benchmark.info.by or [name for name in benchmark.protocol.subgroups if name in filled]:
-        names = []
-        for given in [spec] if spec.strip().lower() in known else spec.split("+"):
-            name = given.strip().lower()
-            if name not in known and tag_name(name) not in known:
-                raise unknown("tag", given, filled, where=benchmark.name)
-            names.append(name if name in known else tag_name(name))
-        groupings.append(tuple(dict.fromkeys(names)))
-    return list(dict.fromkeys(groupings))
+    for spec in _with_their_edges(specs, known):
+        if _known_name(spec, known):
+            groupings.append((_grouping_name(benchmark, spec, known),))
+        elif spec.strip().lower() != NO_SUBGROUPS:
+            groupings.append(tuple(_grouping_name(benchmark, given, known) for given in spec.split("+")))
+    _check_one_binning(groupings)
+    return list(dict.fromkeys(tuple(dict.fromkeys(names)) for names in groupings))
+
+
+def _is_filled(benchmark: Benchmark, name: str) -> bool:
+    """Whether some sample has a value of this tag or column."""
+    if name in benchmark.tag_names:
+        return benchmark.tags[name].null_count() < len(benchmark)
+    return name in (*_GROUPING_COLUMNS, *MEASURES) and benchmark.samples[name].null_count < len(benchmark)
+
+
+def _known_name(given: str, known: Sequence[str]) -> str | None:
+    name = given.strip().lower()
+    return next((one for one in (name, tag_name(name)) if one in known), None)
+
+
+def _with_their_edges(specs: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Join again what was split at the commas of `width:640,1280`."""
+    joined: list[str] = []
+    for spec in specs:
+        follows_an_edge = bool(joined) and ":" in joined[-1].rpartition("+")[2]
+        if follows_an_edge and is_edge(spec.partition("+")[0]) and not _known_name(spec, known):
+            joined[-1] += f":{spec}"
+        else:
+            joined.append(spec)
+    return joined
+
+
+def _grouping_name(benchmark: Benchmark, given: str, known: Sequence[str]) -> str:
+    """The tag or column that `given` names, with its bins if it has any."""
+    if name := _known_name(given, known):
+        return binned_by_default(benchmark.frame[name]) if name in MEASURES else name
+    # A tag's own name may hold either sign, so the longest name wins.
+    for sign in reversed(list(re.finditer("[:/]", given))):
+        if name := _known_name(given[: sign.start()], known):
+            return binned(benchmark.frame[name], given[sign.start() :].lower(), benchmark=benchmark.name)
+    filled = [name for name in known if _is_filled(benchmark, name)]
+    raise unknown("tag", re.sub(r"[:/][-\d.:%]+$", "", given), filled, where=benchmark.name)
+
+
+def _check_one_binning(groupings: Sequence[Sequence[str]]) -> None:
+    """A subgroup is known by its column's name and its label, so two sets of bins of one column would get mixed up."""
+    first_edges: dict[str, tuple[float, ...] | None] = {}
+    for name in (name for names in groupings for name in names):
+        edges = name.edges if isinstance(name, Binned) else None
+        if first_edges.setdefault(name, edges) != edges:
+            raise InputError(f"{name} is divided into subgroups in two ways. Give it the same bins each time.")

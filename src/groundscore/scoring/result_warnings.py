@@ -59,7 +59,10 @@ def _waiting_warning(result: Result, rows: int, causes: Sequence[str]) -> str:
 
 def result_warnings(result: Result, metrics: Sequence[Metric]) -> list[str]:
     """Why a metric has no value or counts usable answers as misses, and whether the result is too good or too old."""
-    warnings = _copy_warnings(result, metrics)
+    warnings = list(result.warnings)
+    if result.frame.is_empty():
+        return warnings
+    warnings += _copy_warnings(result, metrics)
     if result.about.get("predates_questions"):
         warnings.append(
             f"{result.model}: its prediction file is older than a change to the questions of {result.benchmark.name}, "

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -10,6 +10,14 @@ import pyarrow as pa
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.protocols import signature
 from groundscore.scoring.statistic import Statistic, built_in_columns
+
+
+class Subset(NamedTuple):
+    """How a result's samples were chosen. Each of its figures gets these fields."""
+
+    where: str | None = None
+    answered_by: str | None = None
+    on_own_samples: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +29,8 @@ class Result:
     unanswerable: frozenset[str] = frozenset()  # The statistics that none of the model's rows can answer.
     signature_fields: Mapping[str, str] = field(default_factory=dict)
     about: Mapping[str, Any] = field(default_factory=dict)
+    subset: Subset = field(default_factory=Subset)
+    warnings: Sequence[str] = ()  # On how its samples were chosen.
 
     @property
     def signature(self) -> str:
