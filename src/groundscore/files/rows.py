@@ -34,6 +34,15 @@ class Places:
         return f"{paths.shown(self.file)}, {self.within_file(row)}"
 
 
+def place_among(batches: Sequence[Places], row: int) -> str:
+    """Where a row of a whole file came from, given the places of each batch."""
+    for batch in batches:
+        if row < len(batch.labels):
+            return batch[row]
+        row -= len(batch.labels)
+    raise IndexError(row)
+
+
 def column_name(name: object) -> str:
     """A name as it is compared: trimmed, in lower case, and without a byte-order mark."""
     return str(name).strip().lstrip("\ufeff").lower()

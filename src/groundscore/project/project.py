@@ -11,10 +11,10 @@ from groundscore.files import paths
 from groundscore.files.inputs import open_file
 from groundscore.models.backends.backend import TalkingBackend
 from groundscore.models.backends.kinds import INBOX_KIND, backend_class, kind_names
+from groundscore.project.benchmark_entries import expand_benchmarks
 from groundscore.project.inbox import Inbox
 from groundscore.project.project_file import parse_project
 from groundscore.project.units import Unit, selected
-from groundscore.schemas.names import SQL_TABLES, view_name
 from groundscore.schemas.settings import BenchmarkSettings, Defaults, ModelKeys, ModelSettings, ProjectSettings
 from groundscore.scoring.task_kinds import TASKS
 
@@ -37,8 +37,7 @@ class Project:
         self.settings = _read(self.file, self.warnings)
         self.store_url = paths.resolve(self.settings.store, self.root)
         self.inbox = None if self.settings.inbox is None else Inbox(self.settings.inbox, self.root)
-        self._entry_of: dict[str, str] = {}
-        self.benchmarks = self._expand_splits()
+        self.benchmarks, self._entry_of = expand_benchmarks(self.settings.benchmarks, self.shown)
         self._models = {name: self._lineage(name) for name in self.settings.models}
         self._check_models()
         self.judge = self._assistant("judge", self.settings.judge)
@@ -66,25 +65,20 @@ class Project:
         both = {"judge": self.judge, "extractor": self.extractor}
         return {role: settings for role, settings in both.items() if settings is not None}
 
-    def _expand_splits(self) -> dict[str, BenchmarkSettings]:
-        """The benchmarks by name. An entry with a list of splits makes one of each."""
-        expanded: dict[str, BenchmarkSettings] = {}
-        views = dict.fromkeys(SQL_TABLES, "one of groundscore's tables")
-        for entry, settings in self.settings.benchmarks.items():
-            split_of_name: dict[str, Any] = {entry: settings.split or None}
-            if settings.split and isinstance(settings.split, list):
-                split_of_name = {f"{entry}_{split}": split for split in settings.split}
-            for name, split in split_of_name.items():
-                view = view_name(name).lower()
-                if view in views or not view:
-                    raise InputError(
-                        f'{self.shown}: the benchmark "{name}" would get the SQL name "{view}", which is that of '
-                        f"{views.get(view, 'nothing')}. Rename it."
-                    )
-                views[view] = f'the benchmark "{name}"'
-                expanded[name] = settings.model_copy(update={"split": split})
-                self._entry_of[name] = entry
-        return expanded
+    def entry_of(self, benchmark: str) -> str:
+        """The name of its section in the project file, which several splits may share."""
+        return self._entry_of[benchmark]
+
+    def ancestry(self, benchmark: str) -> list[str]:
+        """The benchmark, then the one that it is a subset of, and so on to the one that has files."""
+        names = [benchmark]
+        while (parent := self.benchmarks[names[-1]].parent) is not None:
+            names.append(parent)
+        return names
+
+    def parents_first(self) -> list[str]:
+        """The benchmarks in the project's order, except that a subset never comes before its parent."""
+        return list(dict.fromkeys(name for last in self.benchmarks for name in reversed(self.ancestry(last))))
 
     def _lineage(self, name: str) -> list[ModelSettings]:
         """A model's entry after those that it inherits from."""

@@ -58,6 +58,8 @@ class TruthOptions(_Options):
     truth_threshold: float | None = None
     truth_encoding: str | None = None
     truth_rows: str | None = None
+    exclude: str | None = None  # A file of the ids to leave out.
+    tags: str | None = None  # A file of further tags.
 
     def __post_init__(self) -> None:
         _check_threshold(self.truth_threshold, self.option("truth_threshold"))
@@ -134,7 +136,7 @@ def split_options(*, in_project: bool = False, **given: Any) -> tuple[TruthOptio
     """Sort the options of `score` into those on the truth and those on the predictions."""
     given |= {name: as_pairs(given[name]) for name in ("set", "map", "truth_map")}
     given |= {name: as_names(given[name]) for name in ("metrics", "by")}
-    given["images"] = given["images"] and os.fspath(given["images"])
+    given |= {name: os.fspath(given[name]) for name in ("images", "exclude", "tags") if given.get(name)}
     on_truth = {name: given.pop(name) for name in TruthOptions.__dataclass_fields__ if name in given}
     for limit in ("max_pixels", "min_pixels", "max_edge", "max_tiles"):
         if (most := on_truth["set"].pop(limit, None)) is not None:

@@ -52,7 +52,9 @@ class Section(BaseModel):
 
 
 class BenchmarkSettings(Section):
-    path: str = Field(description="A file, folder or glob: a path from this file, or a URL such as s3://bucket/key.")
+    path: str = Field(
+        default="", description="A file, folder or glob: a path from this file, or a URL such as s3://bucket/key."
+    )
     format: str | None = Field(default=None, description="The layout. By default it is recognised from its structure.")
     protocol: str | None = Field(default=None, description="The scoring conventions. By default the format's own.")
     set: Pairs = Field(default={}, description="Overrides of the protocol's rules, and the layout's options.")
@@ -74,9 +76,19 @@ class BenchmarkSettings(Section):
     )
     truth_rows: str | None = Field(default=None, description="Which list of a JSON document holds the rows.")
     display: str | None = Field(default=None, description="Its name in a paper's tables and figures.")
+    exclude: str | None = Field(
+        default=None, description="A file of ids to leave out, one a line. It may hold {split}."
+    )
+    tags: str | None = Field(default=None, description="A file of further tags, joined by id. It may hold {split}.")
+    parent: str | None = Field(
+        default=None,
+        alias="from",
+        description="In place of `path`: the benchmark that this is a subset of, whose calls and files it shares.",
+    )
+    where: str | None = Field(default=None, description="With `from`: the SQL condition that its samples meet.")
 
     def options(self) -> TruthOptions:
-        return TruthOptions(**self.model_dump(exclude={"path", "display"}), in_project=True)
+        return TruthOptions(**self.model_dump(exclude={"path", "display", "parent", "where"}), in_project=True)
 
 
 class Price(Section):

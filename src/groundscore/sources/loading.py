@@ -24,7 +24,7 @@ from groundscore.files.formats import hub_datasets, readers
 from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.inputs import Files
 from groundscore.files.media import Media
-from groundscore.files.rows import Places, Rows, checked_mapping
+from groundscore.files.rows import Places, Rows, checked_mapping, place_among
 from groundscore.predictions import harness_files
 from groundscore.predictions.parsed import Parsed
 from groundscore.predictions.prediction_files import read_predictions
@@ -361,19 +361,10 @@ def _without_repeats(samples: pa.Table, tag_frame: pl.DataFrame, places: list[Pl
     if conflicts := np.flatnonzero(is_new_row & ~is_new_id)[:1].tolist():
         repeated = ids[conflicts[0]]
         raise InputError(
-            f'{_place_of(conflicts[0], places)}: id "{repeated}" appears twice with different content '
-            f"(first at {_place_of(ids.index_of(repeated) or 0, places)}). Give each sample its own id."
+            f'{place_among(places, conflicts[0])}: id "{repeated}" appears twice with different content '
+            f"(first at {place_among(places, ids.index_of(repeated) or 0)}). Give each sample its own id."
         )
     return samples.filter(is_new_id), tag_frame.filter(is_new_id)
-
-
-def _place_of(row: int, places: list[Places]) -> str:
-    """Where a row of the whole benchmark came from, given the places of each batch."""
-    for batch in places:
-        if row < len(batch.labels):
-            return batch[row]
-        row -= len(batch.labels)
-    raise IndexError(row)
 
 
 def read_prediction_file(

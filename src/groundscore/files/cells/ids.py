@@ -13,13 +13,15 @@ from groundscore.files.rows import ID_NAMES
 from groundscore.schemas.options import Option
 
 
-def read_ids(reader: CellReader, fields: Fields, map_option: Option) -> pa.Array:
+def read_ids(reader: CellReader, fields: Fields, map_option: Option | None) -> pa.Array:
     """Each row's id as text. A row without a usable id is an error, since it cannot even count as a miss."""
     rows = reader.rows
     if "id" not in fields:
+        problem = f"{rows.places[0]}: no id column ({', '.join(ID_NAMES)}) among {first_few(list(rows.columns), 20)}"
+        if map_option is None:
+            raise InputError(f"{problem}. Rename the one that holds the ids.")
         raise InputError(
-            f"{rows.places[0]}: no id column ({', '.join(ID_NAMES)}) among {first_few(list(rows.columns), 20)}. "
-            f"Name it with {map_option.with_entry('id', 'COLUMN')}, "
+            f"{problem}. Name it with {map_option.with_entry('id', 'COLUMN')}, "
             f"or number the rows with {map_option.with_entry('id', POSITION)}."
         )
     ids = reader.names(fields.get("id"), "id")

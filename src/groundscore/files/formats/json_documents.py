@@ -30,7 +30,7 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def rows_of(document: Any, search: RowSearch, shown: str) -> list[Any]:
     """The rows at the user's key, or else wherever the document has them. `shown` names its file."""
-    if search.key is None:
+    if search.key is None or search.key_option is None:
         return _only_rows(document, search, shown, "")
     key = rest = search.key.strip()
     option = search.key_option.set_to(key)
@@ -83,10 +83,8 @@ def _tables_like(
 
 
 def _several(paths: list[str], search: RowSearch, shown: str) -> InputError:
-    return InputError(
-        f"{shown} holds several lists of rows ({first_few(paths, 20)}). "
-        f"Choose one, as in {search.key_option.set_to(paths[0])}."
-    )
+    remedy = f"Choose one, as in {search.key_option.set_to(paths[0])}" if search.key_option else "Keep only one"
+    return InputError(f"{shown} holds several lists of rows ({first_few(paths, 20)}). {remedy}.")
 
 
 def _rows_within(document: Any, search: RowSearch, shown: str, path: str) -> list[Any]:

@@ -12,8 +12,9 @@ from groundscore.schemas.options import Option
 
 @dataclass(frozen=True, kw_only=True)
 class RowSearch:
-    map_option: Option
-    key_option: Option
+    # None for a file that no option describes, such as a list of ids.
+    map_option: Option | None
+    key_option: Option | None
     mapping: Mapping[str, str] = field(default_factory=dict)
     field_names: Mapping[str, Collection[str]] = field(default_factory=dict)
     key: str | None = None  # Which list of a JSON document holds the rows.

@@ -34,11 +34,17 @@ def _is_header(cells: Sequence[Any], search: RowSearch) -> bool:
     names = [column_name(cell) for cell in cells if not _is_empty(cell)]
     if search.by_position:
         return any(name in search.read_names for name in names)
-    return len(names) > 1 and any(name in search.id_names for name in names)
+    # A list of ids may have no other column. Elsewhere a lone name is more likely a title.
+    fewest = 1 if search.map_option is None else 2
+    return len(names) >= fewest and any(name in search.id_names for name in names)
 
 
 def _no_header(location: str, first: object, search: RowSearch) -> InputError:
     shown, option = paths.shown(location), search.map_option
+    if option is None:
+        return InputError(
+            f"{shown}: no row names an id column; it starts with {excerpt(first, 100)}. Add a header with `id` in it."
+        )
     if search.by_position:
         return InputError(
             f"{shown}: no row names a field or a mapped column; it starts with {excerpt(first, 100)}. "
@@ -94,7 +100,7 @@ def _batches(
         yield Rows.from_columns(columns, where, paths.parent(places.file), decimal_comma=decimal_comma)
 
 
-def _find_header(lines: list[str], location: str, search: RowSearch) -> tuple[int, str]:
+def find_header(lines: list[str], location: str, search: RowSearch) -> tuple[int, str]:
     """The number of lines above the header, and the separator."""
     for number, whole_line in enumerate(lines):
         line = whole_line[:_LONGEST_HEADER].replace("\0", "")
@@ -117,7 +123,7 @@ def read_csv(pieces: Iterator[bytes], location: str, search: RowSearch, warnings
 
     lines = read_lines()
     start = list(islice(lines, _ROWS_BEFORE_A_HEADER))
-    skipped, separator = _find_header(start, location, search)
+    skipped, separator = find_header(start, location, search)
     reader = csv.reader(chain(start[skipped:], lines), delimiter=separator, skipinitialspace=True, strict=True)
 
     def report_cut_off(number: int) -> None:

@@ -1,0 +1,105 @@
+"""A file that lists ids: one a line, or the id column of a file of rows.
+
+On a line, a `#` with a space on both sides begins a comment, and so does a tab. So `a#1` and `#7` are ids. An id that
+would be misread stands in double quotes, as a JSON string.
+"""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+import pyarrow as pa
+
+from groundscore.files import paths
+from groundscore.files.cells.cell_reader import CellReader
+from groundscore.files.cells.fields import Fields
+from groundscore.files.cells.ids import read_ids as read_id_column
+from groundscore.files.encodings import Decoder
+from groundscore.files.formats import readers, text
+from groundscore.files.formats.row_search import RowSearch
+from groundscore.files.inputs import Files
+from groundscore.files.rows import ID_NAMES, Places, Rows, column_name
+
+_COMMENT = re.compile(r"(^|\s)#+(\s|$)|\t")
+_SEPARATORS = re.compile(r"[,;|\t]")
+ROW_FORMATS = (".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")  # Those that are never a plain list, nor CSV.
+# In an export of our own tables `sample_id` is the id, whatever other columns there are.
+ID_COLUMNS = tuple(dict.fromkeys(("sample_id", *ID_NAMES)))
+# No option renames the id column of these files, or chooses a list in them.
+PLAIN_SEARCH = RowSearch(map_option=None, key_option=None)
+
+
+def read_ids(files: Files, location: str, warnings: list[str]) -> list[str]:
+    """Each id once, in the file's order, and spelt as the ids of a truth file are."""
+    decoder = Decoder(None, None, warnings)
+    with decoder.explaining_errors():
+        batches = _batches(files, location, decoder)
+        return list(dict.fromkeys(one for rows in batches for one in ids_of(rows).to_pylist()))
+
+
+def id_field(rows: Rows) -> Fields:
+    return Fields(rows, {"id": ID_COLUMNS}, {})
+
+
+def ids_of(rows: Rows) -> pa.Array:
+    return read_id_column(CellReader(rows), id_field(rows), None)
+
+
+def _batches(files: Files, location: str, decoder: Decoder) -> Iterator[Rows]:
+    if paths.suffix(location) == ".json":
+        document = text.read_json(files, location, decoder)
+        if isinstance(document, list) and not any(isinstance(item, dict | list) for item in document):
+            return _as_rows(dict(enumerate(document, 1)), location, "item")
+    elif paths.suffix(location) not in ROW_FORMATS:
+        lines = lines_of(text.read_all(text.blocks(files, location, decoder), location).decode())
+        if not is_table(lines):
+            return _as_rows(ids_by_line(lines), location, "line")
+    return readers.read_rows(files, location, decoder, PLAIN_SEARCH)
+
+
+def _as_rows(ids: dict[int, str], location: str, unit: str) -> Iterator[Rows]:
+    if ids:
+        yield Rows({"id": list(ids.values())}, Places(location, unit, list(ids)), paths.parent(location))
+
+
+def lines_of(content: str) -> list[str]:
+    """With their ends. Unlike `splitlines`, it breaks only where an editor does."""
+    return io.StringIO(content, newline="").readlines()
+
+
+def is_table(lines: list[str]) -> bool:
+    """Whether the first line that is no comment is a header, with an id column beside others."""
+    first = next((line for line in lines if id_on(line)), "")
+    if comment := re.search(r"\s#+\s", first):
+        first = first[: comment.start()]
+    names = [column_name(cell).strip('"') for cell in _SEPARATORS.split(first)]
+    return len(names) > 1 and any(name in ID_NAMES for name in names)
+
+
+def ids_by_line(lines: list[str]) -> dict[int, str]:
+    """The ids by the numbers of their lines, from 1. A first line such as `id` is a header."""
+    listed = {number: found for number, line in enumerate(lines, 1) if (found := id_on(line))}
+    first = next(iter(listed), None)
+    if first is not None and column_name(listed[first]) in ID_NAMES:
+        del listed[first]
+    return listed
+
+
+def id_on(line: str) -> str:
+    """Empty for a blank line or a comment."""
+    line = line.lstrip("\ufeff").strip()
+    if line.startswith('"'):
+        with suppress(ValueError):
+            quoted, end = json.JSONDecoder().raw_decode(line)
+            if end == len(line) or _COMMENT.match(line[end:].lstrip(" ")):
+                return str(quoted).strip()
+    comment = _COMMENT.search(line)
+    return line[: comment.start()].strip() if comment else line
+
+
+def line_for(sample_id: str) -> str:
+    """The line, without its end, that reads back as this id."""
+    is_plain = sample_id.isprintable() and id_on(sample_id) == sample_id and not sample_id.startswith('"')
+    return sample_id if is_plain else json.dumps(sample_id, ensure_ascii=False)
