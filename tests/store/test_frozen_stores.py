@@ -58,8 +58,9 @@ def test_an_upgrade_keeps_its_results_and_leaves_nothing_to_do(project):
     before, figures_before = snapshot("store"), sql(figures.replace(", n_scored, mask_reading", ""))
     upgrade()
     after = snapshot("store")
-    # Columns have been added at the end of `calls`.
-    after["calls"] = [row[: len(before["calls"][0])] for row in after["calls"]]
+    # Columns have been added at the end of these.
+    for name in ("calls", "scores"):
+        after[name] = [row[: len(before[name][0])] for row in after[name]]
     assert after | {"metrics": None} == before | {"metrics": None}
     assert sql(figures) == figures_before
     assert groundscore.plan() == quietly(groundscore.run, direct=True) == NOTHING
@@ -137,7 +138,15 @@ def test_a_migration_can_be_killed_after_any_write(project):
 def test_a_model_that_is_not_run_after_the_upgrade_keeps_its_scores(project):
     before = snapshot("store")["scores"]
     quietly(groundscore.run, direct=True, model="code")
-    assert snapshot("store")["scores"] == before
+    assert [row[: len(before[0])] for row in snapshot("store")["scores"]] == before
+
+
+def test_it_gains_the_kinds_of_error_without_its_prediction_files(project):
+    shutil.rmtree("predictions")
+    assert quietly(groundscore.run, direct=True) == NOTHING | {"scored": 3}
+    failed = "SELECT model, sample_id, error_kind, sample_score FROM shapes WHERE error_kind IS NOT NULL ORDER BY ALL"
+    # The model `code` marks all 64 pixels, of which 16 and 24 are true.
+    assert sql(failed) == [("code", "a", "too large", 16 / 64), ("code", "b", "too large", 24 / 64)]
 
 
 @pytest.mark.parametrize(

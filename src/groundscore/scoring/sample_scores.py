@@ -1,23 +1,32 @@
 """How well a model did on each sample, by the measure that suits the sample's task."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from groundscore.schemas.names import MISSES, UNSCORED
+from groundscore.schemas.names import MISSES, OK
 from groundscore.scoring.choosing import chosen_metrics
 from groundscore.scoring.metrics import Sums
 from groundscore.scoring.results import Result
+from groundscore.scoring.statistic import able_column
 from groundscore.scoring.task_kinds import TaskKind
 
 
-def _f1(shape: str) -> pl.Expr:
-    """A sample's F1 at IoU 0.50, since AP has no value on one sample. That threshold is each flag's lowest bit."""
-    detections, objects = f"{shape}_detections", f"true_{shape}_labels"
+def detection_counts(shape: str) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
+    """A sample's hits, detections that count, and true objects at IoU 0.50, which is each flag's lowest bit."""
+    detections = pl.col(f"{shape}_detections")
     matched, ignored = (pl.element().struct.field(name) & 1 for name in ("matched", "ignored"))
-    hits = pl.col(detections).list.eval(matched * (1 - ignored)).list.sum()
-    both = pl.col(detections).list.eval(1 - ignored).list.sum() + pl.col(objects).list.len()
-    return pl.when(both > 0).then(2 * hits / both).when(both == 0).then(1.0)
+    hits = detections.list.eval(matched * (1 - ignored)).list.sum()
+    return hits, detections.list.eval(1 - ignored).list.sum(), pl.col(f"true_{shape}_labels").list.len()
+
+
+def _f1(shape: str) -> pl.Expr:
+    """A sample's F1 at IoU 0.50, since AP has no value on one sample."""
+    hits, detected, objects = detection_counts(shape)
+    return pl.when(detected + objects > 0).then(2 * hits / (detected + objects)).when(objects == 0).then(1.0)
 
 
 class SampleScore(NamedTuple):
@@ -32,12 +41,15 @@ def _share(value: pl.Expr) -> SampleScore:
 
 
 _RELATIVE_ERROR = pl.col("count_error").abs() / pl.max_horizontal("true_count", 1)
+# An answer without a count is scored as the count 0, but has no merit unless it rightly says "nothing there".
+_LACKS_A_COUNT = ~pl.col(able_column("count")) & ~pl.col("correct").fill_null(False)
+_COUNT_MERIT = pl.when(_LACKS_A_COUNT).then(0.0).otherwise(1 / (1 + _RELATIVE_ERROR) ** 2)
 # By the names that task kinds give in `sample_scores`.
 _SCORES = {
     "IoU": _share(pl.col("iou")),
     "box IoU": _share(pl.col("box_iou")),
     "point": _share(pl.col("point_hit")),
-    "count error": SampleScore(pl.col("count_error"), 1 / (1 + _RELATIVE_ERROR) ** 2),
+    "count error": SampleScore(pl.col("count_error"), _COUNT_MERIT),
     "answer": _share(pl.col("correct")),
     "box F1 at 0.5": _share(_f1("box")),
     "mask F1 at 0.5": _share(_f1("mask")),
@@ -58,19 +70,56 @@ def _scores_of(kind: TaskKind, result: Result) -> dict[str, SampleScore]:
     return {metric.name: SampleScore(value, merit)}
 
 
+class Measure(NamedTuple):
+    name: str
+    score: SampleScore
+    applies: pl.Expr  # The samples that it judges. No sample has two measures.
+
+
+def measures(result: Result) -> list[Measure]:
+    """Each sample is judged by the first of its task's scores that has a value, and else by the first of any task."""
+    frame, tasks = result.frame, result.benchmark.tasks
+    candidates = [
+        (name, score, task) for task, kind in tasks.items() for name, score in _scores_of(kind, result).items()
+    ]
+    found: list[Measure] = []
+    is_open = np.ones(len(frame), bool)
+    for name, score, task in [*candidates, *((name, _SCORES[name], None) for name in _FOR_ANY_TASK)]:
+        if not is_open.any():
+            break
+        has_value = score.value.is_not_null()
+        if task is not None and len(tasks) > 1:
+            has_value &= pl.col("task") == task
+        applies = is_open & frame.select(has_value).to_series().to_numpy()
+        if applies.any():
+            found.append(Measure(name, score, pl.lit(pl.Series(applies))))
+            is_open &= ~applies
+    return found
+
+
+def _of_each_sample(values: Iterable[tuple[Measure, pl.Expr]], kind: type[pl.DataType]) -> pl.Expr:
+    chosen = [pl.when(measure.applies).then(value.cast(kind)) for measure, value in values]
+    return pl.coalesce(chosen) if chosen else pl.lit(None, kind)
+
+
+def _merit(found: list[Measure]) -> pl.Expr:
+    merit = _of_each_sample(((measure, measure.score.merit) for measure in found), pl.Float64)
+    return pl.when(pl.col("status") == OK).then(merit).when(pl.col("status").is_in(MISSES)).then(0.0)
+
+
+def sample_merits(result: Result) -> pl.Series:
+    """SQL's `sample_score`, which is the `merit` of `sample_scores`."""
+    return result.frame.select(sample_score=_merit(measures(result))).to_series()
+
+
 def sample_scores(result: Result, rows: list[int] | None = None) -> pl.DataFrame:
     """Each sample's `status`, its `measure` and `value`, and a `merit` from 0 to 1. A miss has the merit 0."""
-    candidates = [
-        (name, score, (pl.col("task") == task) & score.value.is_not_null())
-        for task, kind in result.benchmark.tasks.items()
-        for name, score in _scores_of(kind, result).items()
-    ]
-    candidates += [(name, _SCORES[name], _SCORES[name].value.is_not_null()) for name in _FOR_ANY_TASK]
-    status = pl.col("status")
-    merit = pl.coalesce(pl.when(applies).then(score.merit.cast(pl.Float64)) for _, score, applies in candidates)
-    return (result.frame if rows is None else result.frame[rows]).select(
-        status,
-        measure=pl.coalesce(pl.when(applies).then(pl.lit(name)) for name, _, applies in candidates),
-        value=pl.coalesce(pl.when(applies).then(score.value.cast(pl.Float64)) for _, score, applies in candidates),
-        merit=pl.when(status.is_in(MISSES)).then(0.0).when(~status.is_in(UNSCORED)).then(merit),
+    if rows is not None:
+        result = replace(result, frame=result.frame[rows])
+    found = measures(result)
+    return result.frame.select(
+        "status",
+        measure=_of_each_sample(((measure, pl.lit(measure.name)) for measure in found), pl.String),
+        value=_of_each_sample(((measure, measure.score.value) for measure in found), pl.Float64),
+        merit=_merit(found),
     )

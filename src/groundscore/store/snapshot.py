@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from groundscore.files.inputs import Files
 from groundscore.files.media import Media
 from groundscore.scoring.batches import score_batch, scores_schema
 from groundscore.scoring.benchmark import Benchmark
-from groundscore.scoring.choosing import needed_statistics
+from groundscore.scoring.choosing import chosen_metrics, needed_statistics
 from groundscore.scoring.dataframes import to_frame
+from groundscore.scoring.diagnosis import diagnose, kind_names
 from groundscore.scoring.metrics import Metric
 from groundscore.scoring.results import Result, make_result
 from groundscore.scoring.statistic import Statistic
 from groundscore.store.store import Store
+from groundscore.store.stored_answers import StoredAnswers
 from groundscore.store.stored_benchmarks import load_benchmark
 from groundscore.store.stored_units import StoredUnit
 
@@ -53,3 +56,30 @@ class Snapshot:
         return make_result(
             benchmark, model, frame, statistics, signature_fields=unit.record.signature_fields, about=unit.record.about
         )
+
+    def answers(self, benchmark: Benchmark, unit: StoredUnit, counts: pl.Series | None = None) -> StoredAnswers:
+        return StoredAnswers(
+            store=self.store,
+            media=self.media,
+            benchmark=benchmark,
+            unit=unit,
+            benchmark_with_masks=lambda: self.benchmark(benchmark.name, masks=True),
+            known_counts=counts,
+        )
+
+    def error_kinds(self, result: Result, unit: StoredUnit | None = None) -> pl.Series:
+        """The column `error_kind`, for every sample of the result's benchmark. `unit` spares reading it again."""
+        unit = unit or self.unit(result.benchmark, result.model)
+        return kind_names(diagnose(self.as_published(result), self.answers(result.benchmark, unit)))
+
+    def as_published(self, result: Result) -> Result:
+        """The result as SQL has it, so that a sample's kind depends neither on `--metrics` nor on a filter."""
+        benchmark = result.benchmark
+        is_whole = len(result.frame) == len(benchmark)
+        # Only the measures of detection and of plug-ins rest on statistics that are not always computed.
+        if is_whole and benchmark.tasks.keys() <= {"segmentation", "grounding", "counting", "qa"}:
+            return result
+        metrics = chosen_metrics(benchmark)
+        if is_whole and {one.name for one in needed_statistics(metrics)} == {one.name for one in result.statistics}:
+            return result
+        return self.result(benchmark, result.model, metrics)

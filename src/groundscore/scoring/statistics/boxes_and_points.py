@@ -5,6 +5,7 @@ import polars as pl
 import pyarrow as pa
 
 from groundscore.core import arrays
+from groundscore.core.arrays import Floats
 from groundscore.geometry import boxes
 from groundscore.geometry.masks import Masks
 from groundscore.scoring.metrics import Sums, mean_of, metric, reaches, rounded
@@ -13,23 +14,35 @@ from groundscore.scoring.protocols import Protocol
 from groundscore.scoring.statistic import Statistic
 
 
-def box_statistics(pairs: Pairs) -> Computed:
-    true, has_true = pairs.true_box
-    lists, (area, mask_box) = pairs.predictions["boxes"], pairs.predicted_extent
-    predicted, own = mask_box.astype(np.float64), pairs.gives("boxes")
+def predicted_box(pairs: Pairs) -> Floats:
+    """The box around each prediction's boxes, else around its masks."""
+    lists, own = pairs.predictions["boxes"], pairs.gives("boxes")
+    predicted = pairs.predicted_extent[1].astype(np.float64)
     if own.any():
         predicted[own] = boxes.enclosing(arrays.coordinates(lists), arrays.lengths(lists)[own])
-    both_empty = pairs.answers_region & ~has_true & ~own & (area == 0)
+    return predicted
+
+
+def first_points(pairs: Pairs) -> Floats:
+    """(n, 2): each prediction's first point; zeros where it has none."""
+    lists, given = pairs.predictions["points"], pairs.gives("points")
+    point = np.zeros((len(pairs), 2))
+    point[given] = arrays.coordinates(lists)[arrays.offsets(arrays.lengths(lists))[:-1][given]]
+    return point
+
+
+def box_statistics(pairs: Pairs) -> Computed:
+    (true, has_true), predicted = pairs.true_box, predicted_box(pairs)
+    both_empty = pairs.answers_region & ~has_true & ~pairs.gives("boxes") & (pairs.predicted_extent[0] == 0)
     iou = np.where(both_empty, pairs.benchmark.protocol.empty, boxes.iou(predicted, true))
     return Computed(pairs.has_region, {"box_iou": arrays.where(pairs.has_true_region, iou)})
 
 
 def point_statistics(pairs: Pairs) -> Computed:
-    given, lists = pairs.gives("points"), pairs.predictions["points"]
+    given = pairs.gives("points")
     if not given.any():
         return Computed(given, {"point_hit": arrays.where(pairs.has_true_region, given)})
-    point = np.zeros((len(pairs), 2))
-    point[given] = arrays.coordinates(lists)[arrays.offsets(arrays.lengths(lists))[:-1][given]]
+    point = first_points(pairs)
 
     true = pairs.truth("boxes")
     owner, box = arrays.owners(arrays.lengths(true)), arrays.coordinates(true)

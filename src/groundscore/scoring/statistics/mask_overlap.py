@@ -8,6 +8,7 @@ from groundscore.core import arrays
 from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.geometry import boxes, rle
 from groundscore.geometry.masks import Mask, Masks
+from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.metrics import Sums, mean_of, metric, reaches, rounded
 from groundscore.scoring.pairs import Computed, Pairs
 from groundscore.scoring.protocols import Protocol
@@ -16,7 +17,7 @@ from groundscore.scoring.statistic import Statistic
 _BAND_SHARE_OF_DIAGONAL = 0.02
 
 
-def _regions(pairs: Pairs, rows: Bools) -> tuple[Masks, Ints]:
+def predicted_regions(pairs: Pairs, rows: Bools) -> tuple[Masks, Ints]:
     """The prediction at `rows` and its area: its masks, else its filled boxes, else an empty mask."""
     masks, area = pairs.predicted_mask[rows], pairs.predicted_extent[0][rows]
     bare = ~pairs.gives("masks")[rows]
@@ -48,7 +49,7 @@ def _scatter(rows: Bools, values: Ints) -> Ints:
 
 def _pixel_counts(pairs: Pairs, rows: Bools) -> tuple[Ints, Ints, Ints]:
     """Intersection, union, and the number of pixels that count."""
-    predicted, predicted_px = _regions(pairs, rows)
+    predicted, predicted_px = predicted_regions(pairs, rows)
     true, true_px = pairs.benchmark.masks[pairs.rows[rows]], arrays.ints(pairs.truth("mask_px"))[rows]
     true_size_hw = true.heights, true.widths
     if side := pairs.benchmark.protocol.size:
@@ -65,6 +66,16 @@ def _pixel_counts(pairs: Pairs, rows: Bools) -> tuple[Ints, Ints, Ints]:
         true_px[partly] = true_or_ignored.measure()[0] - ignored_px
         counted[partly] -= ignored_px
     return shared, predicted_px + true_px - shared, counted
+
+
+def counted_true_pixels(benchmark: Benchmark, rows: Ints) -> Ints:
+    """The pixels of these true masks that count, under the `size` rule and outside ignored regions."""
+    side, ignore = benchmark.protocol.size, benchmark.take("ignore", rows)
+    true, partly = _stretched(benchmark.masks[rows], side), arrays.present(ignore)
+    ignored = _stretched(Masks.from_arrow(ignore, benchmark.heights[rows], benchmark.widths[rows])[partly], side)
+    pixels = true.measure()[0]
+    pixels[partly] -= true[partly].intersection(ignored)
+    return pixels
 
 
 def _overlap(pairs: Pairs, shared: Ints, union: Ints, answered: Bools) -> Floats:
@@ -108,7 +119,7 @@ def boundary_statistics(pairs: Pairs) -> Computed:
         ignores.append(rle.resize(ignore, side, side) if ignore and side else ignore)
     first, second = (
         Masks.of(list(map(_inner_band, _stretched(masks, side).to_list(), ignores)))
-        for masks in (_regions(pairs, rows)[0], true)
+        for masks in (predicted_regions(pairs, rows)[0], true)
     )
     shared = first.intersection(second)
     union = first.measure()[0] + second.measure()[0] - shared

@@ -12,11 +12,12 @@ from groundscore.schemas.names import view_name
 from groundscore.scoring.aggregate import Figure, aggregate
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import chosen_groupings, chosen_metrics, default_metric_names, needed_statistics
+from groundscore.scoring.diagnosis import diagnose, kind_names
 from groundscore.scoring.metrics import METRICS, Metric, registered_name
 from groundscore.scoring.published import published_figures
 from groundscore.scoring.result_warnings import result_warnings
 from groundscore.scoring.results import Result
-from groundscore.scoring.sample_scores import sample_scores
+from groundscore.scoring.sample_scores import sample_merits
 from groundscore.scoring.statistic import built_in_columns
 from groundscore.store.leases import holding
 from groundscore.store.manifest import Manifest
@@ -67,10 +68,11 @@ class _Publisher:
         self._added_columns = sql_schema.added_columns(snapshot.head)
         self._derived_columns = [name for name in sql_schema.DERIVED_COLUMNS if name not in self._added_columns]
         ddl = sql_schema.ddl(self._added_columns)
-        if not self._is_reusable(digest(ddl)):
+        layout = digest(ddl, sql_schema.VERSION)
+        if not self._is_reusable(layout):
             draft.start_afresh()
             self._draft.sql(ddl)
-            self._draft.sql(f"INSERT INTO {INTERNAL}._state VALUES (?, 0, 0)", digest(ddl))
+            self._draft.sql(f"INSERT INTO {INTERNAL}._state VALUES (?, 0, 0)", layout)
 
     def _is_reusable(self, layout: str) -> bool:
         """Deleted rows leave holes, so the file is built afresh once they outnumber the rest."""
@@ -198,10 +200,13 @@ class _Publisher:
         owner = {"benchmark": benchmark.name, "model": model}
         in_sql = {*built_in_columns(), *self._snapshot.head.benchmarks[benchmark.name].added_columns}
         scores = result.frame.select("sample_id", "status", *(c for c in result.statistic_columns if c in in_sql))
-        if "sample_score" in self._derived_columns:
-            scores = scores.with_columns(sample_score=sample_scores(result)["merit"])
-        self._draft.insert("scores", scores.with_columns(sample_number=np.arange(len(scores), dtype=np.int32)), **owner)
         predictions = unit.prediction_frame([*_PREDICTION_COLUMNS, "calls"])
+        if "sample_score" in self._derived_columns:
+            scores = scores.with_columns(sample_merits(result))
+        if "error_kind" in self._derived_columns:
+            answers = self._snapshot.answers(benchmark, unit, predictions["count"])
+            scores = scores.with_columns(kind_names(diagnose(result, answers)))
+        self._draft.insert("scores", scores.with_columns(sample_number=np.arange(len(scores), dtype=np.int32)), **owner)
         self._draft.insert("predictions", predictions.drop("calls"), **owner)
         self._draft.insert("calls", calls_of(self._store, predictions), **owner)
         self._add_figures(aggregate(result, metrics, _stored_groupings(benchmark)))

@@ -13,8 +13,9 @@ from functools import cache
 
 from groundscore.store.sql.macros import MACROS
 
-# Raise this when the tables or the macros change, so that even a run with nothing else to do builds them again.
-VERSION = 6
+# Raise this when the tables, the macros or the rules for `DERIVED_COLUMNS` change, so that even a run with nothing
+# else to do builds them again.
+VERSION = 7
 INTERNAL = "_groundscore"
 # The columns of `scores` that follow from its statistics. A tag or a plug-in's column of such a name comes first.
 DERIVED_COLUMNS = {"sample_score": "DOUBLE", "error_kind": "VARCHAR"}
