@@ -135,7 +135,7 @@ def _with_their_edges(specs: Sequence[str], known: Sequence[str]) -> list[str]:
     joined: list[str] = []
     for spec in specs:
         follows_an_edge = bool(joined) and ":" in joined[-1].rpartition("+")[2]
-        if follows_an_edge and is_edge(spec.partition("+")[0]) and not _known_name(spec, known):
+        if follows_an_edge and is_edge(re.split("[+:]", spec)[0]) and not _known_name(spec, known):
             joined[-1] += f":{spec}"
         else:
             joined.append(spec)
