@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from groundscore.analysis.same_samples import on_same_samples
 from groundscore.core.errors import InputError
 from groundscore.core.ordering import natural_key
 from groundscore.project.sample_filters import SampleFilter
@@ -34,6 +35,7 @@ class Ablation:
     complete: bool
     calls_per_sample: float
     tokens_per_sample: float
+    where: str | None = None  # The filter that chose the samples, if any.
 
 
 def ablation_of(
@@ -51,7 +53,8 @@ def ablation_of(
     metrics = chosen_metrics(benchmark, metric_names)
     rows: dict[tuple[str | None, str], Ablation] = {}
     unscored = {}
-    for result in stored.results(benchmark, sorted(baselines, key=place_in_table), metrics, only):
+    in_order = sorted(baselines, key=place_in_table)
+    for result in on_same_samples(stored, benchmark, in_order, metrics, only, tested=in_order, scores_of=None):
         model = result.model
         calls, tokens = _calls_and_tokens(stored, result)
         unscored[model] = result.frame["status"].is_in(UNSCORED)
@@ -72,6 +75,7 @@ def ablation_of(
                 complete=figure.complete,
                 calls_per_sample=calls,
                 tokens_per_sample=tokens,
+                where=figure.where,
             )
     with_values = {row.metric for row in rows.values() if row.value is not None}
     if not with_values:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
 from groundscore.analysis import wordings
 from groundscore.analysis.paired_tests import Difference, changed_most, correct_all, differences
+from groundscore.analysis.same_samples import on_same_samples
 from groundscore.analysis.slices import Slice, find_slices
 from groundscore.core.errors import InputError, unknown
 from groundscore.project.sample_filters import SampleFilter
@@ -58,8 +60,9 @@ def compare_models(
         if model not in stored.scored_models(name):
             raise InputError(f"{model} has only published figures, so there are no samples to pair. See `table`.")
     metrics = chosen_metrics(benchmark, metric_names)
-    first, second = stored.results(benchmark, models, metrics, only)
-    rows = correct_all(differences(first, second, metrics, chosen_groupings(benchmark, by)))
+    groupings = chosen_groupings(benchmark, by)
+    first, second = on_same_samples(stored, benchmark, models, metrics, only, tested=models, scores_of=models[0])
+    rows = correct_all(differences(first, second, metrics, groupings))
     return Comparison(rows, metrics, changed_most(first, second, metrics[0], top))
 
 
@@ -83,10 +86,40 @@ def paired_wordings(
     return [(pairing, correct_all(rows)) for pairing, rows in drops if rows]
 
 
-def weak_slices(
-    stored: StoredResults, name: str, models: Sequence[str], metric_name: str | None, only: SampleFilter
-) -> tuple[list[Slice], int, Metric]:
-    """The subgroups in which the models are weak, the number of tests, and the metric that was searched."""
+def required_wordings(
+    stored: StoredResults, name: str, models: Sequence[str], metric_names: Sequence[str], by: Sequence[str]
+) -> list[tuple[wordings.Pairing, list[Difference]]]:
+    """As `paired_wordings`, but it is an error if there are none."""
+    found = paired_wordings(stored, name, models, metric_names, by)
+    if not found:
+        raise InputError(f"{name} has no scored samples that share an image and a target but differ in that tag.")
+    return found
+
+
+class SliceSearch(NamedTuple):
+    """The weak subgroups of one benchmark by one metric."""
+
+    benchmark: str
+    slices: list[Slice]
+    tests: int
+    metric: Metric
+
+
+def slice_searches(
+    stored: StoredResults, names: Sequence[str], models: Sequence[str], metric_names: Sequence[str], only: SampleFilter
+) -> list[SliceSearch]:
+    """A search for each metric, on each of these benchmarks that has any of the models."""
+    return [
+        _weak_slices(stored, name, models, metric_name, only)
+        for name in names
+        if stored.scored_models(name, models)
+        for metric_name in metric_names or [""]
+    ]
+
+
+def _weak_slices(
+    stored: StoredResults, name: str, models: Sequence[str], metric_name: str, only: SampleFilter
+) -> SliceSearch:
     benchmark = stored.benchmark(name)
 
     def is_searchable(metric: Metric) -> bool:
@@ -101,6 +134,9 @@ def weak_slices(
     metric = next(filter(is_searchable, candidates), None)
     if metric is None:
         raise InputError(f"slices cannot be searched by {metric_name}. Use a metric such as giou, ciou or accuracy.")
-    results = stored.results(benchmark, stored.scored_models(name), [metric], only)
-    slices, tests = find_slices(results, metric, set(stored.scored_models(name, models)))
-    return slices, tests, metric
+    tested = stored.scored_models(name, models)
+    only_one = tested[0] if len(tested) == 1 else None
+    everyone = stored.scored_models(name)
+    results = on_same_samples(stored, benchmark, everyone, [metric], only, tested=tested, scores_of=only_one)
+    slices, tests = find_slices(results, metric, set(tested))
+    return SliceSearch(name, slices, tests, metric)

@@ -11,7 +11,7 @@ import polars as pl
 from groundscore.analysis.bootstrap import CellTerms, Draws, Resampler
 from groundscore.analysis.significance import LEVEL, benjamini_hochberg, t_critical, t_tail
 from groundscore.core.arrays import Floats
-from groundscore.scoring.aggregate import GROUP, contributes, number_groups
+from groundscore.scoring.aggregate import GROUP, contributes, number_groups, subgroup_name
 from groundscore.scoring.metrics import Metric, Sums
 from groundscore.scoring.results import Result
 
@@ -39,6 +39,11 @@ class Slice:
     high: float = math.nan
     n: int
     p: float = 1.0  # One-sided, and adjusted by Benjamini and Hochberg's method.
+    where: str | None = None  # The filter that chose the samples, if any.
+
+    @property
+    def subgroup(self) -> str:
+        return subgroup_name(self.group)
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,7 @@ def _against_itself(result: Result, metric: Metric, resampler: Resampler) -> Ite
                 elsewhere=float(outside[0, at]),
                 gap=float(gap[0]),
                 n=int(sizes[at]),
+                where=result.subset.where,
             )
             yield _Candidate(
                 slice=untested,

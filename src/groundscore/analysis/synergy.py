@@ -48,7 +48,9 @@ def synergy_of(
     """The relations among the tasks of a stored benchmark, over each of `units`. `by` is the tag that names tasks."""
     benchmark = stored.benchmark(name)
     if by:
-        tag = chosen_groupings(benchmark, [by])[-1][0]
+        if not (tags := chosen_groupings(benchmark, [by])[-1]):
+            raise InputError("synergy relates the values of a tag, so --by should name one.")
+        tag = tags[0]
     else:
         tag = "lens_task" if "lens_task" in benchmark.tag_names else "task"
     metrics = task_metrics(benchmark, tag)

@@ -1,14 +1,14 @@
 """Commands that test differences: `compare`, `paired` and `slices`."""
 
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from groundscore.cli import console, flags
 from groundscore.cli.arguments import all_globs, open_results
-from groundscore.core.errors import InputError, first_few
+from groundscore.core.errors import first_few
 from groundscore.project.sample_filters import SampleFilter
 from groundscore.schemas.options import as_names
 
@@ -21,6 +21,7 @@ def compare(
     metrics: flags.Metrics = None,
     by: flags.By = None,
     where: flags.Where = None,
+    answered_by: flags.AnsweredBy = None,
     top: Annotated[int, Option(metavar="N", min=0, help="How many of the most changed samples to list.")] = 10,
     fail_if_worse: Annotated[
         bool, Option("--fail-if-worse", help="Exit with status 1 if A is reliably worse than B anywhere.")
@@ -29,17 +30,18 @@ def compare(
 ) -> None:
     """Give A minus B on the same samples, with intervals and p-values."""
     from groundscore.analysis.comparisons import compare_models
-    from groundscore.reports.differences import changed_grid, difference_grid
+    from groundscore.reports.differences import changed_grid, difference_grid, filtered_name
     from groundscore.reports.render import render_grids, render_records
 
     stored, chosen = open_results(config, name, None)
-    comparison = compare_models(
-        stored, chosen, (first, second), as_names(metrics), as_names(by), SampleFilter(where=where), top
-    )
+    only = SampleFilter(where=where, answered_by=answered_by)
+    comparison = compare_models(stored, chosen, (first, second), as_names(metrics), as_names(by), only, top)
+    console.warn(stored.filter_warnings)
     if output in ("json", "csv"):
         print(render_records([row.to_json() for row in comparison.rows], output))
     else:
-        grids = [difference_grid(comparison.rows, f"{chosen}: {first} minus {second}", (first, second))]
+        title = f"{filtered_name(chosen, only)}: {first} minus {second}"
+        grids = [difference_grid(comparison.rows, title, (first, second))]
         if len(comparison.changed):
             grids.append(changed_grid(comparison.changed, comparison.metrics[0], (first, second)))
         print(render_grids(grids, output))
@@ -58,14 +60,12 @@ def paired(
     output: flags.Output = "text",
 ) -> None:
     """Show what each model loses when the same target is worded differently."""
-    from groundscore.analysis.comparisons import paired_wordings
+    from groundscore.analysis.comparisons import required_wordings
     from groundscore.reports.differences import wording_grid
     from groundscore.reports.render import render_grids, render_records
 
     stored, chosen = open_results(config, name, benchmark)
-    found = paired_wordings(stored, chosen, model or [], as_names(metrics), as_names(by))
-    if not found:
-        raise InputError(f"{chosen} has no scored samples that share an image and a target but differ in that tag.")
+    found = required_wordings(stored, chosen, model or [], as_names(metrics), as_names(by))
     if output in ("json", "csv"):
         print(render_records([row.to_json() for _, rows in found for row in rows], output))
     else:
@@ -82,22 +82,21 @@ def slices(
     output: flags.Output = "text",
 ) -> None:
     """Search tags, their pairs, and target size and count for subgroups where a model is weak."""
-    from groundscore.analysis.comparisons import weak_slices
+    from groundscore.analysis.comparisons import slice_searches
     from groundscore.project.project import Project
     from groundscore.project.stored_results import StoredResults
     from groundscore.reports.differences import slices_grid
     from groundscore.reports.render import render_grids, render_records
+    from groundscore.scoring.aggregate import without_unused_filters
 
     stored = StoredResults(Project(config))
     names = stored.benchmark_names(all_globs(name, benchmark))
     console.warn(stored.staleness_warnings(names, []))
-    records: list[dict[str, Any]] = []
-    grids = []
-    for chosen in names:
-        if not stored.scored_models(chosen, model or []):
-            continue
-        for metric_name in as_names(metrics) or [""]:
-            weak, tests, metric = weak_slices(stored, chosen, model or [], metric_name, SampleFilter(where=where))
-            records += map(asdict, weak)
-            grids.append(slices_grid(chosen, weak, tests, metric))
-    print(render_records(records, output) if output in ("json", "csv") else render_grids(grids, output))
+    only = SampleFilter(where=where)
+    searches = slice_searches(stored, names, model or [], as_names(metrics), only)
+    console.warn(stored.filter_warnings)
+    if output in ("json", "csv"):
+        records = [without_unused_filters(asdict(weak)) for search in searches for weak in search.slices]
+        print(render_records(records, output))
+    else:
+        print(render_grids([slices_grid(search, only) for search in searches], output))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from groundscore.cli import flags
+from groundscore.cli import console, flags
 from groundscore.cli.arguments import open_results
 from groundscore.project.sample_filters import SampleFilter
 from groundscore.schemas.options import as_names
@@ -49,11 +49,15 @@ def ablation(
     """Show what each answering strategy gains over asking directly, and what it costs."""
     from groundscore.analysis.ablation import ablation_of
     from groundscore.reports.ablation_table import ablation_grid
+    from groundscore.reports.differences import filtered_name
     from groundscore.reports.render import render_grids, render_records
+    from groundscore.scoring.aggregate import without_unused_filters
 
     stored, chosen = open_results(config, name, benchmark, prefer="lens")
-    rows, shown = ablation_of(stored, chosen, model or [], as_names(metrics), SampleFilter(where=where))
+    only = SampleFilter(where=where)
+    rows, shown = ablation_of(stored, chosen, model or [], as_names(metrics), only)
+    console.warn(stored.filter_warnings)
     if output in ("json", "csv"):
-        print(render_records(list(map(asdict, rows)), output))
+        print(render_records([without_unused_filters(asdict(row)) for row in rows], output))
         return
-    print(render_grids([ablation_grid(chosen, rows, shown)], output))
+    print(render_grids([ablation_grid(filtered_name(chosen, only), rows, shown)], output))

@@ -1,6 +1,16 @@
 """Which of a benchmark's samples a table or an analysis covers."""
 
+import hashlib
+import re
 from dataclasses import dataclass
+
+from groundscore.schemas.names import ROW_SUFFIXES
+
+_LONGEST_CONDITION, _KEPT_OF_A_LONG_ONE = 80, 56
+_SUFFIXES = "|".join(map(re.escape, (".txt", ".ids", ".lst", *ROW_SUFFIXES)))
+# What is taken for the name of a file of ids even if there is no such file.
+FILE_NAME = re.compile(rf"[^\s'\"(),@<>=]+(?:{_SUFFIXES})(?:\.gz)?", re.IGNORECASE)
+_FOLDERS = re.compile(r"@(['\"]?)[^\s'\"(),@]*[/\\](?=" + FILE_NAME.pattern + ")", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,9 +24,25 @@ class SampleFilter:
         return bool(self.where or self.answered_by)
 
     @property
+    def short_where(self) -> str | None:
+        """The condition on one short line. A file goes by its name, and a digest stands for the rest of a long text."""
+        if not self.where:
+            return None
+        text = re.sub(r"\s*\n\s*", " ", self.where.strip())
+        text = _FOLDERS.sub(r"@\1", f"@{text}" if FILE_NAME.fullmatch(text) else text)
+        if len(text) <= _LONGEST_CONDITION:
+            return text
+        digest = hashlib.sha256(self.where.encode(errors="replace")).hexdigest()[:8]
+        return f"{text[:_KEPT_OF_A_LONG_ONE].rstrip()}... (sha256 {digest})"
+
+    @property
     def caption(self) -> str:
         """What follows "24 samples" in a title."""
-        return f"where {self.where}" if self.where else ""
+        parts = [f"answered by {self.answered_by}"] if self.answered_by else []
+        if where := self.short_where:
+            is_one_file = where.startswith("@") and FILE_NAME.fullmatch(where[1:])
+            parts.append(f"listed in {where[1:]}" if is_one_file else f"where {where}")
+        return ", ".join(parts)
 
 
 ALL_SAMPLES = SampleFilter()

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from groundscore.core.arrays import Bools
 from groundscore.core.errors import GroundscoreError, InputError, first_few
 from groundscore.files import paths
 from groundscore.project.failures import read_failures
+from groundscore.project.filtering import Filtering
 from groundscore.project.project import Project
 from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
 from groundscore.project.standing_failures import standing_failures
@@ -16,7 +15,7 @@ from groundscore.project.survey import Scope, take_survey
 from groundscore.project.units import check_globs, selected
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.metrics import Metric
-from groundscore.scoring.results import Result
+from groundscore.scoring.results import Result, Subset
 from groundscore.store.snapshot import Snapshot
 from groundscore.store.store import Store
 
@@ -26,6 +25,7 @@ class StoredResults(Snapshot):
 
     def __init__(self, project: Project) -> None:
         self.project = project
+        self.filter_warnings: list[str] = []
         super().__init__(Store(project.store_url), project.root)
         if not self.head.benchmarks:
             failed = "".join(f" {failure.describe()}" for failure in read_failures(self.store).values())
@@ -67,15 +67,60 @@ class StoredResults(Snapshot):
     def results(
         self, benchmark: Benchmark, models: Sequence[str], metrics: Sequence[Metric], only: SampleFilter = ALL_SAMPLES
     ) -> Iterator[Result]:
-        """One model at a time. Statistics that are not stored are computed from the stored predictions."""
-        kept = self.matching(benchmark, only) if only else None
+        """One model at a time. Statistics that are not stored are computed from the stored predictions.
+
+        A score that the filter names without a model is each model's own, which may leave a model no sample.
+        """
+        if not only:
+            return (self.result(benchmark, model, metrics) for model in models)
+        return self.filtered_results(self.filtering(benchmark, only), models, metrics)
+
+    def filtering(self, benchmark: Benchmark, only: SampleFilter) -> Filtering:
+        return Filtering(self, benchmark, only, self.project.root)
+
+    def filtered_results(
+        self, filtering: Filtering, models: Sequence[str], metrics: Sequence[Metric], scores_of: str | None = None
+    ) -> Iterator[Result]:
+        """As `results`, but a score that is named without a model is that of `scores_of`, if this is given."""
+        if not models:
+            return iter(())
+        if filtering.bare_scores and scores_of is None and len(models) > 1:
+            return self._on_own_samples(filtering, models, metrics)
+        kept = filtering.some_kept(scores_of or models[0])
+        return (self._part(filtering, model, metrics, kept) for model in models)
+
+    def _on_own_samples(
+        self, filtering: Filtering, models: Sequence[str], metrics: Sequence[Metric]
+    ) -> Iterator[Result]:
+        filtering.warnings.append(
+            f"{filtering.benchmark.name}: --where goes by each model's own {filtering.bare_scores[0]}, so the models "
+            f"have different samples and are not ranked. For the same samples, name one: {filtering.example(models[0])}"
+        )
+        has_samples = False
         for model in models:
-            result = self.result(benchmark, model, metrics)
-            yield result if kept is None else replace(result, frame=result.frame.filter(kept))
+            kept = filtering.kept(model)
+            has_samples |= bool(kept.any())
+            yield self._part(filtering, model, metrics, kept, on_own_samples=True)
+        if not has_samples:
+            raise filtering.nothing_kept()
+
+    def _part(
+        self, filtering: Filtering, model: str, metrics: Sequence[Metric], kept: Bools, *, on_own_samples: bool = False
+    ) -> Result:
+        """The model's result on the samples that are kept, marked with what chose them."""
+        result, only = self.result(filtering.benchmark, model, metrics), filtering.only
+        subset = Subset(where=only.short_where, answered_by=only.answered_by or None, on_own_samples=on_own_samples)
+        return replace(result, frame=result.frame.filter(kept), subset=subset, warnings=filtering.take_warnings())
 
     def matching(self, benchmark: Benchmark, only: SampleFilter, model: str | None = None) -> Bools:
-        """The samples that a filter keeps. A score that it names without a model is that of `model`."""
-        return matching_samples(benchmark, only.where or "true")
+        """The samples that a filter keeps. A score that it names without a model is that of `model`.
+
+        What deserves a warning, such as an unknown id in a file, is added to `filter_warnings`.
+        """
+        filtering = self.filtering(benchmark, only)
+        kept = filtering.some_kept(model)
+        self.filter_warnings += filtering.take_warnings()
+        return kept
 
     def staleness_warnings(self, benchmarks: Sequence[str], models: Sequence[str]) -> list[str]:
         """Says so if files or settings changed since the results were stored, or a run failed to store them."""
@@ -88,22 +133,3 @@ class StoredResults(Snapshot):
         if stale := survey.out_of_date(failures):
             warnings.append(f"the stored results are out of date: {first_few(stale, 3)}. Run: groundscore run")
         return warnings
-
-
-def matching_samples(benchmark: Benchmark, condition: str) -> Bools:
-    import duckdb
-
-    samples = benchmark.frame.with_columns(sample_number=np.arange(len(benchmark))).to_arrow()
-    with duckdb.connect(config={"enable_external_access": False}) as connection:
-        try:
-            numbers = connection.from_arrow(samples).filter(condition).select("sample_number").to_arrow_table()
-        except duckdb.Error as error:
-            raise InputError(
-                f"--where on {benchmark.name}: {str(error).splitlines()[0]} "
-                f"It can use the columns {', '.join(benchmark.frame.columns)}."
-            ) from error
-    if not len(numbers):
-        raise InputError(f"no sample of {benchmark.name} has {condition}. Loosen --where.")
-    kept = np.zeros(len(benchmark), bool)
-    kept[numbers[0].to_numpy()] = True
-    return kept

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from groundscore.analysis.comparisons import SliceSearch
 from groundscore.analysis.paired_tests import Difference
 from groundscore.analysis.significance import LEVEL
 from groundscore.analysis.slices import Slice
 from groundscore.analysis.wordings import Pairing
 from groundscore.core.errors import plural
+from groundscore.project.sample_filters import SampleFilter
 from groundscore.reports.grid import Cell, Grid, Span, plain
 from groundscore.reports.labels import heading, show_interval, show_value
-from groundscore.scoring.aggregate import subgroup_name
 from groundscore.scoring.metrics import Metric
 
 _LONGEST_PROMPT = 70
@@ -73,9 +74,15 @@ def changed_grid(changed: pl.DataFrame, metric: Metric, names: tuple[str, str]) 
     return Grid(["sample", "prompt", *names, "difference"], lines, title, left_aligned=frozenset({0, 1}))
 
 
-def slices_grid(benchmark: str, slices: Sequence[Slice], tests: int, metric: Metric) -> Grid:
-    """The weak subgroups that a search of `tests` tests found."""
-    title = f"{benchmark}: weak subgroups by {heading(metric)}"
+def filtered_name(benchmark: str, only: SampleFilter) -> str:
+    """The benchmark as a title names it, with the filter if there is one."""
+    return f"{benchmark}, samples {only.caption}" if only else benchmark
+
+
+def slices_grid(search: SliceSearch, only: SampleFilter) -> Grid:
+    """The weak subgroups that a search found."""
+    benchmark, slices, tests, metric = search
+    title = f"{filtered_name(benchmark, only)}: weak subgroups by {heading(metric)}"
     notes = [f"{plural(tests, 'test')}, with false discoveries held to {LEVEL:.0%}"]
     if not slices:
         why = "No subgroup is reliably weaker than the rest." if tests else "No subgroup has enough clusters to test."
@@ -90,7 +97,7 @@ def _slice_line(weak: Slice, metric: Metric) -> list[Cell]:
     others = [show_value(value, metric) for value in (weak.others_value, weak.others_elsewhere) if value is not None]
     line = [
         weak.model,
-        subgroup_name(weak.group),
+        weak.subgroup,
         weak.against,
         show_value(weak.value, metric),
         show_value(weak.elsewhere, metric),
