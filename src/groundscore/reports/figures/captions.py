@@ -1,0 +1,103 @@
+"""The words of a row of samples: what was asked, what is true, and what each model said and scored."""
+
+import json
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from groundscore.core.errors import first_few, plural
+from groundscore.reports.figures.samples import Prediction, Sample, Shapes
+from groundscore.schemas.names import MISSES, OK
+from groundscore.scoring.task_kinds import TASKS
+from groundscore.scoring.words import answers
+
+_VERDICTS = {"answer": ("✗ wrong", "✓ right"), "point": ("✗ outside", "✓ inside")}
+_SHORT_MEASURES = {"box F1 at 0.5": "box F1", "mask F1 at 0.5": "mask F1"}
+
+
+class Caption(NamedTuple):
+    said: str = ""  # An answer or a count. It fills the panel where there is nothing to draw.
+    below: str = ""  # The score, and remarks on the picture.
+
+
+def question(sample: Sample) -> list[str]:
+    """The prompt, and then any lettered choices. Each starts a line."""
+    asked = sample.prompt or sample.label
+    lines = [f"“{asked.strip()}”"] if asked else []
+    if sample.choices:
+        lines.append(" ".join(_option(answers.letter(at), sample.choices) for at in range(len(sample.choices))))
+    return lines
+
+
+def truth_caption(sample: Sample) -> Caption:
+    truth, form = sample.truth, TASKS.get(sample.task).answer
+    said = _own_fields(truth)
+    if form == "count" and truth.count is not None:
+        said.insert(0, f"count {_number(truth.count)}")
+    elif truth.answers:
+        said.insert(0, first_few([_answer(one, sample) for one in dict.fromkeys(truth.answers)], 3))
+    below = []
+    if truth.has_target is False and form == "shapes":
+        below.append("no target")
+    if truth.encoded_ignore is not None:
+        below.append("hatched: ignored")
+    elif any(truth.crowd or ()):
+        below.append("hatched: crowd")
+    return Caption(", ".join(said), ", ".join(below))
+
+
+def prediction_caption(sample: Sample, prediction: Prediction, is_share: Mapping[str, bool]) -> Caption:
+    """`is_share` is for the measures that are a plug-in's metrics."""
+    if prediction.status in MISSES:
+        return Caption(below="✗ a miss")
+    form, said = TASKS.get(sample.task).answer, _own_fields(prediction)
+    if form == "count" and prediction.count is not None:
+        said.insert(0, f"count {_number(prediction.count)}")
+    elif prediction.answer is not None and form != "shapes":
+        said.insert(0, _answer(prediction.answer, sample))
+    below = [_score(prediction, is_share)] if prediction.status == OK else []
+    if prediction.status == "unjudged":
+        below.append("unjudged")
+    if prediction.status == OK and form == "shapes" and not has_shapes(prediction):
+        below.append("nothing found")
+    return Caption(", ".join(said), ", ".join(filter(None, below)))
+
+
+def left_out(count: int, noun: str) -> str:
+    return f"{plural(count, noun)} not shown" if count > 0 else ""
+
+
+def has_shapes(shapes: Shapes) -> bool:
+    has_pixels = shapes.mask is not None and bool(shapes.mask.any())
+    lists = (shapes.boxes, shapes.points, shapes.density)
+    return has_pixels or any(one is not None and len(one) > 0 for one in lists)
+
+
+def _score(prediction: Prediction, is_share: Mapping[str, bool]) -> str:
+    measure, value = prediction.measure, prediction.score
+    if measure is None or value is None:
+        return ""
+    if measure in _VERDICTS:
+        return _VERDICTS[measure][bool(value)]
+    if measure == "count error":
+        return f"off by {'+' if value > 0 else '−'}{_number(abs(value))}" if value else "✓ exact"
+    name = _SHORT_MEASURES.get(measure, measure)
+    return f"{name} {100 * value:.1f}%" if is_share.get(measure, True) else f"{name} {value:.4g}"
+
+
+def _number(value: float) -> str:
+    """A count from a density map is no whole number."""
+    return f"{value:,.0f}" if value.is_integer() else f"{value:,.2f}".rstrip("0").removesuffix(".")
+
+
+def _option(letter: str, choices: list[str]) -> str:
+    return f"({letter}) {choices[ord(letter) - ord('A')]}"
+
+
+def _answer(text: str, sample: Sample) -> str:
+    """A choice is written with both its letter and its words."""
+    letters = sample.choices and (answers.by_letter(text, sample.choices) or answers.by_text(text, sample.choices))
+    return _option(letters[0], sample.choices or []) if letters and len(letters) == 1 else text
+
+
+def _own_fields(shapes: Shapes) -> list[str]:
+    return [f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in shapes.fields.items()]

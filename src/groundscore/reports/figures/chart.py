@@ -1,0 +1,127 @@
+"""What a plot draws: a board's figures under their names for a paper, with the table's marks and notes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from groundscore.analysis.checkpoints import Summary
+from groundscore.core.errors import InputError, first_few, plural
+from groundscore.reports.labels import Group, group_label, grouping_label, paper_name
+from groundscore.reports.leaderboard import Board
+from groundscore.scoring.metrics import Metric
+
+_MOST_REMARKS = 6
+MOST_PANELS = 36
+
+
+class Point(NamedTuple):
+    """One figure in the units of its axis, where shares are in percent."""
+
+    value: float
+    spread: tuple[float, float] | None  # The ends of its interval, or one standard deviation to either side.
+    marks: str  # As in the table.
+    is_whole: bool  # It covers all the samples that the other models' figures do.
+
+
+class Panel(NamedTuple):
+    metric: Metric
+    group: Group
+
+
+@dataclass
+class Chart:
+    """It notes which figures were asked for, so as to explain just the marks that are in sight."""
+
+    board: Board
+    names: Mapping[str, str]  # Of each row of the board, as a paper shows it.
+    metrics: Sequence[Metric]
+    groups: Sequence[Group]
+    _marks: set[str] = field(default_factory=set)
+    _spreads: set[str] = field(default_factory=set)
+
+    def is_published(self, model: str) -> bool:
+        return "citation" in self.board.about.get(model, {})
+
+    def label(self, model: str) -> str:
+        return f"{self.names[model]} (published)" if self.is_published(model) else self.names[model]
+
+    def point(self, model: str, group: Group, metric: Metric) -> Point | None:
+        figure = self.board.figure(model, group, metric)
+        if figure is None or figure.value is None:
+            return None
+        scale, spread = 100 if metric.is_share else 1, None
+        if figure.low is not None and figure.high is not None:
+            spread = (scale * figure.low, scale * figure.high)
+            self._spreads.add("95% intervals, by a bootstrap over clusters")
+        elif isinstance(figure, Summary) and figure.std is not None:
+            spread = (scale * (figure.value - figure.std), scale * (figure.value + figure.std))
+        marks = "".join(span.text for span in self.board.cell(model, group, [metric]) if span.style == "mark")
+        return Point(scale * figure.value, spread, marks, figure.is_ranked)
+
+    def shown(self, marks: Iterable[str]) -> str:
+        """These marks, each once. The notes will explain them."""
+        joined = "".join(dict.fromkeys("".join(marks)))
+        self._marks.update(joined)
+        return joined
+
+    def has_values(self, group: Group, metric: Metric) -> bool:
+        figures = (self.board.figure(model, group, metric) for model in self.board.models)
+        return any(figure is not None and figure.value is not None for figure in figures)
+
+    def panels(self) -> list[Panel]:
+        """Each subgroup and metric that some model has a value for."""
+        found = [Panel(one, group) for group in self.groups for one in self.metrics if self.has_values(group, one)]
+        check_room(len(found), MOST_PANELS, "panel", "Name fewer with --metrics or --by.")
+        return found
+
+    def notes(self) -> list[str]:
+        """What a reader must know to compare fairly. The rest of the table's notes go into the file's metadata."""
+        notes = []
+        if self.board.only:
+            size = max(figure.n or 0 for figure in self.board.figures)
+            notes.append(f"{plural(size, 'sample')} {self.board.only.caption}")
+        notes += self._spreads
+        for note in self.board.notes():
+            mark = note.partition(" ")[0]
+            if mark in self._marks or note in self.board.own_notes:
+                notes.append(note)
+        return [*dict.fromkeys(notes), *self._remarks()]
+
+    def warnings(self) -> list[str]:
+        """A model that has nothing to draw should not pass for one that was not asked for."""
+        cells = [(group, metric) for group in self.groups for metric in self.metrics]
+        blank = [model for model in self.board.models if not any(self.point(model, *cell) for cell in cells)]
+        return [f"{first_few(blank)}: no figure to draw, since the table has none either."] if blank else []
+
+    def _remarks(self) -> list[str]:
+        """What the table says after a model's name, for which a label has no room."""
+        names_by_remark: dict[str, dict[str, None]] = {}
+        for model in self.board.models:
+            for remark in _remarks_of(self.board, model):
+                if remark != "published":
+                    names_by_remark.setdefault(remark, {})[self.names[model]] = None
+        notes = [f"{first_few(list(names))}: {remark}" for remark, names in names_by_remark.items()]
+        if len(notes) > _MOST_REMARKS:
+            notes[_MOST_REMARKS:] = [f"the table has {len(notes) - _MOST_REMARKS:,} more such remarks"]
+        return notes
+
+
+def _remarks_of(board: Board, model: str) -> list[str]:
+    text = board._model_cell(model)[0].text.removeprefix(model)
+    return text[2:-1].split("; ") if text else []
+
+
+def metric_label(metric: Metric) -> str:
+    name = paper_name(metric)
+    if metric.is_share:
+        name += " (%)"
+    return f"{name} ↓" if metric.better == "lower" else name
+
+
+def group_title(group: Group) -> str:
+    return f"{grouping_label(group)}: {group_label(group)}" if group else ""
+
+
+def check_room(count: int, most: int, noun: str, remedy: str) -> None:
+    if count > most:
+        raise InputError(f"this figure would have {plural(count, noun)}, and can show {most}. {remedy}")

@@ -1,0 +1,126 @@
+"""Drawing a photo, and masks, boxes, points and density over it. Coordinates are the photo's pixels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.colors import to_rgba
+from matplotlib.image import AxesImage
+from matplotlib.patches import Rectangle
+from matplotlib.patheffects import withStroke
+
+from groundscore.core.arrays import Bools, Floats
+from groundscore.geometry import rle
+from groundscore.geometry.masks import Mask
+from groundscore.reports.figures.samples import Pixels
+
+_OPACITY = 0.55
+_MOST_OUTLINED_RUNS = 20_000  # The outline of a speckled mask would only hide it, and take megabytes.
+_DARK_EDGE = [withStroke(linewidth=1.3, foreground="#000000", alpha=0.55)]
+
+
+class _FullImage(AxesImage):
+    """A PDF or SVG gets all of its pixels, and a PNG a smooth reduction."""
+
+    def __init__(self, axes: Axes, embedded: list[Any], **options: Any) -> None:
+        super().__init__(axes, **options)
+        self._embedded = embedded
+
+    def draw(self, renderer: RendererBase) -> None:
+        self.set_interpolation("none" if renderer.option_scale_image() else "antialiased")
+        super().draw(renderer)
+
+    def make_image(self, renderer: RendererBase, magnification: float = 1.0, unsampled: bool = False) -> Any:
+        """A PDF holds an array once if it is given the same object, so a photo is not embedded for each panel."""
+        pixels, *placement = super().make_image(renderer, magnification, unsampled)
+        if unsampled and pixels is not None:
+            if not self._embedded or not np.array_equal(self._embedded[0], pixels):
+                self._embedded[:] = [pixels]
+            pixels = self._embedded[0]
+        return pixels, *placement
+
+
+class Canvas:
+    """One panel."""
+
+    def __init__(self, axes: Axes, size_wh: tuple[float, float]) -> None:
+        self.axes, self._size_wh = axes, size_wh
+        axes.set(xlim=(0, size_wh[0]), ylim=(size_wh[1], 0), autoscale_on=False)
+        axes.set_axis_off()
+
+    def blank(self) -> None:
+        self.axes.add_patch(Rectangle((0, 0), *self._size_wh, facecolor="#e4e4e4", linewidth=0, zorder=-1))
+
+    def photo(self, pixels: Pixels, embedded: list[Any]) -> None:
+        """The panels of one photo share the list `embedded`."""
+        self._image(pixels, "photo", embedded)
+
+    def _image(self, pixels: Any, name: str, embedded: list[Any] | None = None, **options: Any) -> None:
+        width, height = self._size_wh
+        shared = [] if embedded is None else embedded
+        image = _FullImage(self.axes, shared, extent=(0, width, height, 0), label=name, **options)
+        image.set_data(pixels)
+        self.axes.add_image(image)
+
+    def masks(self, masks: Sequence[Mask], colours: Sequence[str]) -> None:
+        """Each in its colour, with an outline. Smaller ones lie on top."""
+        if not masks:
+            return
+        layer = np.zeros((masks[0].height, masks[0].width, 4), np.uint8)
+        areas = [int(np.diff(rle.to_edges(mask))[::2].sum()) for mask in masks]
+        for at in sorted(np.flatnonzero(areas), key=lambda at: -areas[at]):
+            left, strip = _columns(masks[at])
+            layer[:, left : left + strip.shape[1]][strip] = np.round(255 * np.array(to_rgba(colours[at], _OPACITY)))
+            self._outline(masks[at], left, strip, 0.5 if len(masks) < 20 else 0.25)
+        self._image(layer, "masks")
+
+    def _outline(self, mask: Mask, left: int, strip: Bools, width_pt: float) -> None:
+        if len(rle.to_edges(mask)) <= 2 * _MOST_OUTLINED_RUNS:
+            self.axes.contour(*self._grid(mask, left, strip), [0.5], colors="white", linewidths=width_pt)
+
+    def hatched(self, mask: Mask) -> None:
+        """A region that is not scored."""
+        if not len(rle.to_edges(mask)):
+            return
+        grid = self._grid(mask, *_columns(mask))
+        region = self.axes.contourf(*grid, [0.5, 1.5], colors=[(1, 1, 1, 0.5)], hatches=["////////"])
+        region.set_label("ignored")
+
+    def _grid(self, mask: Mask, left: int, strip: Bools) -> tuple[Floats, Floats, Any]:
+        """The pixels' centres and values in the box around the mask, with a border so that outlines close."""
+        rows = np.flatnonzero(strip.any(axis=1))
+        values = np.pad(strip[rows[0] : rows[-1] + 1], 1).astype(np.uint8)
+        xs = (left - 0.5 + np.arange(values.shape[1])) * self._size_wh[0] / mask.width
+        ys = (rows[0] - 0.5 + np.arange(values.shape[0])) * self._size_wh[1] / mask.height
+        return xs, ys, values
+
+    def box(self, xyxy: Floats, colour: str, *, width_pt: float = 1.0, **style: Any) -> None:
+        x0, y0, x1, y1 = xyxy
+        options = {"facecolor": "none", "edgecolor": colour, "linewidth": width_pt, "zorder": 3, **style}
+        self.axes.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, **options))
+
+    def reference_box(self, xyxy: Floats, name: str, linestyle: Any) -> None:
+        """A white box that is not the panel's own, such as the truth beside a prediction."""
+        self.box(xyxy, "white", width_pt=0.6, linestyle=linestyle, path_effects=_DARK_EDGE, label=name, zorder=2.5)
+
+    def points(self, points: Floats, colour: str, marker: str = "o") -> None:
+        size, edge = (4, 0.6) if len(points) <= 10 else (2.2, 0.3) if len(points) <= 150 else (1.2, 0.1)
+        style = {"color": colour, "mec": "white" if colour != "white" else "black", "mew": edge, "zorder": 4}
+        self.axes.plot(*points.T, linestyle="", marker=marker, ms=size if marker == "o" else 1.8 * size, **style)
+
+    def density(self, values: Floats, densest: float) -> None:
+        """`densest` is the top of the colour scale, in objects for each pixel of the photo."""
+        per_pixel = values * values.size / (self._size_wh[0] * self._size_wh[1])
+        colours = matplotlib.colormaps["inferno"](np.clip(per_pixel / (densest or 1), 0, 1), alpha=0.8, bytes=True)
+        self._image(colours, "density")
+
+
+def _columns(mask: Mask) -> tuple[int, Bools]:
+    """The first column that a mask touches, and its pixels from there to its last. It must not be empty."""
+    edges = rle.to_edges(mask)
+    left, right = edges[0] // mask.height, (edges[-1] - 1) // mask.height + 1
+    runs = np.diff(edges, prepend=left * mask.height, append=right * mask.height)
+    return int(left), np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(-1, mask.height).T

@@ -1,0 +1,148 @@
+"""What each panel of a sample shows: the shapes that its task is scored by."""
+
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+
+from groundscore.core.arrays import Floats
+from groundscore.geometry.masks import Masks
+from groundscore.reports.figures.lettering import SMALL_PT, Lettering
+from groundscore.reports.figures.overlays import Canvas
+from groundscore.reports.figures.samples import Exemplar, Pixels, Sample, Shapes, Truth
+from groundscore.scoring.task_kinds import TASKS
+
+# Okabe and Ito's colours, but for black, which a photo would swallow.
+_TRUTH, _PREDICTION = "#56b4e9", "#e69f00"
+_INSTANCES = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00")
+_MOST_LABELS = 8
+_NARROWEST_WITH_LABELS = 1.2
+
+
+def canvas_size(sample: Sample) -> tuple[float, float] | None:
+    """Width and height. Where neither the truth nor a photo gives them, the shapes do. None if nothing does."""
+    if sample.width and sample.height:
+        return sample.width, sample.height
+    everything = [sample.truth, *sample.predictions.values()]
+    for shapes in everything:
+        if size_hw := shapes.size_hw or (shapes.density is not None and shapes.density.shape):
+            return size_hw[1], size_hw[0]
+    corners = [one.reshape(-1, 2) for shapes in everything for one in (shapes.boxes, shapes.points) if one is not None]
+    if not sum(map(len, corners)):
+        return None
+    width, height = np.maximum(1.05 * np.concatenate(corners).max(axis=0), 1e-6)
+    return float(width), float(height)
+
+
+def draw_exemplar(axes: Axes, exemplar: Exemplar) -> None:
+    canvas = _backed(axes, (exemplar.encoded.width, exemplar.encoded.height), exemplar.image, [])
+    canvas.masks([exemplar.encoded], [_TRUTH])
+
+
+def draw_further_image(axes: Axes, image: Pixels | None) -> None:
+    _backed(axes, (4, 3) if image is None else (image.shape[1], image.shape[0]), image, [])
+
+
+def _backed(axes: Axes, size_wh: tuple[float, float], image: Pixels | None, embedded: list[Any]) -> Canvas:
+    canvas = Canvas(axes, size_wh)
+    if image is None:
+        canvas.blank()
+    else:
+        canvas.photo(image, embedded)
+    return canvas
+
+
+class SamplePanels:
+    """The panels that have one sample's photo. Each is `width` inches wide."""
+
+    def __init__(self, sample: Sample, size_wh: tuple[float, float], lettering: Lettering, width: float) -> None:
+        self._sample, self._size_wh, self._lettering, self._width = sample, size_wh, lettering, width
+        self._embedded: list[Any] = []
+
+    def draw_image(self, axes: Axes) -> Canvas:
+        """The photo, with the boxes and points that the models were given."""
+        sample = self._sample
+        canvas = _backed(axes, self._size_wh, sample.image, self._embedded)
+        for box in _rows(sample.input_boxes):
+            canvas.reference_box(box, "given", "-")
+        if sample.input_points is not None:
+            canvas.points(sample.input_points, "white", "*")
+        return canvas
+
+    def draw_shapes(self, axes: Axes, shapes: Shapes) -> None:
+        sample, truth = self._sample, self._sample.truth
+        canvas = _backed(axes, self._size_wh, sample.image, self._embedded)
+        if shapes.density is not None:
+            canvas.density(shapes.density, self._densest())
+        is_truth = isinstance(shapes, Truth)
+        masks, boxes = list(shapes.encoded or ()), _rows(shapes.boxes)
+        by_box = "box" in TASKS.get(sample.task).headline[0]
+        if masks and not by_box:
+            boxes = []  # Beside a mask they are only the way to it, such as SAM's prompts.
+        own = _TRUTH if is_truth else _PREDICTION
+        count = max(len(masks), len(boxes))
+        colours = [own] if count == 1 else list(islice(cycle(_INSTANCES), count))
+        crowds = {at for at, is_crowd in enumerate(truth.crowd or ()) if is_crowd and is_truth}
+
+        counted = [at for at in range(len(masks)) if at not in crowds]
+        canvas.masks([masks[at] for at in counted], [colours[at] for at in counted])
+        for at in sorted(crowds.intersection(range(len(masks)))):
+            canvas.hatched(masks[at])
+        if truth.encoded_ignore is not None and shapes.density is None:
+            canvas.hatched(truth.encoded_ignore)
+
+        is_filled = not masks and not by_box and truth.encoded is not None and TASKS.get(sample.task).answer == "shapes"
+        for at, box in enumerate(boxes):
+            style: dict[str, Any] = {"facecolor": to_rgba(colours[at], 0.4)} if is_filled else {}
+            if at in crowds:
+                style["hatch"] = None if masks else "////////"
+            canvas.box(box, colours[at], width_pt=1.1 if len(boxes) <= 6 else 0.5, label="box", **style)
+        if sample.task == "grounding":
+            self._draw_scored_boxes(canvas, shapes, own)
+        if shapes.points is not None and len(shapes.points):
+            canvas.points(shapes.points, own)
+        self._draw_labels(canvas, shapes, colours)
+
+    def _draw_scored_boxes(self, canvas: Canvas, shapes: Shapes, colour: str) -> None:
+        """Grounding compares the box around all of a prediction with that around all of the truth."""
+        own, true = _enclosing_box(shapes), _enclosing_box(self._sample.truth)
+        if own is not None and len(_rows(shapes.boxes)) != 1:
+            canvas.box(own, colour, width_pt=1.1, label="scored box")
+        if true is not None and not isinstance(shapes, Truth):
+            canvas.reference_box(true, "true box", (0, (2.5, 1.5)))
+
+    def _draw_labels(self, canvas: Canvas, shapes: Shapes, colours: list[str]) -> None:
+        """Only where classes must be told apart, and there is room."""
+        boxes = _rows(shapes.boxes) or (list(Masks.of(list(shapes.encoded)).measure()[1]) if shapes.encoded else [])
+        has_room = self._width >= _NARROWEST_WITH_LABELS and len(boxes) <= _MOST_LABELS
+        everything = [self._sample.truth, *self._sample.predictions.values()]
+        if not has_room or len({label for one in everything for label in one.labels or () if label}) < 2:
+            return
+        for box, label, colour in zip(boxes, shapes.labels or (), colours, strict=False):
+            if text := self._lettering.wrap(label or "", 0.6 * self._width, SMALL_PT, most_lines=1):
+                share = self._lettering.width(text, SMALL_PT) / self._width
+                x = max(0, min(box[0], (0.99 - share) * self._size_wh[0]))
+                plate = {"facecolor": colour, "linewidth": 0, "pad": 0.4, "alpha": 0.9}
+                canvas.axes.text(x, max(0, box[1]), text, size=SMALL_PT, va="top", bbox=plate, clip_on=True, zorder=5)
+
+    def _densest(self) -> float:
+        """One scale for all of a sample's maps, whatever their resolutions."""
+        maps = [one.density for one in (self._sample.truth, *self._sample.predictions.values())]
+        peak = max(float(one.max()) * one.size for one in maps if one is not None)
+        return max(0, peak) / (self._size_wh[0] * self._size_wh[1])
+
+
+def _rows(shapes: Floats | None) -> list[Floats]:
+    return [] if shapes is None else list(shapes)
+
+
+def _enclosing_box(shapes: Shapes) -> Floats | None:
+    boxes = shapes.boxes
+    if not _rows(boxes) and shapes.encoded:
+        areas, extents = Masks.of(list(shapes.encoded)).measure()
+        boxes = extents[areas > 0].astype(float)
+    if boxes is None or not len(boxes):
+        return None
+    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])

@@ -1,0 +1,154 @@
+"""Reading chosen samples from a project's store, with their photos and each model's score."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from groundscore.core.arrays import Floats
+from groundscore.core.errors import BadValue, GroundscoreError, InputError, first_few, plural
+from groundscore.geometry import density
+from groundscore.geometry.masks import Mask
+from groundscore.models.requests import Photo
+from groundscore.project.stored_results import StoredResults
+from groundscore.reports.figures.samples import Exemplar, Pixels, Prediction, Sample, Truth, coordinates, shape_fields
+from groundscore.schemas.names import OK, WITHOUT_PREDICTION
+from groundscore.scoring.choosing import chosen_metrics
+from groundscore.scoring.sample_scores import sample_scores
+from groundscore.store.sample_rows import SampleRows
+
+
+class SampleReader:
+    """For one benchmark, and the models that match some globs, in the order of those."""
+
+    def __init__(self, stored: StoredResults, benchmarks: Sequence[str], globs: Sequence[str]) -> None:
+        name = stored.one_benchmark(benchmarks)
+        self.stored, self.benchmark = stored, stored.benchmark(name)
+        self.metrics = chosen_metrics(self.benchmark)
+        self.models = _models(stored, name, globs)
+        self._rows = SampleRows(stored.store, stored.head)
+        self._pixels: dict[tuple[object, ...], Pixels | None] = {}
+        self._unread_photos: list[str] = []
+        self._unread_maps: list[str] = []
+
+    def rows_of(self, ids: Sequence[str]) -> list[int]:
+        rows = self.benchmark.rows_of(pa.array(ids, pa.string())).tolist()
+        if absent := [f'"{one}"' for one, row in zip(ids, rows, strict=True) if row < 0]:
+            examples = first_few(self.benchmark.tags["sample_id"][:3].to_list(), total=len(self.benchmark))
+            raise InputError(f"{self.benchmark.name} has no sample {first_few(absent)}. Its ids are {examples}.")
+        return list(rows)
+
+    def scores(self, model: str, rows: list[int] | None = None) -> pl.DataFrame:
+        return sample_scores(self.stored.result(self.benchmark, model, self.metrics), rows)
+
+    def read(self, rows: list[int]) -> list[Sample]:
+        scores = {model: self.scores(model, rows).to_dicts() for model in self.models}
+        return [self._sample(row, {model: scores[model][at] for model in scores}) for at, row in enumerate(rows)]
+
+    def warnings(self, *, instead: str) -> list[str]:
+        """`instead` says what stands in for a photo that could not be read."""
+        found = self.stored.staleness_warnings([self.benchmark.name], self.models)
+        if photos := self._unread_photos:
+            found.append(f"{plural(len(photos), 'photo')} could not be read, so {instead}. The first: {photos[0]}")
+        if maps := self._unread_maps:
+            found.append(f"{plural(len(maps), 'density map')} could not be read. The first: {maps[0]}")
+        return found
+
+    def _sample(self, row: int, scores: Mapping[str, Mapping[str, Any]]) -> Sample:
+        tags = self.benchmark.tags.row(row, named=True)
+        sample_id = tags.pop("sample_id")
+        truth = self._rows.truth(self.benchmark.name, sample_id)
+        assert truth is not None
+        size_wh = (truth["width"], truth["height"]) if truth["width"] else None
+        image = None
+        if truth["image_ref"]:
+            image = self._photo(truth["image_ref"], size_wh, stored_frame=bool(truth["stored_frame"]))
+        if size_wh is None and image is not None:
+            size_wh = (image.shape[1], image.shape[0])
+        size_hw = (size_wh[1], size_wh[0]) if size_wh else None
+        exemplars = [
+            Exemplar(
+                image=self._photo(one["image"], (one["width"], one["height"])),
+                encoded=Mask(one["height"], one["width"], one["mask"]),
+            )
+            for one in truth["exemplars"] or []
+        ]
+        return Sample(
+            id=sample_id,
+            **{name: truth[name] for name in ("task", "prompt", "label", "choices")},
+            tags=tags,
+            width=size_wh[0] if size_wh else None,
+            height=size_wh[1] if size_wh else None,
+            image=image,
+            images=[self._photo(ref, None) for ref in truth["images"] or []],
+            exemplars=exemplars,
+            input_boxes=coordinates(truth["input_boxes"], 4),
+            input_points=coordinates(truth["input_points"], 2),
+            truth=self._truth(truth, size_hw),
+            predictions={model: self._prediction(model, sample_id, one, size_hw) for model, one in scores.items()},
+        )
+
+    def _truth(self, row: Mapping[str, Any], size_hw: tuple[int, int] | None) -> Truth:
+        masks = row["instances"] or (None if row["mask"] is None else [row["mask"]])
+        return Truth(
+            **shape_fields(row, masks, size_hw),
+            count=row["true_count"],
+            density=self._density(row["density"]),
+            answers=row["answers"],
+            crowd=row["crowd"],
+            has_target=row["has_target"],
+            encoded_ignore=Mask(*size_hw, row["ignore"]) if row["ignore"] and size_hw else None,
+        )
+
+    def _prediction(
+        self, model: str, sample_id: str, score: Mapping[str, Any], size_hw: tuple[int, int] | None
+    ) -> Prediction:
+        scored = {"status": score["status"], "measure": score["measure"], "score": score["value"]}
+        is_answered = score["status"] not in WITHOUT_PREDICTION
+        row = self._rows.prediction(self.benchmark.name, model, sample_id) if is_answered else None
+        if row is None:
+            return Prediction(**scored)
+        texts = {"reply": row["reply"], "detail": row["detail"]}
+        if score["status"] not in (OK, "unjudged"):
+            return Prediction(**scored, **texts)
+        return Prediction(
+            **scored,
+            **texts,
+            **shape_fields(row, row["masks"], (row["height"], row["width"]) if row["width"] else size_hw),
+            count=row["count"],
+            density=self._density(row["density"]),
+            answer=row["answer"],
+            confidences=None if row["scores"] is None else np.array(row["scores"], float),
+        )
+
+    def _photo(self, ref: str, size_wh: tuple[int, int] | None, *, stored_frame: bool = False) -> Pixels | None:
+        key = (ref, size_wh, stored_frame)
+        if key not in self._pixels:
+            try:
+                self._pixels[key] = np.array(Photo(ref, self.stored.media, size_wh, stored_frame).load())
+            except (GroundscoreError, OSError) as error:
+                self._pixels[key] = None
+                self._unread_photos.append(str(error))
+        return self._pixels[key]
+
+    def _density(self, ref: str | None) -> Floats | None:
+        try:
+            return density.decode(self.stored.media.read(ref)) if ref else None
+        except (GroundscoreError, OSError, BadValue) as error:
+            self._unread_maps.append(str(error))
+            return None
+
+
+def _models(stored: StoredResults, benchmark: str, globs: Sequence[str]) -> list[str]:
+    if not globs:
+        return stored.scored_models(benchmark)
+    models = []
+    for glob in globs:
+        if not (found := stored.scored_models(benchmark, [glob])):
+            why = "has only published figures" if stored.model_names(benchmark, [glob]) else "has no results"
+            others = first_few(stored.scored_models(benchmark), 30) or "none"
+            raise InputError(f"{glob} {why} on {benchmark}. These have predictions there: {others}.")
+        models += found
+    return list(dict.fromkeys(models))

@@ -1,0 +1,178 @@
+"""The layout of `show`: a row for each sample, and a column for the image, the truth and each model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+
+from groundscore.core.errors import InputError
+from groundscore.reports.figures import captions, sample_panels
+from groundscore.reports.figures.captions import Caption
+from groundscore.reports.figures.lettering import LINE_SPACING, SMALL_PT, TEXT_PT, line_height
+from groundscore.reports.figures.paper import FAINT_INK, PaperFigure
+from groundscore.reports.figures.sample_panels import SamplePanels
+from groundscore.reports.figures.samples import Sample, Shapes
+from groundscore.schemas.names import OK
+
+_GAP, _ROW_GAP = 0.03, 0.05
+_NARROWEST_PANEL = 0.4
+_TALLEST_PANEL = 1.5  # Times its width.
+_MOST_EXTRAS = 2  # Of exemplars, and of further images.
+_STATUSES = {"missing": "missing", "skipped": "not run"}
+
+
+@dataclass(frozen=True)
+class _Cell:
+    size_wh: tuple[float, float] | None = None  # Of its picture. Without one, it is a card with words.
+    draw: Callable[[Axes], object] | None = None
+    card: str = ""
+    below: str = ""
+
+
+def extra_columns(samples: Sequence[Sample]) -> tuple[int, int, int]:
+    """How many columns come before the truth: of exemplars, of the image, and of further images."""
+    has_image = any(
+        one.image is not None or one.input_boxes is not None or one.input_points is not None for one in samples
+    )
+    exemplars, further = (max(len(getattr(one, name)) for one in samples) for name in ("exemplars", "images"))
+    return min(exemplars, _MOST_EXTRAS), int(has_image), min(further, _MOST_EXTRAS)
+
+
+class SampleSheet:
+    """Places are in inches from the top left corner, since the height is known only once all rows are drawn."""
+
+    def __init__(self, figure: PaperFigure, samples: Sequence[Sample], names: Sequence[str]) -> None:
+        """`names` are the models' headings."""
+        self._figure, self._samples, self._lettering = figure, samples, figure.lettering
+        self._exemplars, self._images, self._further = extra_columns(samples)
+        self._headings = [
+            *["Exemplar"] * self._exemplars,
+            *["Image"] * self._images,
+            *(f"Image {number + 2}" for number in range(self._further)),
+            "Ground truth",
+            *names,
+        ]
+        self._width = figure.get_figwidth()
+        self._panel = (self._width - _GAP * (len(self._headings) - 1)) / len(self._headings)
+        if self._panel < _NARROWEST_PANEL:
+            raise InputError(
+                f"{len(self._headings)} columns do not fit in {self._width:g} inches. "
+                "Name fewer models with --model, or give a larger --width."
+            )
+        self._top = 0.0
+        self._texts: list[tuple[float, float, str, dict[str, Any]]] = []
+        self._pictures: list[tuple[tuple[float, float, float, float], _Cell]] = []
+
+    def draw(self, is_share: Mapping[str, bool], *, with_ids: bool) -> None:
+        headings = [self._lettering.wrap(heading, self._panel) for heading in self._headings]
+        self._top = _height(headings, TEXT_PT) + 0.01
+        for column, heading in enumerate(headings):
+            self._texts.append((self._middle(column), self._top - 0.01, heading, {"ha": "center", "va": "bottom"}))
+        for sample in self._samples:
+            self._add_question(sample, with_id=with_ids)
+            self._add_cells(self._cells(sample, is_share))
+        self._place(self._top - _ROW_GAP + 0.01)
+
+    def _middle(self, column: int) -> float:
+        return column * (self._panel + _GAP) + self._panel / 2
+
+    def _add_question(self, sample: Sample, *, with_id: bool) -> None:
+        lines, room = captions.question(sample), self._width
+        self._top += 0.02
+        if with_id or not lines:
+            name = self._lettering.wrap(f"id {sample.id}", self._width / (3 if lines else 1), SMALL_PT, most_lines=1)
+            room -= self._lettering.width(name, SMALL_PT) + 0.1
+            style = {"size": SMALL_PT, "color": FAINT_INK, "va": "baseline", "ha": "right" if lines else "left"}
+            self._texts.append((self._width - 0.01 if lines else 0.01, self._top + 0.09, name, style))
+        wrapped = [line for text in lines for line in self._lettering.wrap(text, room - 0.02, most_lines=4).split("\n")]
+        for line in wrapped or [""]:
+            self._texts.append((0.01, self._top + 0.09, line, {"va": "baseline"}))
+            self._top += line_height(TEXT_PT)
+
+    def _cells(self, sample: Sample, is_share: Mapping[str, bool]) -> list[_Cell]:
+        size_wh = sample_panels.canvas_size(sample)
+        panels = size_wh and SamplePanels(sample, size_wh, self._lettering, self._panel)
+
+        def answer(shapes: Shapes, caption: Caption) -> _Cell:
+            if panels and (captions.has_shapes(shapes) or not caption.said):
+                below = "\n".join(filter(None, caption))
+                return _Cell(size_wh, partial(panels.draw_shapes, shapes=shapes), below=below)
+            return _Cell(card=caption.said or "–", below=caption.below)
+
+        cells = []
+        for at in range(self._exemplars):
+            cells.append(_exemplar_cell(sample, at, is_last=at == self._exemplars - 1))
+        if self._images:
+            cells.append(_Cell(size_wh, panels.draw_image) if panels else _Cell())
+        for at in range(self._further):
+            cells.append(_further_cell(sample, at, is_last=at == self._further - 1))
+        cells.append(answer(sample.truth, captions.truth_caption(sample)))
+        for prediction in sample.predictions.values():
+            caption = captions.prediction_caption(sample, prediction, is_share)
+            if prediction.status in (OK, "unjudged"):
+                cells.append(answer(prediction, caption))
+            else:  # Not the bare photo, which would look like the answer "nothing there".
+                cells.append(
+                    _Cell(card=f"[{_STATUSES.get(prediction.status, prediction.status)}]", below=caption.below)
+                )
+        return cells
+
+    def _add_cells(self, cells: list[_Cell]) -> None:
+        cards = [self._lettering.wrap(cell.card, self._panel - 0.06, most_lines=5) for cell in cells]
+        sizes = [cell.size_wh for cell in cells[self._exemplars :] if cell.size_wh]
+        shape = min(_TALLEST_PANEL, sizes[0][1] / sizes[0][0]) if sizes else 0
+        height = max(shape * self._panel, _height(cards, TEXT_PT) + 0.08 if any(cards) else 0, 0.15)
+        belows = []
+        for column, (cell, card) in enumerate(zip(cells, cards, strict=True)):
+            middle = self._middle(column)
+            if cell.size_wh:
+                scale = min(self._panel / cell.size_wh[0], height / cell.size_wh[1])
+                wide, high = scale * cell.size_wh[0], scale * cell.size_wh[1]
+                self._pictures.append(((middle - wide / 2, self._top + (height - high) / 2, wide, high), cell))
+            elif card:
+                self._pictures.append(((middle - self._panel / 2, self._top, self._panel, height), cell))
+                self._texts.append((middle, self._top + height / 2, card, {"ha": "center", "va": "center"}))
+            lines = (self._lettering.wrap(line, self._panel, SMALL_PT) for line in cell.below.split("\n"))
+            belows.append("\n".join(lines))
+            for number, line in enumerate(belows[-1].split("\n")):
+                baseline = self._top + height + 0.095 + number * line_height(SMALL_PT)
+                self._texts.append((middle, baseline, line, {"size": SMALL_PT, "ha": "center", "va": "baseline"}))
+        self._top += height + _height(belows, SMALL_PT) + _ROW_GAP
+
+    def _place(self, height: float) -> None:
+        figure, width = self._figure, self._width
+        figure.set_size_inches(width, height)
+        for (left, top, wide, high), cell in self._pictures:
+            place = (left / width, 1 - (top + high) / height, wide / width, high / height)
+            if cell.draw:
+                cell.draw(figure.add_axes(place))
+            else:
+                figure.add_artist(Rectangle(place[:2], *place[2:], facecolor="#f1f1f1", linewidth=0, zorder=0))
+        for x, y, text, style in self._texts:
+            if text:
+                figure.text(x / width, 1 - y / height, text, linespacing=LINE_SPACING, **style)
+
+
+def _height(texts: Sequence[str], size_pt: float) -> float:
+    return max(len(text.splitlines()) for text in texts) * line_height(size_pt)
+
+
+def _exemplar_cell(sample: Sample, at: int, *, is_last: bool) -> _Cell:
+    if at >= len(sample.exemplars):
+        return _Cell()
+    exemplar = sample.exemplars[at]
+    below = captions.left_out(len(sample.exemplars) - at - 1, "more exemplar") if is_last else ""
+    size_wh = exemplar.encoded.width, exemplar.encoded.height
+    return _Cell(size_wh, partial(sample_panels.draw_exemplar, exemplar=exemplar), below=below)
+
+
+def _further_cell(sample: Sample, at: int, *, is_last: bool) -> _Cell:
+    if at >= len(sample.images):
+        return _Cell()
+    image = sample.images[at]
+    below = captions.left_out(len(sample.images) - at - 1, "more image") if is_last else ""
+    size_wh = (4, 3) if image is None else (image.shape[1], image.shape[0])
+    return _Cell(size_wh, partial(sample_panels.draw_further_image, image=image), below=below)

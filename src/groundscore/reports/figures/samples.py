@@ -1,0 +1,119 @@
+"""One sample with its image, its truth and each model's prediction, as arrays. This needs no matplotlib."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from groundscore.core.arrays import Bools, Floats
+from groundscore.geometry import rle
+from groundscore.geometry.masks import Mask
+
+Pixels = npt.NDArray[np.uint8]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Shapes:
+    """What a truth or a prediction holds, and None for the rest. Coordinates are pixels of the sample's image."""
+
+    boxes: Floats | None = None  # (n, 4), as xyxy.
+    points: Floats | None = None  # (n, 2), as xy.
+    labels: list[str | None] | None = None  # Of each instance.
+    count: float | None = None
+    density: Floats | None = field(default=None, repr=False)
+    fields: Mapping[str, Any] = field(default_factory=dict)  # Those that a plug-in's task adds.
+    # Masks stay compressed until they are asked for, since a crowd's would take gigabytes.
+    encoded: Sequence[Mask] | None = field(default=None, repr=False)
+    size_hw: tuple[int, int] | None = field(default=None, repr=False)
+
+    @cached_property
+    def mask(self) -> Bools | None:
+        """(height, width): the union of the instances."""
+        if self.encoded is None or self.size_hw is None:
+            return None
+        if not self.encoded:
+            return np.zeros(self.size_hw, bool)
+        return rle.to_dense(rle.unite(list(self.encoded), *self.size_hw))
+
+    @cached_property
+    def instances(self) -> Bools | None:
+        """(n, height, width)."""
+        if self.encoded is None or self.size_hw is None:
+            return None
+        return np.array([rle.to_dense(mask) for mask in self.encoded], bool).reshape(-1, *self.size_hw)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Truth(Shapes):
+    answers: list[str] | None = None  # Any of them is right. For choices, they are letters.
+    crowd: list[bool] | None = None  # Of each instance.
+    has_target: bool | None = None
+    encoded_ignore: Mask | None = field(default=None, repr=False)
+
+    @cached_property
+    def ignore(self) -> Bools | None:
+        """(height, width): the pixels that are not scored."""
+        return None if self.encoded_ignore is None else rle.to_dense(self.encoded_ignore)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Prediction(Shapes):
+    """As in scoring, one whose status is a miss has no shapes."""
+
+    status: str
+    measure: str | None = None  # What `score` is, such as "IoU". It depends on the task.
+    score: float | None = None
+    answer: str | None = None
+    confidences: Floats | None = None  # Of each instance.
+    reply: str | None = None
+    detail: str | None = None  # Why it is not ok.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Exemplar:
+    image: Pixels | None = field(repr=False)
+    encoded: Mask = field(repr=False)
+
+    @cached_property
+    def mask(self) -> Bools:
+        return rle.to_dense(self.encoded)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sample:
+    id: str
+    task: str
+    prompt: str | None
+    label: str | None
+    choices: list[str] | None
+    tags: Mapping[str, Any]
+    width: int | None
+    height: int | None
+    # (height, width, 3), RGB, in the truth's frame. None if there is none, or it cannot be read.
+    image: Pixels | None = field(repr=False)
+    images: list[Pixels | None] = field(repr=False)  # The further ones.
+    exemplars: list[Exemplar] = field(repr=False)
+    input_boxes: Floats | None = field(repr=False)
+    input_points: Floats | None = field(repr=False)
+    truth: Truth
+    predictions: Mapping[str, Prediction]  # By model.
+
+
+def coordinates(shapes: list[list[float]] | None, each: int) -> Floats | None:
+    return None if shapes is None else np.array(shapes, float).reshape(-1, each)
+
+
+def shape_fields(row: Mapping[str, Any], masks: list[bytes] | None, size_hw: tuple[int, int] | None) -> dict[str, Any]:
+    """The fields of `Shapes` from a stored row, but for the count and the density."""
+    return {
+        "boxes": coordinates(row["boxes"], 4),
+        "points": coordinates(row["points"], 2),
+        "labels": row["labels"],
+        "fields": json.loads(row["own_fields"] or "{}"),
+        "encoded": None if masks is None or size_hw is None else [Mask(*size_hw, counts) for counts in masks],
+        "size_hw": size_hw,
+    }

@@ -1,0 +1,58 @@
+"""From a project's stored results to a figure of samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from groundscore.core.errors import BadValue, InputError, first_few
+from groundscore.project.display_names import benchmark_display, model_display
+from groundscore.project.project import Project
+from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
+from groundscore.project.stored_results import StoredResults
+from groundscore.reports.figures.forms import width_in_inches
+from groundscore.reports.figures.lettering import Lettering
+from groundscore.reports.figures.paper import Drawn, PaperFigure, paper_style
+from groundscore.reports.figures.sample_choice import choose
+from groundscore.reports.figures.sample_reader import SampleReader
+from groundscore.reports.figures.sample_sheet import SampleSheet, extra_columns
+
+_MOST_UNNAMED_MODELS = 6
+_MOST_PANELS_IN_A_COLUMN = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShowOptions:
+    benchmarks: Sequence[str] = ()  # Globs, which must match one.
+    ids: Sequence[str] = ()
+    models: Sequence[str] = ()
+    only: SampleFilter = ALL_SAMPLES
+    sort: str | None = None
+    limit: int | None = None
+    width: str | float | None = None  # By default a column, or the page if the panels would be too small for that.
+    font: str | None = None
+
+
+def show_samples(project: Project, options: ShowOptions) -> Drawn:
+    width = None if options.width is None else width_in_inches(options.width)
+    lettering = Lettering(options.font)
+    reader = SampleReader(StoredResults(project), options.benchmarks, options.models)
+    warnings = []
+    if not options.models and (others := reader.models[_MOST_UNNAMED_MODELS:]):
+        warnings.append(f"there is no room for {first_few(others)}. Choose the models with --model.")
+        del reader.models[_MOST_UNNAMED_MODELS:]
+    choice = choose(reader, options.ids, options.only, options.sort, options.limit)
+    samples = reader.read(choice.rows)
+    if width is None:
+        panels = sum(extra_columns(samples)) + 1 + len(reader.models)
+        width = width_in_inches("column" if panels <= _MOST_PANELS_IN_A_COLUMN else "page")
+
+    with paper_style(lettering):
+        figure = PaperFigure(width, lettering)
+        sheet = SampleSheet(figure, samples, [model_display(project, model) for model in reader.models])
+        try:
+            sheet.draw({metric.name: metric.is_share for metric in reader.metrics}, with_ids=not options.ids)
+        except BadValue as error:
+            raise InputError(f"a mask cannot be drawn: {error}. Name other samples.") from error
+    name = reader.benchmark.name
+    figure.provenance = [benchmark_display(project, name), f"samples {', '.join(sample.id for sample in samples)}"]
+    warnings += [*choice.warnings, *reader.warnings(instead="shapes are drawn on a blank canvas"), *figure.problems()]
+    return Drawn(figure, warnings, choice.summary)
