@@ -9,6 +9,10 @@ from scipy import ndimage
 from groundscore import Request
 
 COLOURS = {"red": (215, 55, 50), "yellow": (235, 205, 50), "green": (55, 165, 75), "blue": (55, 105, 220)}
+WORDS = {
+    "tomato": "red", "lemon": "yellow", "grass": "green", "sky": "blue",
+    "engine": "red", "yolk": "yellow", "cucumber": "green", "sapphire": "blue",
+}  # fmt: skip
 
 
 def anything_colourful(request: Request) -> dict[str, Any]:
@@ -40,6 +44,12 @@ def by_colour(request: Request, tolerance: float, knows: dict[str, str] | None =
     else:
         return anything_colourful(request)
     return _regions(request, blobs[:1] if "largest" in _words(request.prompt or "") else blobs)
+
+
+def learner(request: Request, step: int) -> dict[str, Any]:
+    """Stands in for a training run. Later checkpoints know more words, and tell colours apart more finely."""
+    knows = dict(list(WORDS.items())[: step // 50])
+    return by_colour(request, tolerance=0.2 + 0.3 * 0.5 ** (step / 80), knows=knows)
 
 
 def _words(text: str) -> list[str]:
