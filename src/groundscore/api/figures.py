@@ -111,7 +111,10 @@ def show(
         width=width,
         font=font,
     )
-    return _finished(show_samples(Project(config), options), to)
+    drawn = show_samples(Project(config), options)
+    if drawn.left_out and limit is None:
+        warn([drawn.summary])
+    return _finished(drawn, to)
 
 
 def sample(
@@ -164,5 +167,4 @@ def _finished(drawn: "Drawn", to: Location | None) -> "Figure":
     warn(drawn.warnings, stacklevel=4)
     if to is not None:
         drawn.figure.write(to)
-    drawn.figure.set_label(drawn.summary)
     return drawn.figure

@@ -6,15 +6,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from groundscore.reports.figures import frame
-from groundscore.reports.figures.chart import Chart, Panel, Point, check_room, group_title, metric_label
+from groundscore.reports.figures.chart import Chart, Panel, Point, check_room, metric_label
 from groundscore.reports.figures.lettering import SMALL_PT, TEXT_PT, line_height
 from groundscore.reports.figures.palette import COLOURS
 from groundscore.reports.figures.paper import FAINT_INK, INK, PaperFigure
 from groundscore.reports.labels import NO_VALUE, show_value
 
 _MOST_MODELS = 100
-_NARROWEST_PANEL = 0.68
-_AXIS_HEIGHT = 0.36  # For a panel's ticks and the label below them.
+_NARROWEST_PANEL = 0.66
+_AXIS_HEIGHT = 0.34  # For a panel's ticks and the label below them.
 _BLUE = COLOURS[0]
 
 
@@ -26,20 +26,22 @@ def draw_leaderboard(figure: PaperFigure, chart: Chart) -> None:
     room = width - max(map(lettering.width, labels)) - 0.1
     columns = frame.columns_for(len(panels), room, _NARROWEST_PANEL)
     panel_width = room / columns - 0.08
-    titles = [lettering.wrap(group_title(panel.group), panel_width) for panel in panels]
-    captions = [lettering.wrap(metric_label(panel.metric), panel_width + 0.06) for panel in panels]
+    titles = [lettering.wrap(chart.title(panel.group), panel_width) for panel in panels]
+    captions = [lettering.wrap(metric_label(panel.metric), panel_width + 0.04) for panel in panels]
 
     all_axes = frame.add_panels(figure, len(panels), columns)
-    for number, (axes, panel) in enumerate(zip(all_axes, panels, strict=True)):
+    for axes, panel in zip(all_axes, panels, strict=True):
         for place, model in enumerate(models):
             _draw_bar(axes, chart, panel, model, place)
+    text_width = 0.04 + max(lettering.width(text.get_text(), SMALL_PT) for axes in all_axes for text in axes.texts)
+    for number, (axes, panel) in enumerate(zip(all_axes, panels, strict=True)):
         axes.set_yticks(range(len(models)), labels if number % columns == 0 else [""] * len(models), size=TEXT_PT)
         axes.tick_params(axis="y", length=0, pad=3)
         axes.set(ylim=(len(models) - 0.4, -0.6), title=titles[number], xlabel=captions[number])
-        _scale(axes, chart, panel, panel_width, lettering.width("100.0*≈", SMALL_PT))
+        _scale(axes, chart, panel, panel_width, text_width)
 
     line = line_height(TEXT_PT)
-    row = max(0.17, line * max(label.count("\n") + 1 for label in labels) + 0.02)
+    row = max(0.18, line * max(label.count("\n") + 1 for label in labels) + 0.02)
     extra_lines = max(len(title.splitlines()) for title in titles) + max(one.count("\n") for one in captions)
     height = len(models) * row + _AXIS_HEIGHT + extra_lines * line
     frame.finish(figure, math.ceil(len(panels) / columns) * height, [], chart.notes())
@@ -98,7 +100,8 @@ def _scale(axes: Axes, chart: Chart, panel: Panel, panel_width: float, text_widt
     if low == high:
         high = 100 if panel.metric.is_share else 1
     right = low + (high - low) / max(0.3, 1 - text_width / panel_width)
-    ticks = MaxNLocator(max(2, min(6, int(panel_width / 0.26))), steps=[1, 2, 2.5, 5, 10]).tick_values(low, right)
+    steps = max(2, min(5, int((panel_width - text_width) / 0.2)))
+    ticks = MaxNLocator(steps, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
     last = min(right, max(high, 100)) if panel.metric.is_share else right
     kept = [tick for tick in ticks if low <= tick <= last]
     axes.set_xticks(kept, [f"{tick:g}" for tick in kept])

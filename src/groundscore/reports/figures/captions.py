@@ -1,10 +1,11 @@
 """The words of a row of samples: what was asked, what is true, and what each model said and scored."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from groundscore.core.errors import first_few, plural
+from groundscore.geometry import rle
 from groundscore.reports.figures.samples import Prediction, Sample, Shapes
 from groundscore.schemas.names import MISSES, OK
 from groundscore.scoring.task_kinds import TASKS
@@ -35,20 +36,25 @@ def truth_caption(sample: Sample) -> Caption:
         said.insert(0, f"count {_number(truth.count)}")
     elif truth.answers:
         said.insert(0, first_few([_answer(one, sample) for one in dict.fromkeys(truth.answers)], 3))
-    below = []
-    if truth.has_target is False and form == "shapes":
-        below.append("no target")
-    if truth.encoded_ignore is not None:
-        below.append("hatched: ignored")
-    elif any(truth.crowd or ()):
-        below.append("hatched: crowd")
-    return Caption(", ".join(said), ", ".join(below))
+    return Caption(", ".join(said), "no target" if truth.has_target is False and form == "shapes" else "")
+
+
+def key(samples: Sequence[Sample]) -> str:
+    """The meaning of what is drawn besides each panel's own shapes."""
+    notes = []
+    if any(one.task == "grounding" and one.predictions and has_shapes(one.truth) for one in samples):
+        notes.append("Dashed: the true box.")
+    if any(one.truth.encoded_ignore is not None or any(one.truth.crowd or ()) for one in samples):
+        notes.append("Hatched: not scored.")
+    if any(one.input_boxes is not None or one.input_points is not None for one in samples):
+        notes.append("White in the image: given to the models.")
+    return " ".join(notes)
 
 
 def prediction_caption(sample: Sample, prediction: Prediction, is_share: Mapping[str, bool]) -> Caption:
     """`is_share` is for the measures that are a plug-in's metrics."""
     if prediction.status in MISSES:
-        return Caption(below="✗ a miss")
+        return Caption(below="✗ miss")
     form, said = TASKS.get(sample.task).answer, _own_fields(prediction)
     if form == "count" and prediction.count is not None:
         said.insert(0, f"count {_number(prediction.count)}")
@@ -67,7 +73,7 @@ def left_out(count: int, noun: str) -> str:
 
 
 def has_shapes(shapes: Shapes) -> bool:
-    has_pixels = shapes.mask is not None and bool(shapes.mask.any())
+    has_pixels = any(len(rle.to_edges(mask)) for mask in shapes.encoded or ())
     lists = (shapes.boxes, shapes.points, shapes.density)
     return has_pixels or any(one is not None and len(one) > 0 for one in lists)
 

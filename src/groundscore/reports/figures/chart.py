@@ -35,9 +35,22 @@ class Chart:
     board: Board
     names: Mapping[str, str]  # Of each row of the board, as a paper shows it.
     metrics: Sequence[Metric]
-    groups: Sequence[Group]
     _marks: set[str] = field(default_factory=set)
     _spreads: set[str] = field(default_factory=set)
+
+    @property
+    def groups(self) -> list[Group]:
+        return self.board.groups
+
+    def has_figures(self, model: str) -> bool:
+        figures = (self.board.figure(model, group, metric) for group in self.groups for metric in self.metrics)
+        return any(figure is not None and figure.value is not None for figure in figures)
+
+    def title(self, group: Group) -> str:
+        """Of a panel. The only one needs none."""
+        if group:
+            return f"{grouping_label(group)}: {group_label(group)}"
+        return "all" if len(self.groups) > 1 else ""
 
     def is_published(self, model: str) -> bool:
         return "citation" in self.board.about.get(model, {})
@@ -89,8 +102,7 @@ class Chart:
 
     def warnings(self) -> list[str]:
         """A model that has nothing to draw should not pass for one that was not asked for."""
-        cells = [(group, metric) for group in self.groups for metric in self.metrics]
-        blank = [model for model in self.board.models if not any(self.point(model, *cell) for cell in cells)]
+        blank = [model for model in self.board.models if not self.has_figures(model)]
         return [f"{first_few(blank)}: no figure to draw, since the table has none either."] if blank else []
 
     def _remarks(self) -> list[str]:
@@ -116,10 +128,6 @@ def metric_label(metric: Metric) -> str:
     if metric.is_share:
         name += " (%)"
     return f"{name} ↓" if metric.better == "lower" else name
-
-
-def group_title(group: Group) -> str:
-    return f"{grouping_label(group)}: {group_label(group)}" if group else ""
 
 
 def check_room(count: int, most: int, noun: str, remedy: str) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from groundscore.analysis.families import find_families
 from groundscore.analysis.table_rows import RowOptions, plan_rows, stored_members
 from groundscore.project.stored_results import StoredResults
-from groundscore.reports.figures.chart import MOST_PANELS, Chart, Panel, Point, check_room, group_title, metric_label
+from groundscore.reports.figures.chart import MOST_PANELS, Chart, Panel, Point, check_room, metric_label
 from groundscore.reports.figures.line_plots import LinePanel, Series, draw_lines
 from groundscore.reports.figures.paper import PaperFigure
 from groundscore.reports.figures.steps import Scale, scale_of
@@ -25,12 +25,12 @@ def draw_precision(figure: PaperFigure, chart: Chart) -> None:
     for group in chart.groups:
         for name, metrics in by_name.items():
             series = []
-            for model in chart.board.models:
+            for model in filter(chart.has_figures, chart.board.models):
                 points = [(metric.threshold or 0, chart.point(model, group, metric)) for metric in metrics]
                 series.append(Series(label=chart.label(model), points=points, is_joined=not chart.is_published(model)))
             if any(chart.has_values(group, metric) for metric in metrics):
                 label = f"{name}@T (%)" if metrics[0].is_share else f"{name}@T"
-                panels.append(LinePanel(title=group_title(group), y_label=label, series=series))
+                panels.append(LinePanel(title=chart.title(group), y_label=label, series=series))
     check_room(len(panels), MOST_PANELS, "panel", "Name fewer with --metrics or --by.")
     draw_lines(figure, chart, panels, Scale(label="IoU threshold T"), from_0=True)
 
@@ -68,16 +68,14 @@ def draw_curve(figure: PaperFigure, chart: Chart, runs: Sequence[Run], over: str
     """A line for each run, and a level line for each other model."""
     scale = scale_of(over, (value for run in runs for value in run.rows))
     in_runs = {row for run in runs for row in run.rows.values()}
-    others = [model for model in chart.board.models if model not in in_runs]
-    shown = chart.panels()
-    others = [model for model in others if any(chart.point(model, one.group, one.metric) for one in shown)]
+    others = [model for model in chart.board.models if model not in in_runs and chart.has_figures(model)]
     panels = []
-    for panel in shown:
+    for panel in chart.panels():
         series = [_run_series(chart, run, panel, scale) for run in runs]
         for model in others:
             point = chart.point(model, panel.group, panel.metric)
             series.append(Series(label=chart.label(model), points=[(0, point)], is_level=True))
-        panels.append(LinePanel(title=group_title(panel.group), y_label=metric_label(panel.metric), series=series))
+        panels.append(LinePanel(title=chart.title(panel.group), y_label=metric_label(panel.metric), series=series))
     draw_lines(figure, chart, panels, scale, from_0=False)
 
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from groundscore.reports.figures import frame
 from groundscore.reports.figures.chart import Chart, check_room, metric_label
 from groundscore.reports.figures.lettering import SMALL_PT, TEXT_PT, line_height
-from groundscore.reports.figures.palette import look_of
+from groundscore.reports.figures.palette import Look, look_of
 from groundscore.reports.figures.paper import FAINT_INK, PaperFigure
 from groundscore.reports.labels import Group, group_label, grouping_label
 from groundscore.scoring.metrics import Metric
@@ -24,7 +24,7 @@ _Row = Group | str
 
 
 def draw_subgroups(figure: PaperFigure, chart: Chart) -> None:
-    models, width = chart.board.models, figure.get_figwidth()
+    models, width = list(filter(chart.has_figures, chart.board.models)), figure.get_figwidth()
     check_room(len(models), frame.MOST_SERIES, "model", frame.FEWER_MODELS)
     check_room(
         len(chart.groups) - 1, _MOST_SUBGROUPS, "subgroup", "Name another tag with --by, or narrow with --where."
@@ -35,7 +35,7 @@ def draw_subgroups(figure: PaperFigure, chart: Chart) -> None:
     have_same_rows = len({tuple(rows_of[metric.name]) for metric in metrics}) == 1
     columns = frame.columns_for(len(metrics), width - 0.9, _NARROWEST_PANEL) if have_same_rows else 1
 
-    row_height = max(line_height(TEXT_PT) + 0.03, _LANE * len(models) + 0.05)
+    row_height = max(line_height(TEXT_PT) + 0.03, _LANE * len(models) + 0.07)
     heights = [_edges(rows_of[metric.name], row_height)[-1] for metric in metrics[::columns]]
     all_axes = frame.add_panels(figure, len(metrics), columns, height_ratios=heights)
     for number, (axes, metric) in enumerate(zip(all_axes, metrics, strict=True)):
@@ -45,7 +45,7 @@ def draw_subgroups(figure: PaperFigure, chart: Chart) -> None:
         for place, model in enumerate(models):
             shift = (place - (len(models) - 1) / 2) * _LANE
             heights_by_group = {row: y + shift for row, y in zip(rows, middles, strict=True) if isinstance(row, tuple)}
-            _draw_model(axes, chart, metric, model, heights_by_group)
+            _draw_model(axes, chart, metric, model, look_of(place), heights_by_group)
         for row, top, bottom in zip(rows, edges, edges[1:], strict=False):
             if not isinstance(row, str):
                 axes.axhspan(top + 0.012, bottom - 0.012, color="#f3f3f3", linewidth=0, zorder=0)
@@ -86,14 +86,14 @@ def _label(figure: PaperFigure, chart: Chart, metric: Metric, row: _Row) -> str:
     if isinstance(row, str):
         return figure.lettering.wrap(row, room, most_lines=1)
     figures = [chart.board.figure(model, row, metric) for model in chart.board.models]
-    size = max((one.n_scored or 0 for one in figures if one), default=0)
+    sizes = {one.n_scored for one in figures if one and one.is_ranked and one.n_scored}
     name = figure.lettering.wrap(group_label(row), room, most_lines=2 if len(figures) > 3 else 1)
-    return f"{name} ({size:,})" if size else name
+    return f"{name} (n={sizes.pop():,})" if len(sizes) == 1 else name
 
 
-def _draw_model(axes: Axes, chart: Chart, metric: Metric, model: str, heights: dict[Group, float]) -> None:
+def _draw_model(axes: Axes, chart: Chart, metric: Metric, model: str, look: Look, heights: dict[Group, float]) -> None:
     """A figure that is not whole is a hollow marker."""
-    colour, marker = look_of(chart.board.models.index(model))
+    colour, marker = look
     for group, y in heights.items():
         point = chart.point(model, group, metric)
         if point is None:

@@ -7,6 +7,7 @@ from typing import Any
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
 
 from groundscore.reports.figures.forms import POINTS_PER_INCH
 from groundscore.reports.figures.lettering import LINE_SPACING, SMALL_PT, TEXT_PT, line_height
@@ -41,7 +42,10 @@ def finish(figure: PaperFigure, height: float, legend: Sequence[tuple[Artist, st
     figure.set_size_inches(width, total)
     if text:
         place = (_MARGIN / width, _MARGIN / total)
-        figure.text(*place, text, size=SMALL_PT, color=FAINT_INK, va="bottom", linespacing=LINE_SPACING, gid="notes")
+        figure.text(*place, text, size=SMALL_PT, color=FAINT_INK, va="bottom", gid="notes")
+    for label in figure.findobj(Text):
+        if "\n" in label.get_text():
+            label.set_linespacing(LINE_SPACING)
     # Done once, since a layout that is worked out for each file would move a little each time.
     room = (0, below / total, 1, height / total)
     ConstrainedLayoutEngine(rect=room, h_pad=_MARGIN, w_pad=_MARGIN, wspace=0.04, hspace=0.04).execute(figure)
@@ -67,7 +71,7 @@ def _add_legend(figure: PaperFigure, entries: Sequence[tuple[Artist, str]]) -> f
         loc="upper center",
         ncols=columns,
         frameon=False,
-        borderpad=0.15,
+        borderpad=0.25,
         borderaxespad=0,
         labelspacing=0.25,
         handlelength=_HANDLE,
@@ -76,4 +80,4 @@ def _add_legend(figure: PaperFigure, entries: Sequence[tuple[Artist, str]]) -> f
     )
     for text, at in zip(legend.get_texts(), order, strict=True):
         text.set_text(labels[at])
-    return legend.get_window_extent().height / figure.dpi + _MARGIN
+    return legend.get_window_extent().height / figure.dpi + 2 * _MARGIN

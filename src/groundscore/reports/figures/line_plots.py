@@ -18,7 +18,7 @@ from groundscore.reports.figures.paper import PaperFigure
 from groundscore.reports.figures.steps import Scale
 
 _NARROWEST_PANEL = 1.5
-_MOST_MARKERS = 12
+_MOST_MARKERS, _FEW_MARKERS = 20, 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +76,7 @@ def _line_options(all_series: Sequence[Series], place: int) -> dict[str, Any]:
     return {
         "color": colour,
         "marker": marker,
-        "markersize": 3,
+        "markersize": 2.4 if 12 < len(series.points) <= _MOST_MARKERS and series.is_joined else 3.2,
         "markeredgewidth": 0.6,
         "linestyle": "-" if series.is_joined else "",
         "linewidth": 1.1 if len(series.points) < 50 else 0.7,
@@ -109,7 +109,7 @@ def _draw_series(axes: Axes, chart: Chart, series: Series, options: Mapping[str,
         axes.plot(*zip(*partial, strict=True), zorder=2.6, gid=series.label, **hollow)
     # The legend has the marks of the whole line. A few that only some points have are also put beside those.
     marked = [(x, point) for x, point in known if _marks(point)]
-    if len(marked) <= _MOST_MARKERS and len({_marks(point) for _, point in known}) > 1:
+    if len(marked) <= _FEW_MARKERS and len({_marks(point) for _, point in known}) > 1:
         for x, point in marked:
             text = chart.shown(_marks(point))
             axes.annotate(text, (x, point.value), (2, 1.5), textcoords="offset points", size=SMALL_PT)
@@ -128,7 +128,8 @@ def _lone_places(points: Sequence[Point | None]) -> list[int]:
 
 def _marked_places(points: Sequence[Point | None]) -> list[int]:
     """A long line gets only a few markers."""
-    return sorted({*range(0, len(points), math.ceil(len(points) / _MOST_MARKERS)), *_lone_places(points)})
+    every = 1 if len(points) <= _MOST_MARKERS else math.ceil(len(points) / _FEW_MARKERS)
+    return sorted({*range(0, len(points), every), *_lone_places(points)})
 
 
 def _legend_entry(chart: Chart, panels: Sequence[LinePanel], place: int) -> tuple[Artist, str]:

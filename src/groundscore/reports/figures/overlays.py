@@ -10,16 +10,16 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.colors import to_rgba
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
-from matplotlib.patheffects import withStroke
 
 from groundscore.core.arrays import Bools, Floats
 from groundscore.geometry import rle
 from groundscore.geometry.masks import Mask
+from groundscore.reports.figures.forms import POINTS_PER_INCH
 from groundscore.reports.figures.samples import Pixels
 
-_OPACITY = 0.55
+_OPACITY = 0.6
 _MOST_OUTLINED_RUNS = 20_000  # The outline of a speckled mask would only hide it, and take megabytes.
-_DARK_EDGE = [withStroke(linewidth=1.3, foreground="#000000", alpha=0.55)]
+_SMALL_PT = 7
 
 
 class _FullImage(AxesImage):
@@ -50,6 +50,7 @@ class Canvas:
         self.axes, self._size_wh = axes, size_wh
         axes.set(xlim=(0, size_wh[0]), ylim=(size_wh[1], 0), autoscale_on=False)
         axes.set_axis_off()
+        self._width_pt = axes.bbox.width / axes.figure.dpi * POINTS_PER_INCH
 
     def blank(self) -> None:
         self.axes.add_patch(Rectangle((0, 0), *self._size_wh, facecolor="#e4e4e4", linewidth=0, zorder=-1))
@@ -74,19 +75,19 @@ class Canvas:
         for at in sorted(np.flatnonzero(areas), key=lambda at: -areas[at]):
             left, strip = _columns(masks[at])
             layer[:, left : left + strip.shape[1]][strip] = np.round(255 * np.array(to_rgba(colours[at], _OPACITY)))
-            self._outline(masks[at], left, strip, 0.5 if len(masks) < 20 else 0.25)
+            if len(rle.to_edges(masks[at])) <= 2 * _MOST_OUTLINED_RUNS:
+                # A white outline would be all that shows of a small mask.
+                is_small = areas[at] ** 0.5 * self._width_pt / masks[at].width < _SMALL_PT
+                colour = colours[at] if is_small else "white"
+                self.axes.contour(*self._grid(masks[at], left, strip), [0.5], colors=colour, linewidths=0.45)
         self._image(layer, "masks")
-
-    def _outline(self, mask: Mask, left: int, strip: Bools, width_pt: float) -> None:
-        if len(rle.to_edges(mask)) <= 2 * _MOST_OUTLINED_RUNS:
-            self.axes.contour(*self._grid(mask, left, strip), [0.5], colors="white", linewidths=width_pt)
 
     def hatched(self, mask: Mask) -> None:
         """A region that is not scored."""
         if not len(rle.to_edges(mask)):
             return
         grid = self._grid(mask, *_columns(mask))
-        region = self.axes.contourf(*grid, [0.5, 1.5], colors=[(1, 1, 1, 0.5)], hatches=["////////"])
+        region = self.axes.contourf(*grid, [0.5, 1.5], colors=[(1, 1, 1, 0.45)], hatches=["//////"])
         region.set_label("ignored")
 
     def _grid(self, mask: Mask, left: int, strip: Bools) -> tuple[Floats, Floats, Any]:
@@ -102,9 +103,14 @@ class Canvas:
         options = {"facecolor": "none", "edgecolor": colour, "linewidth": width_pt, "zorder": 3, **style}
         self.axes.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, **options))
 
-    def reference_box(self, xyxy: Floats, name: str, linestyle: Any) -> None:
-        """A white box that is not the panel's own, such as the truth beside a prediction."""
-        self.box(xyxy, "white", width_pt=0.6, linestyle=linestyle, path_effects=_DARK_EDGE, label=name, zorder=2.5)
+    def true_box(self, xyxy: Floats) -> None:
+        """Black dashes on white, which show on any photo."""
+        self.box(xyxy, "white", width_pt=0.6, zorder=2.4)
+        self.box(xyxy, "black", width_pt=0.6, linestyle=(0, (2.5, 2)), label="true box", zorder=2.5)
+
+    def given_box(self, xyxy: Floats) -> None:
+        self.box(xyxy, "black", width_pt=1.3, zorder=2.4)
+        self.box(xyxy, "white", width_pt=0.7, label="given box", zorder=2.5)
 
     def points(self, points: Floats, colour: str, marker: str = "o") -> None:
         size, edge = (4, 0.6) if len(points) <= 10 else (2.2, 0.3) if len(points) <= 150 else (1.2, 0.1)

@@ -35,7 +35,7 @@ _STYLE: dict[str, Any] = {
     "axes.formatter.useoffset": False,
     "grid.color": "#e2e2e2",
     "grid.linewidth": 0.4,
-    "hatch.linewidth": 0.5,
+    "hatch.linewidth": 0.35,
     **{f"{axis}tick.major.{key}": value for axis in "xy" for key, value in (("size", 2), ("width", 0.5), ("pad", 2))},
     "pdf.fonttype": 42,  # TrueType. Publishers refuse the default, Type 3.
     "ps.fonttype": 42,
@@ -105,3 +105,4 @@ class Drawn(NamedTuple):
     figure: PaperFigure
     warnings: list[str]
     summary: str = ""  # Which samples it shows, if the user did not name them.
+    left_out: int = 0  # The samples that were past the limit.

@@ -60,8 +60,9 @@ def make_plot(project: Project, options: PlotOptions) -> Drawn:
     if not stored.model_names(name, options.models):
         raise InputError(f"{name}: {NO_RESULTS}")
     metric_names = _checked_metric_names(stored.benchmark(name), options)
+    by = options.by if options.by or options.kind == "subgroups" else ["none"]
     boards = stored_tables(
-        project, [name], options.models, metric_names, options.by, options.only, ci=options.ci, rows=options.rows
+        project, [name], options.models, metric_names, by, options.only, ci=options.ci, rows=options.rows
     )
     board = next(board for board in boards.boards if board.benchmark == name)
     names = {model: model_display(project, model) for model in board.models}
@@ -69,11 +70,10 @@ def make_plot(project: Project, options: PlotOptions) -> Drawn:
     for run in runs:
         names |= dict.fromkeys(run.rows.values(), _run_name(project, run))
 
-    groups = board.groups if options.by or options.kind == "subgroups" else [()]
-    chart = Chart(board, names, board.metrics, groups)
+    chart = Chart(board, names, board.metrics)
     if not options.metrics and options.kind in ("subgroups", "curve"):
         chart.metrics = _first_metrics(chart)
-    if not any(chart.has_values(group, metric) for group in groups for metric in chart.metrics):
+    if not any(chart.has_values(group, metric) for group in chart.groups for metric in chart.metrics):
         lacking = first_few(list(dict.fromkeys(metric.name.partition("@")[0] for metric in chart.metrics)))
         raise InputError(f"no model has a figure for {lacking} on {name}. Name another metric with --metrics.")
 
@@ -88,7 +88,11 @@ def make_plot(project: Project, options: PlotOptions) -> Drawn:
         else:
             draw_curve(figure, chart, runs, options.x_tag)
     figure.provenance = [benchmark_display(project, name), *board.notes()]
-    return Drawn(figure, [*boards.warnings, *chart.warnings(), *figure.problems()])
+    warnings = boards.warnings
+    if options.kind == "precision":  # Rather than list every threshold.
+        bases = ", ".join(dict.fromkeys(f"{one.partition('@')[0]}@T" for one in metric_names))
+        warnings = [warning.replace(", ".join(metric_names), bases) for warning in warnings]
+    return Drawn(figure, [*warnings, *chart.warnings(), *figure.problems()])
 
 
 def _checked_metric_names(benchmark: Benchmark, options: PlotOptions) -> Sequence[str]:

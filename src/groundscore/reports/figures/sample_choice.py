@@ -23,6 +23,7 @@ class Choice(NamedTuple):
     rows: list[int]
     summary: str  # Empty if they are just those that were named.
     warnings: list[str]
+    left_out: int = 0
 
 
 def choose(reader: SampleReader, ids: Sequence[str], only: SampleFilter, sort: str | None, limit: int | None) -> Choice:
@@ -55,7 +56,7 @@ def choose(reader: SampleReader, ids: Sequence[str], only: SampleFilter, sort: s
     summary = f"Drew {len(chosen):,} of {of}, {_ORDERS[sort] if sort else 'as named'}: {drawn}."
     if len(chosen) < len(rows):
         summary += f" Left out {len(rows) - len(chosen):,}: name ids, or change --limit or --sort."
-    return Choice(chosen, summary, warnings)
+    return Choice(chosen, summary, warnings, len(rows) - len(chosen))
 
 
 def _check(reader: SampleReader, sort: str | None, count: int) -> None:

@@ -12,7 +12,6 @@ from groundscore.geometry.masks import Masks
 from groundscore.reports.figures.lettering import SMALL_PT, Lettering
 from groundscore.reports.figures.overlays import Canvas
 from groundscore.reports.figures.samples import Exemplar, Pixels, Sample, Shapes, Truth
-from groundscore.scoring.task_kinds import TASKS
 
 # Okabe and Ito's colours, but for black, which a photo would swallow.
 _TRUTH, _PREDICTION = "#56b4e9", "#e69f00"
@@ -61,61 +60,62 @@ class SamplePanels:
         self._sample, self._size_wh, self._lettering, self._width = sample, size_wh, lettering, width
         self._embedded: list[Any] = []
 
-    def draw_image(self, axes: Axes) -> Canvas:
+    def draw_image(self, axes: Axes) -> None:
         """The photo, with the boxes and points that the models were given."""
         sample = self._sample
         canvas = _backed(axes, self._size_wh, sample.image, self._embedded)
         for box in _rows(sample.input_boxes):
-            canvas.reference_box(box, "given", "-")
+            canvas.given_box(box)
         if sample.input_points is not None:
             canvas.points(sample.input_points, "white", "*")
-        return canvas
 
     def draw_shapes(self, axes: Axes, shapes: Shapes) -> None:
-        sample, truth = self._sample, self._sample.truth
-        canvas = _backed(axes, self._size_wh, sample.image, self._embedded)
-        if shapes.density is not None:
-            canvas.density(shapes.density, self._densest())
-        is_truth = isinstance(shapes, Truth)
-        masks, boxes = list(shapes.encoded or ()), _rows(shapes.boxes)
-        by_box = "box" in TASKS.get(sample.task).headline[0]
-        if masks and not by_box:
-            boxes = []  # Beside a mask they are only the way to it, such as SAM's prompts.
-        own = _TRUTH if is_truth else _PREDICTION
+        """Several instances get a colour each."""
+        canvas = _backed(axes, self._size_wh, self._sample.image, self._embedded)
+        own = _TRUTH if isinstance(shapes, Truth) else _PREDICTION
+        masks, boxes = list(shapes.encoded or ()), self._boxes(shapes)
         count = max(len(masks), len(boxes))
         colours = [own] if count == 1 else list(islice(cycle(_INSTANCES), count))
-        crowds = {at for at, is_crowd in enumerate(truth.crowd or ()) if is_crowd and is_truth}
+        crowds = {at for at, is_crowd in enumerate(shapes.crowd or ()) if is_crowd} if isinstance(shapes, Truth) else ()
+        if shapes.density is not None:
+            canvas.density(shapes.density, self._densest())
 
         counted = [at for at in range(len(masks)) if at not in crowds]
         canvas.masks([masks[at] for at in counted], [colours[at] for at in counted])
-        for at in sorted(crowds.intersection(range(len(masks)))):
-            canvas.hatched(masks[at])
-        if truth.encoded_ignore is not None and shapes.density is None:
-            canvas.hatched(truth.encoded_ignore)
+        for region in [*(mask for at, mask in enumerate(masks) if at in crowds), self._sample.truth.encoded_ignore]:
+            if region is not None:
+                canvas.hatched(region)
 
-        is_filled = not masks and not by_box and truth.encoded is not None and TASKS.get(sample.task).answer == "shapes"
+        # In segmentation, a box that comes without a mask is scored as if it were filled.
+        is_filled = self._sample.task == "segmentation" and not masks
         for at, box in enumerate(boxes):
-            style: dict[str, Any] = {"facecolor": to_rgba(colours[at], 0.4)} if is_filled else {}
-            if at in crowds:
-                style["hatch"] = None if masks else "////////"
-            canvas.box(box, colours[at], width_pt=1.1 if len(boxes) <= 6 else 0.5, label="box", **style)
-        if sample.task == "grounding":
+            fill = to_rgba(colours[at], 0.4) if is_filled else "none"
+            hatch = "//////" if at in crowds and not masks else None
+            width_pt = 1.0 if len(boxes) <= 3 else 0.5
+            canvas.box(box, colours[at], width_pt=width_pt, facecolor=fill, hatch=hatch, label="box")
+        if self._sample.task == "grounding":
             self._draw_scored_boxes(canvas, shapes, own)
         if shapes.points is not None and len(shapes.points):
             canvas.points(shapes.points, own)
         self._draw_labels(canvas, shapes, colours)
 
+    def _boxes(self, shapes: Shapes) -> list[Floats]:
+        """Beside a mask, boxes are drawn only where they are scored. Elsewhere they may be a segmenter's prompts."""
+        if self._sample.task == "detection":
+            return _instance_boxes(shapes)
+        return _rows(shapes.boxes) if self._sample.task == "grounding" or not shapes.encoded else []
+
     def _draw_scored_boxes(self, canvas: Canvas, shapes: Shapes, colour: str) -> None:
         """Grounding compares the box around all of a prediction with that around all of the truth."""
         own, true = _enclosing_box(shapes), _enclosing_box(self._sample.truth)
         if own is not None and len(_rows(shapes.boxes)) != 1:
-            canvas.box(own, colour, width_pt=1.1, label="scored box")
+            canvas.box(own, colour, label="scored box")
         if true is not None and not isinstance(shapes, Truth):
-            canvas.reference_box(true, "true box", (0, (2.5, 1.5)))
+            canvas.true_box(true)
 
     def _draw_labels(self, canvas: Canvas, shapes: Shapes, colours: list[str]) -> None:
         """Only where classes must be told apart, and there is room."""
-        boxes = _rows(shapes.boxes) or (list(Masks.of(list(shapes.encoded)).measure()[1]) if shapes.encoded else [])
+        boxes = _instance_boxes(shapes)
         has_room = self._width >= _NARROWEST_WITH_LABELS and len(boxes) <= _MOST_LABELS
         everything = [self._sample.truth, *self._sample.predictions.values()]
         if not has_room or len({label for one in everything for label in one.labels or () if label}) < 2:
@@ -138,11 +138,13 @@ def _rows(shapes: Floats | None) -> list[Floats]:
     return [] if shapes is None else list(shapes)
 
 
+def _instance_boxes(shapes: Shapes) -> list[Floats]:
+    """Its own, else those around its masks. An empty mask has zeros."""
+    if _rows(shapes.boxes) or not shapes.encoded:
+        return _rows(shapes.boxes)
+    return list(Masks.of(list(shapes.encoded)).measure()[1].astype(float))
+
+
 def _enclosing_box(shapes: Shapes) -> Floats | None:
-    boxes = shapes.boxes
-    if not _rows(boxes) and shapes.encoded:
-        areas, extents = Masks.of(list(shapes.encoded)).measure()
-        boxes = extents[areas > 0].astype(float)
-    if boxes is None or not len(boxes):
-        return None
-    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
+    boxes = np.array([box for box in _instance_boxes(shapes) if box.any()])
+    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)]) if len(boxes) else None

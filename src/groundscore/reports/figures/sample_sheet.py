@@ -6,22 +6,24 @@ from functools import partial
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from groundscore.core.errors import InputError
 from groundscore.reports.figures import captions, sample_panels
 from groundscore.reports.figures.captions import Caption
-from groundscore.reports.figures.lettering import LINE_SPACING, SMALL_PT, TEXT_PT, line_height
-from groundscore.reports.figures.paper import FAINT_INK, PaperFigure
+from groundscore.reports.figures.lettering import SMALL_PT, TEXT_PT, line_height
+from groundscore.reports.figures.paper import FAINT_INK, INK, PaperFigure
 from groundscore.reports.figures.sample_panels import SamplePanels
 from groundscore.reports.figures.samples import Sample, Shapes
 from groundscore.schemas.names import OK
 
-_GAP, _ROW_GAP = 0.03, 0.05
+_GAP, _ROW_GAP = 0.03, 0.06
 _NARROWEST_PANEL = 0.4
 _TALLEST_PANEL = 1.5  # Times its width.
+_TALLEST_ROW = 1.8
+_MOST_PROMPT_LINES = 6
 _MOST_EXTRAS = 2  # Of exemplars, and of further images.
-_STATUSES = {"missing": "missing", "skipped": "not run"}
 
 
 @dataclass(frozen=True)
@@ -70,27 +72,41 @@ class SampleSheet:
         headings = [self._lettering.wrap(heading, self._panel) for heading in self._headings]
         self._top = _height(headings, TEXT_PT) + 0.01
         for column, heading in enumerate(headings):
-            self._texts.append((self._middle(column), self._top - 0.01, heading, {"ha": "center", "va": "bottom"}))
+            self._add_text(self._middle(column), self._top - _height([heading], TEXT_PT), heading, ha="center")
+        rule = self._top + 0.01
+        self._top += 0.04
         for sample in self._samples:
             self._add_question(sample, with_id=with_ids)
             self._add_cells(self._cells(sample, is_share))
-        self._place(self._top - _ROW_GAP + 0.01)
+        self._top -= _ROW_GAP
+        if key := self._lettering.wrap(captions.key(self._samples), self._width, SMALL_PT):
+            self._add_text(0.01, self._top + 0.02, key, SMALL_PT, color=FAINT_INK)
+            self._top += 0.02 + _height([key], SMALL_PT)
+        height = self._top + 0.02
+        self._place(height)
+        self._figure.add_artist(Line2D([0, 1], [1 - rule / height] * 2, color=INK, linewidth=0.4))
+
+    def _add_text(self, x: float, top: float, text: str, size_pt: float = TEXT_PT, **style: Any) -> None:
+        """Line by line, so that neighbouring texts share their baselines."""
+        for number, line in enumerate(text.splitlines()):
+            self._texts.append((x, top + (number + 0.75) * line_height(size_pt), line, {"size": size_pt, **style}))
 
     def _middle(self, column: int) -> float:
         return column * (self._panel + _GAP) + self._panel / 2
 
     def _add_question(self, sample: Sample, *, with_id: bool) -> None:
-        lines, room = captions.question(sample), self._width
-        self._top += 0.02
-        if with_id or not lines:
-            name = self._lettering.wrap(f"id {sample.id}", self._width / (3 if lines else 1), SMALL_PT, most_lines=1)
+        lines, room = captions.question(sample), self._width - 0.02
+        if not lines:
+            lines = [f"id {sample.id}"]
+        elif with_id:
+            name = self._lettering.wrap(f"id {sample.id}", self._width / 3, SMALL_PT, most_lines=1)
             room -= self._lettering.width(name, SMALL_PT) + 0.1
-            style = {"size": SMALL_PT, "color": FAINT_INK, "va": "baseline", "ha": "right" if lines else "left"}
-            self._texts.append((self._width - 0.01 if lines else 0.01, self._top + 0.09, name, style))
-        wrapped = [line for text in lines for line in self._lettering.wrap(text, room - 0.02, most_lines=4).split("\n")]
-        for line in wrapped or [""]:
-            self._texts.append((0.01, self._top + 0.09, line, {"va": "baseline"}))
-            self._top += line_height(TEXT_PT)
+            self._add_text(self._width - 0.01, self._top + 0.012, name, SMALL_PT, color=FAINT_INK, ha="right")
+        # A detection's prompt is the list of all classes.
+        most_lines = 1 if sample.task == "detection" else _MOST_PROMPT_LINES
+        text = "\n".join(self._lettering.wrap(line, room, most_lines=most_lines) for line in lines)
+        self._add_text(0.01, self._top, text)
+        self._top += _height([text], TEXT_PT) + 0.01
 
     def _cells(self, sample: Sample, is_share: Mapping[str, bool]) -> list[_Cell]:
         size_wh = sample_panels.canvas_size(sample)
@@ -115,16 +131,14 @@ class SampleSheet:
             if prediction.status in (OK, "unjudged"):
                 cells.append(answer(prediction, caption))
             else:  # Not the bare photo, which would look like the answer "nothing there".
-                cells.append(
-                    _Cell(card=f"[{_STATUSES.get(prediction.status, prediction.status)}]", below=caption.below)
-                )
+                cells.append(_Cell(card=f"[{prediction.status}]", below=caption.below))
         return cells
 
     def _add_cells(self, cells: list[_Cell]) -> None:
         cards = [self._lettering.wrap(cell.card, self._panel - 0.06, most_lines=5) for cell in cells]
         sizes = [cell.size_wh for cell in cells[self._exemplars :] if cell.size_wh]
         shape = min(_TALLEST_PANEL, sizes[0][1] / sizes[0][0]) if sizes else 0
-        height = max(shape * self._panel, _height(cards, TEXT_PT) + 0.08 if any(cards) else 0, 0.15)
+        height = max(min(shape * self._panel, _TALLEST_ROW), _height(cards, TEXT_PT) + 0.08 if any(cards) else 0, 0.15)
         belows = []
         for column, (cell, card) in enumerate(zip(cells, cards, strict=True)):
             middle = self._middle(column)
@@ -134,12 +148,10 @@ class SampleSheet:
                 self._pictures.append(((middle - wide / 2, self._top + (height - high) / 2, wide, high), cell))
             elif card:
                 self._pictures.append(((middle - self._panel / 2, self._top, self._panel, height), cell))
-                self._texts.append((middle, self._top + height / 2, card, {"ha": "center", "va": "center"}))
+                self._add_text(middle, self._top + (height - _height([card], TEXT_PT)) / 2, card, ha="center")
             lines = (self._lettering.wrap(line, self._panel, SMALL_PT) for line in cell.below.split("\n"))
             belows.append("\n".join(lines))
-            for number, line in enumerate(belows[-1].split("\n")):
-                baseline = self._top + height + 0.095 + number * line_height(SMALL_PT)
-                self._texts.append((middle, baseline, line, {"size": SMALL_PT, "ha": "center", "va": "baseline"}))
+            self._add_text(middle, self._top + height + 0.015, belows[-1], SMALL_PT, ha="center")
         self._top += height + _height(belows, SMALL_PT) + _ROW_GAP
 
     def _place(self, height: float) -> None:
@@ -152,8 +164,7 @@ class SampleSheet:
             else:
                 figure.add_artist(Rectangle(place[:2], *place[2:], facecolor="#f1f1f1", linewidth=0, zorder=0))
         for x, y, text, style in self._texts:
-            if text:
-                figure.text(x / width, 1 - y / height, text, linespacing=LINE_SPACING, **style)
+            figure.text(x / width, 1 - y / height, text, **style)
 
 
 def _height(texts: Sequence[str], size_pt: float) -> float:

@@ -55,4 +55,4 @@ def show_samples(project: Project, options: ShowOptions) -> Drawn:
     name = reader.benchmark.name
     figure.provenance = [benchmark_display(project, name), f"samples {', '.join(sample.id for sample in samples)}"]
     warnings += [*choice.warnings, *reader.warnings(instead="shapes are drawn on a blank canvas"), *figure.problems()]
-    return Drawn(figure, warnings, choice.summary)
+    return Drawn(figure, warnings, choice.summary, choice.left_out)
