@@ -28,7 +28,7 @@ TRUTH = {
     "lost": {"image": "lost.png", "mask": encode(DOT)},
     "box": {"task": "grounding", "image": "small.png", "boxes": [2, 3, 16, 8], "input_points": [[4, 4]]},
     "point": {"task": "grounding", "image": "small.png", "boxes": [2, 3, 16, 8]},
-    "many": {"task": "counting", "image": "small.png", "density": DENSITY.tolist(), "count": 15},
+    "many": {"task": "counting", "image": "small.png", "density": "density.npy", "count": 15},
     "which": {"task": "qa", "prompt": "Which?", "choices": ["cat", "dog"], "answer": "dog"},
 }
 ANSWERS = {
@@ -38,7 +38,7 @@ ANSWERS = {
         "lost": {"mask": []},
         "box": {"mask": encode(DOT)},
         "point": {"points": [[20, 5]]},
-        "many": {"density": (DENSITY / 2).tolist(), "count": 7.5},
+        "many": {"density": "half.npy", "count": 7.5},
         "which": {"answer": "A"},
     },
     "b": {
@@ -68,6 +68,8 @@ def project(tmp_path_factory):
     write_rows(folder / "truth.jsonl", [{"id": id, "task": "segmentation", **row} for id, row in TRUTH.items()])
     for model, rows in ANSWERS.items():
         write_rows(folder / "predictions" / model / "mixed.jsonl", [{"id": id, **row} for id, row in rows.items()])
+    np.save(folder / "density.npy", DENSITY)
+    np.save(folder / "predictions" / "a" / "half.npy", DENSITY / 2)
     (folder / "groundscore.toml").write_text(PROJECT)
     quietly(groundscore.run, folder, direct=True)
     return folder
