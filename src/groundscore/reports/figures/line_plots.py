@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from groundscore.reports.figures import frame
 from groundscore.reports.figures.chart import Chart, Point, check_room
-from groundscore.reports.figures.lettering import SMALL_PT
+from groundscore.reports.figures.lettering import TEXT_PT
 from groundscore.reports.figures.palette import DASHES, look_of
 from groundscore.reports.figures.paper import PaperFigure
 from groundscore.reports.figures.steps import Scale
@@ -112,7 +112,8 @@ def _draw_series(axes: Axes, chart: Chart, series: Series, options: Mapping[str,
     if len(marked) <= _FEW_MARKERS and len({_marks(point) for _, point in known}) > 1:
         for x, point in marked:
             text = chart.shown(_marks(point))
-            axes.annotate(text, (x, point.value), (2, 1.5), textcoords="offset points", size=SMALL_PT)
+            style = {"textcoords": "offset points", "size": TEXT_PT, "color": options["color"]}
+            axes.annotate(text, (x, point.value), (2, -7), **style)
 
 
 def _marks(point: Point) -> str:

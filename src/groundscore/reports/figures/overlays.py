@@ -72,9 +72,9 @@ class Canvas:
             return
         layer = np.zeros((masks[0].height, masks[0].width, 4), np.uint8)
         areas = [int(np.diff(rle.to_edges(mask))[::2].sum()) for mask in masks]
-        for at in sorted(np.flatnonzero(areas), key=lambda at: -areas[at]):
+        for at in sorted(np.flatnonzero(areas).tolist(), key=lambda at: -areas[at]):
             left, strip = _columns(masks[at])
-            layer[:, left : left + strip.shape[1]][strip] = np.round(255 * np.array(to_rgba(colours[at], _OPACITY)))
+            layer[:, left : left + strip.shape[1]][strip] = [round(255 * one) for one in to_rgba(colours[at], _OPACITY)]
             if len(rle.to_edges(masks[at])) <= 2 * _MOST_OUTLINED_RUNS:
                 # A white outline would be all that shows of a small mask.
                 is_small = areas[at] ** 0.5 * self._width_pt / masks[at].width < _SMALL_PT
@@ -114,7 +114,8 @@ class Canvas:
 
     def points(self, points: Floats, colour: str, marker: str = "o") -> None:
         size, edge = (4, 0.6) if len(points) <= 10 else (2.2, 0.3) if len(points) <= 150 else (1.2, 0.1)
-        style = {"color": colour, "mec": "white" if colour != "white" else "black", "mew": edge, "zorder": 4}
+        rim = "black" if colour == "white" else "white"
+        style: dict[str, Any] = {"color": colour, "markeredgecolor": rim, "markeredgewidth": edge, "zorder": 4}
         self.axes.plot(*points.T, linestyle="", marker=marker, ms=size if marker == "o" else 1.8 * size, **style)
 
     def density(self, values: Floats, densest: float) -> None:

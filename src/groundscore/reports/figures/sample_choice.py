@@ -40,6 +40,7 @@ def choose(reader: SampleReader, ids: Sequence[str], only: SampleFilter, sort: s
             dropped = [one for one, is_kept in zip(ids, kept, strict=True) if not is_kept]
             warnings.append(f"left out {first_few(dropped)}: not among the samples {only.caption}.")
         rows = rows[kept]
+        warnings += reader.stored.filter_warnings
     if not ids:
         sort = sort or ("file", "worst", "gap")[min(len(reader.models), 2)]
         limit = limit or USUAL_LIMIT
