@@ -17,7 +17,7 @@ from groundscore.geometry.masks import Mask
 from groundscore.reports.figures.forms import POINTS_PER_INCH
 from groundscore.reports.figures.samples import Pixels
 
-_OPACITY = 0.6
+_OPACITY = 0.7
 _MOST_OUTLINED_RUNS = 20_000  # The outline of a speckled mask would only hide it, and take megabytes.
 _SMALL_PT = 7
 
@@ -59,6 +59,10 @@ class Canvas:
         """The panels of one photo share the list `embedded`."""
         self._image(pixels, "photo", embedded)
 
+    def dim(self) -> None:
+        """Darken the photo, so that a mask stands out even from things of its own colour, and in grey print."""
+        self.axes.add_patch(Rectangle((0, 0), *self._size_wh, facecolor="black", alpha=0.45, linewidth=0, zorder=0.5))
+
     def _image(self, pixels: Any, name: str, embedded: list[Any] | None = None, **options: Any) -> None:
         width, height = self._size_wh
         shared = [] if embedded is None else embedded
@@ -79,8 +83,8 @@ class Canvas:
                 # A white outline would be all that shows of a small mask.
                 is_small = areas[at] ** 0.5 * self._width_pt / masks[at].width < _SMALL_PT
                 colour = colours[at] if is_small else "white"
-                self.axes.contour(*self._grid(masks[at], left, strip), [0.5], colors=colour, linewidths=0.45)
-        self._image(layer, "masks")
+                self.axes.contour(*self._grid(masks[at], left, strip), [0.5], colors=colour, linewidths=0.3)
+        self._image(layer, "masks", zorder=0.8)
 
     def hatched(self, mask: Mask) -> None:
         """A region that is not scored."""

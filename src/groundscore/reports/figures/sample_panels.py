@@ -37,6 +37,8 @@ def canvas_size(sample: Sample) -> tuple[float, float] | None:
 
 def draw_exemplar(axes: Axes, exemplar: Exemplar) -> None:
     canvas = _backed(axes, (exemplar.encoded.width, exemplar.encoded.height), exemplar.image, [])
+    if exemplar.image is not None:
+        canvas.dim()
     canvas.masks([exemplar.encoded], [_TRUTH])
 
 
@@ -79,6 +81,8 @@ class SamplePanels:
         crowds = {at for at, is_crowd in enumerate(shapes.crowd or ()) if is_crowd} if isinstance(shapes, Truth) else ()
         if shapes.density is not None:
             canvas.density(shapes.density, self._densest())
+        elif self._sample.image is not None and (masks or self._sample.task == "segmentation"):
+            canvas.dim()
 
         counted = [at for at in range(len(masks)) if at not in crowds]
         canvas.masks([masks[at] for at in counted], [colours[at] for at in counted])
@@ -91,7 +95,7 @@ class SamplePanels:
         for at, box in enumerate(boxes):
             fill = to_rgba(colours[at], 0.4) if is_filled else "none"
             hatch = "//////" if at in crowds and not masks else None
-            width_pt = 1.0 if len(boxes) <= 3 else 0.5
+            width_pt = 1.0 if len(boxes) <= 3 else 0.6
             canvas.box(box, colours[at], width_pt=width_pt, facecolor=fill, hatch=hatch, label="box")
         if self._sample.task == "grounding":
             self._draw_scored_boxes(canvas, shapes, own)
