@@ -17,7 +17,7 @@ from groundscore.geometry.masks import Mask
 from groundscore.reports.figures.forms import POINTS_PER_INCH
 from groundscore.reports.figures.samples import Pixels
 
-_OPACITY = 0.7
+_OPACITY = 0.62
 _MOST_OUTLINED_RUNS = 20_000  # The outline of a speckled mask would only hide it, and take megabytes.
 _SMALL_PT = 7
 
@@ -60,8 +60,8 @@ class Canvas:
         self._image(pixels, "photo", embedded)
 
     def dim(self) -> None:
-        """Darken the photo, so that a mask stands out even from things of its own colour, and in grey print."""
-        self.axes.add_patch(Rectangle((0, 0), *self._size_wh, facecolor="black", alpha=0.45, linewidth=0, zorder=0.5))
+        """Darken the photo, so that a shape stands out even from things of its own colour, and in grey print."""
+        self.axes.add_patch(Rectangle((0, 0), *self._size_wh, facecolor="black", alpha=0.4, linewidth=0, zorder=0.5))
 
     def _image(self, pixels: Any, name: str, embedded: list[Any] | None = None, **options: Any) -> None:
         width, height = self._size_wh

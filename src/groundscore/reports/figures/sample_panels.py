@@ -81,7 +81,7 @@ class SamplePanels:
         crowds = {at for at, is_crowd in enumerate(shapes.crowd or ()) if is_crowd} if isinstance(shapes, Truth) else ()
         if shapes.density is not None:
             canvas.density(shapes.density, self._densest())
-        elif self._sample.image is not None and (masks or self._sample.task == "segmentation"):
+        elif self._sample.image is not None and (masks or self._sample.task != "grounding"):
             canvas.dim()
 
         counted = [at for at in range(len(masks)) if at not in crowds]
