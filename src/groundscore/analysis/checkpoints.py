@@ -25,6 +25,7 @@ class Summary(Figure):
     """A figure of a table in which checkpoints were chosen or seeds averaged."""
 
     models: list[str] = field(default_factory=list)  # The stored models whose values went into it.
+    values: list[float] = field(default_factory=list)  # For a mean, the value of each of them.
     std: float | None = None  # The sample standard deviation of those values, if there are several.
     chosen: list[str] = field(default_factory=list)  # The checkpoint of each of those models.
     chosen_on: str | None = None  # As in "val:ciou".
@@ -39,7 +40,7 @@ class Summary(Figure):
         return len(self.models)
 
     def to_json(self) -> dict[str, Any]:
-        plain = {name: value for name, value in super().to_json().items() if name not in ADDED_COLUMNS}
+        plain = {name: value for name, value in super().to_json().items() if name not in (*ADDED_COLUMNS, "values")}
         return plain | {name: getattr(self, name) for name in ADDED_COLUMNS}
 
 
@@ -76,6 +77,7 @@ def _mean_figure(name: str, figures: list[Figure], seeds: int) -> Summary:
         next((figure for figure in figures if figure.model in values), worst),
         model=name,
         models=list(values),
+        values=list(values.values()),
         value=statistics.fmean(values.values()) if values else None,
         std=statistics.stdev(values.values()) if len(values) > 1 else None,
         complete=has_all and all(figure.complete for figure in figures),

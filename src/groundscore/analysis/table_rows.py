@@ -10,6 +10,7 @@ from groundscore.project.stored_results import StoredResults
 from groundscore.project.units import selected
 from groundscore.scoring.aggregate import Figure, aggregate
 from groundscore.scoring.choosing import chosen_metrics
+from groundscore.scoring.metrics import Metric
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,8 +63,12 @@ class TableRows:
     rows: list[TableRow]
     options: RowOptions
     on_benchmark: str | None = None
-    on_metric: str | None = None
+    metric: Metric | None = None  # What they are chosen by.
     with_misses: Sequence[str] = ()  # The candidates that have samples without a usable answer there.
+
+    @property
+    def on_metric(self) -> str | None:
+        return self.metric.name if self.metric else None
 
     @property
     def chosen_on(self) -> str:
@@ -102,7 +107,7 @@ def plan_rows(stored: StoredResults, globs: Sequence[str], options: RowOptions) 
             "Finish their run, or name another benchmark or metric with --on."
         )
     with_misses = [model for model, one in figures.items() if can_be_chosen(one) and _has_misses(one)]
-    return TableRows([_row(family, options, figures) for family in families], options, name, metric.name, with_misses)
+    return TableRows([_row(family, options, figures) for family in families], options, name, metric, with_misses)
 
 
 def _has_misses(figure: Figure) -> bool:

@@ -9,22 +9,25 @@ from typer import Argument, Option
 from groundscore.cli import console, flags
 from groundscore.cli.arguments import all_globs
 from groundscore.core.errors import plural
-from groundscore.project.sample_filters import SampleFilter
 from groundscore.schemas.options import as_names, split_options
 
 if TYPE_CHECKING:
     from groundscore.reports.boards import Boards
+    from groundscore.reports.paper.paper_table import PaperTable
 
 _BOX_HELP = "xyxy (default), xywh, cxcywh or yxyx, in pixels or with a scale: xywh/1, yxyx/1000."
 _RESIZE_HELP = "nearest or bilinear: how predicted masks of another size are brought to the image's."
+_COLUMNS_HELP = (
+    "One table across benchmarks, as in refcoco:ciou,reasonseg:giou+ciou or 'lensbench[domain=aerial]:ciou'."
+)
 _FRAME_HELP = "stretch, pad-end or pad-centre: how the canvas of such a mask holds the image."
 
 
-def _print_boards(boards: "Boards", output: str, *, strict: bool) -> None:
-    from groundscore.reports.render import render_boards
+def _print_boards(boards: "Boards", output: str, *, strict: bool, main: "PaperTable | None" = None) -> None:
+    from groundscore.reports.render import render_boards, render_main_table
 
     console.warn(boards.warnings)
-    print(render_boards(boards.boards, output))
+    print(render_main_table(main, output) if main else render_boards(boards.boards, output))
     if strict and (count := boards.rows_not_ok()):
         console.error(f"{plural(count, 'row')} not ok, and --strict is set.")
         raise typer.Exit(1)
@@ -94,7 +97,12 @@ def table(
     benchmark: flags.Benchmarks = None,
     metrics: flags.Metrics = None,
     by: flags.By = None,
+    columns: Annotated[list[str] | None, Option(metavar="B:M,B:M", help=_COLUMNS_HELP)] = None,
+    average: Annotated[bool, Option("--average", help="Add the mean of each row's columns.")] = False,
+    group_by: Annotated[str | None, Option(metavar="TAG", help="Group the rows by this model tag.")] = None,
+    saved: Annotated[str | None, Option(metavar="NAME", help="A table that the project file defines.")] = None,
     where: flags.Where = None,
+    answered_by: flags.AnsweredBy = None,
     best: Annotated[str | None, Option(metavar="TAG", help="Of each model, only its best value of this tag.")] = None,
     on: Annotated[str | None, Option(metavar="BENCHMARK:METRIC", help="What --best chooses by.")] = None,
     mean_over: Annotated[str | None, Option(metavar="TAG", help="Mean and spread over this model tag.")] = None,
@@ -102,24 +110,28 @@ def table(
     strict: flags.Strict = False,
     output: flags.Output = "text",
 ) -> None:
-    """Show the stored results: models by subgroups."""
-    from groundscore.analysis.table_rows import RowOptions
+    """Show the stored results: models by subgroups, or by several benchmarks."""
     from groundscore.project.project import Project
-    from groundscore.reports.boards import stored_tables
+    from groundscore.reports.table_request import TableRequest
 
-    benchmarks = all_globs(name, benchmark)
-    rows = RowOptions(best=best, on=on, mean_over=mean_over)
-    boards = stored_tables(
-        Project(config),
-        benchmarks,
-        model or [],
-        as_names(metrics),
-        as_names(by),
-        SampleFilter(where=where),
+    request = TableRequest(
+        benchmarks=all_globs(name, benchmark),
+        models=model or [],
+        metrics=as_names(metrics),
+        by=as_names(by),
+        columns=columns or [],
+        average=average,
+        group_by=group_by,
+        saved=saved,
+        where=where,
+        answered_by=answered_by,
+        best=best,
+        on=on,
+        mean_over=mean_over,
         ci=ci,
-        rows=rows,
     )
-    _print_boards(boards, output, strict=strict)
+    main, boards = request.answer(Project(config))
+    _print_boards(boards, output, strict=strict, main=main)
 
 
 def sql(

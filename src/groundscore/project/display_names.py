@@ -1,6 +1,18 @@
 """The names under which a paper shows benchmarks and models."""
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
 from groundscore.project.project import Project
+
+
+def entry_and_split(project: Project, name: str) -> tuple[str, str]:
+    """The benchmark's section in the project file, and its split if that section lists several."""
+    settings = project.benchmarks.get(name)
+    if settings is None or name in project.settings.benchmarks:
+        return name, ""
+    return name.removesuffix(f"_{settings.split}"), str(settings.split)
 
 
 def benchmark_display(project: Project, name: str) -> str:
@@ -8,7 +20,7 @@ def benchmark_display(project: Project, name: str) -> str:
     settings = project.benchmarks.get(name)
     if settings is None or not settings.display:
         return name
-    return settings.display if name in project.settings.benchmarks else f"{settings.display} {settings.split}"
+    return f"{settings.display} {entry_and_split(project, name)[1]}".strip()
 
 
 def model_display(project: Project, model: str) -> str:
@@ -19,3 +31,37 @@ def model_display(project: Project, model: str) -> str:
         if entry is not None and entry.display:
             return entry.display + suffix
     return model
+
+
+@dataclass(frozen=True)
+class DisplayNames:
+    """Without a project, everything keeps its real name."""
+
+    project: Project | None = None
+    # For the row of a chosen checkpoint, the name of its model. The step is said apart.
+    families: Mapping[str, str] = field(default_factory=dict)
+
+    def model(self, name: str) -> str:
+        if self.project is None:
+            return name
+        entry = self.project.settings.models.get(name)
+        return model_display(self.project, name if entry and entry.display else self.families.get(name, name))
+
+    def distinct_models(self, names: Iterable[str]) -> dict[str, str]:
+        """Models that would look alike also show their real names."""
+        shown = {name: self.model(name) for name in names}
+        uses = Counter(shown.values())
+        return {name: text if uses[text] == 1 or text == name else f"{text} [{name}]" for name, text in shown.items()}
+
+    def benchmark(self, name: str) -> str:
+        return benchmark_display(self.project, name) if self.project else name
+
+    def benchmark_and_split(self, name: str) -> tuple[str, str]:
+        """For a header in which "RefCOCO" stands over its splits."""
+        if self.project is None or name not in self.project.benchmarks:
+            return name, ""
+        entry, split = entry_and_split(self.project, name)
+        return self.project.benchmarks[name].display or entry, split
+
+
+REAL_NAMES = DisplayNames()

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from groundscore.analysis.bootstrap import Draws, Resampler, add_intervals
 from groundscore.analysis.paired_tests import mark_ties
-from groundscore.core.errors import GroundscoreError, InputError, plural
+from groundscore.core.errors import GroundscoreError, InputError, first_few, plural
+from groundscore.project.display_names import DisplayNames
 from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
 from groundscore.reports.leaderboard import Board
 from groundscore.scoring.aggregate import Figure, aggregate
@@ -19,7 +20,7 @@ from groundscore.scoring.result_warnings import result_warnings
 from groundscore.scoring.results import Result
 
 if TYPE_CHECKING:
-    from groundscore.analysis.table_rows import RowOptions, TableRows
+    from groundscore.analysis.table_rows import RowOptions
     from groundscore.project.project import Project
     from groundscore.project.stored_results import StoredResults
 
@@ -81,7 +82,12 @@ class Boards:
             figures += _published_in_table(benchmark, published, metrics, groupings)
         models = list(about)
         figures.sort(key=lambda figure: (models.index(figure.model), groupings.index(tuple(figure.group))))
-        self.boards.append(Board(benchmark.name, figures, about, only))
+        board = Board(benchmark.name, figures, about, only)
+        self.boards.append(board)
+        if models := board.under_other_rules():
+            self.warnings.append(
+                f"{first_few(models)}: not ranked on {benchmark.name}, since the other models have another signature."
+            )
 
     def require_ok(self, *, strict: bool) -> None:
         if strict and (count := self.rows_not_ok()):
@@ -129,34 +135,17 @@ def stored_tables(
     rows: "RowOptions | None" = None,
 ) -> Boards:
     """The boards of a project's stored results, for the benchmarks and models that match these globs."""
-    from groundscore.analysis.table_rows import plan_rows
     from groundscore.project.stored_results import StoredResults
-    from groundscore.reports.summary_boards import plan_warnings
 
-    if ci and rows and rows.mean_over:
-        raise InputError(
-            "--ci resamples the images of one model, so its interval would leave out the spread that --mean-over "
-            "shows. Leave out one of the two."
-        )
     stored = StoredResults(project)
     names = [name for name in stored.benchmark_names(benchmarks) if stored.model_names(name, models)]
-    plan = plan_rows(stored, models, rows) if rows and rows.tags and names else None
-    # A choice on stale results is stale too.
-    used = [*benchmarks, plan.on_benchmark] if benchmarks and plan and plan.on_benchmark else benchmarks
-    boards = Boards(warnings=stored.staleness_warnings(used, models), ci=ci)
-    if plan:
-        boards.warnings += plan_warnings(plan)
-    refused = []
+    source = StoredBoards(stored, benchmarks, models, only, ci=ci, rows=rows if names else None)
+    boards, refused = source.boards, []
     for name in names:
         benchmark = stored.benchmark(name)
         chosen = chosen_metrics(benchmark, metrics)
-        published = published_models(stored, name, models)
-        scored = stored.scored_models(name, models)
         try:
-            results = stored.results(benchmark, plan.needed(scored) if plan else scored, chosen, only)
-            boards.add(benchmark, results, chosen, by, only, published)
-            if plan:
-                _summarise_last(boards, plan, stored, benchmark, chosen)
+            source.add(benchmark, chosen, chosen_groupings(benchmark, by))
         except InputError as error:  # A tag that one benchmark lacks should not hide the others.
             refused.append(error)
     if refused and not boards.boards:
@@ -167,29 +156,72 @@ def stored_tables(
     return boards
 
 
-def _summarise_last(
-    boards: Boards, plan: "TableRows", stored: "StoredResults", benchmark: Benchmark, metrics: Sequence[Metric]
-) -> None:
-    """Replace the last board, which has a row for each stored model, by one with the plan's rows."""
-    from groundscore.reports.summary_boards import summarise, summary_warnings
+class StoredBoards:
+    """Makes the boards of stored results, each with the same models, filter and kind of rows."""
 
-    board, records = boards.boards.pop(), stored.head.units[benchmark.name]
-    size = int(stored.matching(benchmark, board.only).sum()) if board.only else len(benchmark)
-    blanks = [
-        Figure(
-            benchmark=benchmark.name,
-            model="",
-            group={},
-            metric=metric.name,
-            definition=metric,
-            value=None,
-            n=size,
-            n_ok=0,
-            n_scored=0,
-            complete=False,
-            signature=signature(benchmark.info, metric.signature_fields()),
-        )
-        for metric in metrics
-    ]
-    boards.boards.append(summarise(board, plan, records, blanks))
-    boards.warnings += summary_warnings(plan, benchmark.name, records)
+    def __init__(
+        self,
+        stored: "StoredResults",
+        benchmarks: Sequence[str],
+        models: Sequence[str],
+        only: SampleFilter,
+        *,
+        ci: bool,
+        rows: "RowOptions | None",
+    ) -> None:
+        """`benchmarks` and `models` are globs."""
+        from groundscore.analysis.table_rows import plan_rows
+        from groundscore.reports.summary_boards import plan_warnings
+
+        if ci and rows and rows.mean_over:
+            raise InputError(
+                "--ci resamples the images of one model, so its interval would leave out the spread that --mean-over "
+                "shows. Leave out one of the two."
+            )
+        self._stored, self._models, self._only = stored, models, only
+        self.plan = plan = plan_rows(stored, models, rows) if rows and rows.tags else None
+        # A choice on stale results is stale too.
+        used = [*benchmarks, plan.on_benchmark] if benchmarks and plan and plan.on_benchmark else benchmarks
+        self.boards = Boards(warnings=stored.staleness_warnings(used, models), ci=ci)
+        if plan:
+            self.boards.warnings += plan_warnings(plan)
+        families = {row.name: row.family.name for row in plan.rows if row.is_chosen} if plan else {}
+        self._names = DisplayNames(stored.project, families)
+
+    def add(self, benchmark: Benchmark, metrics: Sequence[Metric], groupings: Sequence[tuple[str, ...]]) -> Board:
+        from groundscore.reports.summary_boards import summarise, summary_warnings
+
+        stored, plan, boards = self._stored, self.plan, self.boards
+        scored = stored.scored_models(benchmark.name, self._models)
+        results = stored.results(benchmark, plan.needed(scored) if plan else scored, metrics, self._only)
+        published = published_models(stored, benchmark.name, self._models)
+        boards.add_grouped(benchmark, results, metrics, groupings, self._only, published)
+        board = replace(boards.boards.pop(), names=self._names)
+        if plan:
+            records = stored.head.units.get(benchmark.name, {})
+            board = summarise(board, plan, records, self._blanks(board, benchmark, metrics))
+            boards.warnings += summary_warnings(plan, benchmark.name, records)
+        boards.boards.append(board)
+        return board
+
+    def _blanks(self, board: Board, benchmark: Benchmark, metrics: Sequence[Metric]) -> list[Figure]:
+        """The figures of a row that has no result here."""
+        size = max((figure.n or 0 for figure in board.figures), default=0) if self._only else len(benchmark)
+        return [
+            Figure(
+                benchmark=benchmark.name,
+                model="",
+                group={},
+                metric=metric.name,
+                definition=metric,
+                value=None,
+                n=size,
+                n_ok=0,
+                n_scored=0,
+                complete=False,
+                signature=signature(benchmark.info, metric.signature_fields()),
+                where=self._only.short_where,
+                answered_by=self._only.answered_by,
+            )
+            for metric in metrics
+        ]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from groundscore.core.errors import GroundscoreError
+from groundscore.project.display_names import DisplayNames
 from groundscore.project.project import Project
 from groundscore.reports.leaderboard import Board
 from groundscore.scoring.aggregate import Figure
@@ -39,7 +40,7 @@ def headline_boards(project: Project, store: Store) -> list[Board]:
             figures.append(_figure(row, metric, about[row["model"]]))
         figures.sort(key=lambda figure: order[figure.model])
         if figures:
-            boards.append(Board(name, figures, about))
+            boards.append(Board(name, figures, about, names=DisplayNames(project)))
     return boards
 
 

@@ -63,6 +63,10 @@ def paper_name(metric: Metric) -> str:
     return _PAPER_NAMES.get(base, base) + at + threshold
 
 
+def paper_heading(metric: Metric) -> str:
+    return f"{paper_name(metric)} ↓" if metric.better == "lower" else paper_name(metric)
+
+
 def group_label(group: Group) -> str:
     return ", ".join("(none)" if value is None else value for _, value in group) or "all"
 

@@ -7,32 +7,16 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from groundscore.analysis.checkpoints import Summary
 from groundscore.core.errors import plural
+from groundscore.project.display_names import REAL_NAMES, DisplayNames
 from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
-from groundscore.reports.grid import Cell, Grid, Span, Style, plain
-from groundscore.reports.labels import (
-    NO_VALUE,
-    Group,
-    group_label,
-    grouping_label,
-    heading,
-    rounded_as_shown,
-    show_interval,
-    show_spread,
-    show_value,
-)
+from groundscore.reports.cells import Rivals, figures_cell, mark_notes, rests_on_fewer_samples
+from groundscore.reports.grid import Cell, Grid, plain
+from groundscore.reports.labels import Group, group_label, grouping_label, heading
 from groundscore.schemas.names import LENS_TASKS
 from groundscore.scoring.aggregate import Figure
 from groundscore.scoring.metrics import Metric
 
-_INCOMPLETE, _MISSES, _PARTLY_SKIPPED = "†", "*", "‡"
-_TIES = "≈"
-_NOTES = {
-    _INCOMPLETE: "incomplete: some samples are pending or unjudged, so it is not ranked",
-    _MISSES: "some samples have no usable answer, and count as misses",
-    _PARTLY_SKIPPED: "not run on some of these samples' tasks, so it is not ranked",
-}
 _MASK_SOURCES = {"box": "filled boxes", "segmenter": "a segmenter"}
 
 
@@ -46,6 +30,8 @@ class Board:
     only: SampleFilter = ALL_SAMPLES
     remarks: Mapping[str, Sequence[str]] = field(default_factory=dict)  # On how each row was made of stored models.
     own_notes: Sequence[str] = ()  # Likewise, below the table.
+    names: DisplayNames = REAL_NAMES  # For a paper. A terminal shows the names that commands take.
+    paper_notes: Sequence[str] = ()  # `own_notes` under those names.
 
     @cached_property
     def models(self) -> list[str]:
@@ -63,69 +49,37 @@ class Board:
         return sorted(groups, key=lambda group: order.index(grouping_label(group)))
 
     @cached_property
-    def _index(self) -> dict[tuple[str, Group, str], Figure]:
-        return {(figure.model, tuple(figure.group.items()), figure.metric): figure for figure in self.figures}
+    def _rivals(self) -> dict[tuple[Group, str], Rivals]:
+        columns: dict[tuple[Group, str], list[Figure]] = {}
+        for figure in self.figures:
+            columns.setdefault((tuple(figure.group.items()), figure.metric), []).append(figure)
+        return {key: Rivals(figures) for key, figures in columns.items()}
+
+    def rivals(self, group: Group, metric: Metric) -> Rivals:
+        return self._rivals.get((group, metric.name)) or Rivals([])
 
     def figure(self, model: str, group: Group, metric: Metric) -> Figure | None:
-        return self._index.get((model, group, metric.name))
+        return self.rivals(group, metric).figures.get(model)
 
-    def _figures_of_all_models(self, group: Group, metric: Metric) -> list[Figure]:
-        return [figure for model in self.models if (figure := self.figure(model, group, metric)) is not None]
+    def under_other_rules(self) -> list[str]:
+        """The models that are not ranked, since their signature is not that of the rest."""
+        return list(dict.fromkeys(model for rivals in self._rivals.values() for model in rivals.under_other_rules))
 
     def metrics_of(self, group: Group) -> list[Metric]:
         """The metrics that some model has a value for in this group. Where each task has its own, that is not all."""
         with_values = [
             metric
             for metric in self.metrics
-            if any(figure.value is not None for figure in self._figures_of_all_models(group, metric))
+            if any(figure.value is not None for figure in self.rivals(group, metric).figures.values())
         ]
         return with_values or self.metrics
 
-    def _rank_style(self, figure: Figure, group: Group, metric: Metric) -> Style:
-        """Bold for the best figure, and underlined for the second best."""
-        own = _merit(figure, metric)
-        rivals = (_merit(rival, metric) for rival in self._figures_of_all_models(group, metric))
-        merits = [merit for merit in rivals if merit is not None]
-        if own is None or len(merits) < 2:
-            return ""
-        best, *others = sorted(set(merits), reverse=True)
-        if own == best:
-            return "bold"
-        return "underline" if others and own == others[0] else ""
-
     def cell(self, model: str, group: Group, metrics: Sequence[Metric], *, with_counts: bool = False) -> Cell:
         """A model's figures for one subgroup, side by side, and then their footnote marks."""
-        figures = [self.figure(model, group, metric) for metric in metrics]
-        present = [figure for figure in figures if figure is not None]
-        if not present:
-            return plain(NO_VALUE)
-        if present[0].n and present[0].n_skipped == present[0].n:
-            return plain("N/A")
-        spans: Cell = []
-        for figure, metric in zip(figures, metrics, strict=True):
-            if spans:
-                spans.append(Span(" / ", "separator"))
-            spans += self._figure_spans(figure, group, metric, with_counts=with_counts)
-        if marks := dict.fromkeys(mark for figure in present for mark in _footnote_marks(figure)):
-            spans.append(Span("".join(marks), "mark"))
-        return spans
+        return figures_cell(model, [self.rivals(group, metric) for metric in metrics], with_counts=with_counts)
 
-    def _figure_spans(self, figure: Figure | None, group: Group, metric: Metric, *, with_counts: bool) -> list[Span]:
-        if figure is None or figure.value is None:
-            return plain("N/A" if figure and figure.is_partial else NO_VALUE)
-        spans = [Span(show_value(figure.value, metric), self._rank_style(figure, group, metric))]
-        if isinstance(figure, Summary) and figure.std is not None:
-            spans.append(Span(f" ± {show_spread(figure.std, figure.value, metric)}"))
-        if figure.ties_best:
-            spans.append(Span(_TIES, "mark"))
-        if interval := show_interval(figure.low, figure.high, metric):
-            spans.append(Span("", interval=interval))
-        if with_counts and group and _rests_on_fewer_samples(figure):
-            spans.append(Span(f" (n={figure.n_scored:,})"))
-        return spans
-
-    def _model_cell(self, model: str) -> Cell:
-        """The model's name, and what a reader must know to compare it fairly."""
+    def caveats(self, model: str) -> list[str]:
+        """What a reader must know to compare the model fairly."""
         about = self.about.get(model, {})
         remarks = list(self.remarks.get(model, ()))
         if any("mask" in (metric.needs, metric.statistic.refines) for metric in self.metrics):
@@ -139,35 +93,36 @@ class Board:
             remarks.append("published")
         if (calls := about.get("calls_per_sample", 0)) > 1:
             remarks.append(f"{calls:.3g} calls per sample")
-        return plain(f"{model} ({'; '.join(remarks)})" if remarks else model)
+        return remarks
 
-    def _coverage(self, model: str, group: Group = ()) -> Cell:
+    def _model_cell(self, model: str) -> Cell:
+        return plain(with_caveats(model, self.caveats(model)))
+
+    def coverage(self, model: str, group: Group = ()) -> Cell:
         """How many samples are ok, of those that the model was run on."""
         figure = next(filter(None, (self.figure(model, group, metric) for metric in self.metrics)), None)
         if figure is None or figure.n is None or figure.n_ok is None:
             return plain("")
         return plain(f"{figure.n_ok:,}/{figure.n - figure.n_skipped:,}")
 
-    def _title(self) -> str:
-        title = self.benchmark
-        if size := max((figure.n or 0 for figure in self.figures), default=0):
-            title += f", {plural(size, 'sample')}"
-        if self.only:
-            title += f" {self.only.caption}"
-        return title
+    def extent(self) -> str:
+        """As in "24 samples". Empty if only papers' figures are shown."""
+        if any(figure.on_own_samples for figure in self.figures):
+            return "each model's own samples"
+        size = max((figure.n or 0 for figure in self.figures), default=0)
+        return plural(size, "sample") if size else ""
+
+    def title(self, name: str | None = None) -> str:
+        title = ", ".join(filter(None, [name or self.benchmark, self.extent()]))
+        return f"{title} {self.only.caption}" if self.only else title
 
     def notes(self) -> list[str]:
         """The meaning of each mark in use, the sample counts that differ, and the signatures."""
-        used = {mark for figure in self.figures if figure.n_skipped != figure.n for mark in _footnote_marks(figure)}
-        notes = [f"{mark} {note}" for mark, note in _NOTES.items() if mark in used]
-        if _INCOMPLETE in used and self.own_notes:  # Here a row may also lack a whole model's result.
-            notes[0] = f"{_INCOMPLETE} incomplete: some samples or results are lacking, so it is not ranked"
-        if any(figure.low is not None for figure in self.figures):
-            notes.append("[ ] 95% interval, by a bootstrap over clusters")
-        if any(figure.ties_best for figure in self.figures):
-            notes.append(f"{_TIES} a paired test cannot tell it from the best of the models that were scored here")
-        notes += [*self.own_notes, *self._mask_reading_notes(), *self._sample_count_notes()]
-        return notes + self._signature_notes()
+        marks = mark_notes(self._rivals.values(), may_lack_results=bool(self.own_notes))
+        return [*marks, *self.own_notes, *self.fine_print()]
+
+    def fine_print(self) -> list[str]:
+        return [*self._mask_reading_notes(), *self._sample_count_notes(), *self._signature_notes()]
 
     def _mask_reading_notes(self) -> list[str]:
         models_by_reading: dict[str, dict[str, None]] = {}
@@ -180,7 +135,7 @@ class Board:
         """Name the metrics that rest on only some of the samples, as in a benchmark of several tasks."""
         metrics_by_count: dict[tuple[int | None, int | None], dict[str, None]] = {}
         for figure in self.figures:
-            if not figure.group and _rests_on_fewer_samples(figure):
+            if not figure.group and not figure.on_own_samples and rests_on_fewer_samples(figure):
                 metrics_by_count.setdefault((figure.n_scored, figure.n), {})[figure.metric] = None
         return [
             f"{', '.join(metrics)}: over {scored:,} of {total:,} samples"
@@ -212,10 +167,10 @@ class Board:
 
         def metric_cells(model: str, group: Group) -> list[Cell]:
             cells = [self.cell(model, group, [metric], with_counts=True) for metric in self.metrics]
-            return [*cells, self._coverage(model, group)]
+            return [*cells, self.coverage(model, group)]
 
         overall = [[self._model_cell(model), *metric_cells(model, ())] for model in self.models]
-        grids = [Grid(["model", *headings, "ok"], overall, self._title())]
+        grids = [Grid(["model", *headings, "ok"], overall, self.title())]
         for grouping, run in groupby((group for group in self.groups if group), grouping_label):
             groups = list(run)
             if len(self.models) == 1 and grouping != "lens_task":
@@ -227,16 +182,16 @@ class Board:
         return grids
 
     def wide_grid(self) -> Grid:
-        """For a paper: one table, with a column for each subgroup."""
+        """For Markdown: one table, with a column for each subgroup."""
         if self.groups == [()]:
             (grid,) = self.narrow_grids()
             return grid
-        grid = self._models_by_groups(self.groups, self._title(), stands_alone=True)
+        grid = self._models_by_groups(self.groups, self.title(), stands_alone=True)
         if any(figure.n_ok != figure.n for figure in self.figures):
             grid.header.append("ok")
             grid.upper_header.append("")
             for row, model in zip(grid.rows, self.models, strict=True):
-                row.append(self._coverage(model))
+                row.append(self.coverage(model))
         grid.notes = self.notes()
         return grid
 
@@ -246,7 +201,7 @@ class Board:
         upper_header = [""]
         for group in groups:
             grouping = grouping_label(group) if stands_alone else ""
-            upper_header.append(_lens_level(group) or grouping)
+            upper_header.append(lens_level(group) or grouping)
         rows = []
         for model in self.models:
             name = self._model_cell(model) if stands_alone else plain(model)
@@ -264,7 +219,7 @@ def _metrics_legend(metrics: Mapping[Group, list[Metric]]) -> str:
     return "; ".join([usual, *exceptions])
 
 
-def _lens_level(group: Group) -> str:
+def lens_level(group: Group) -> str:
     """The level that one of LENS's tasks belongs to; empty for any other group."""
     task = dict(group).get("lens_task")
     if len(group) == 1 and task is not None and task in LENS_TASKS:
@@ -272,26 +227,5 @@ def _lens_level(group: Group) -> str:
     return ""
 
 
-def _merit(figure: Figure, metric: Metric) -> float | None:
-    """What a figure is ranked by, or None if it is not. It goes by the digits shown, so equal-looking ones tie."""
-    if figure.value is None or not figure.is_ranked:
-        return None
-    return metric.merit(rounded_as_shown(figure.value, metric))
-
-
-def _rests_on_fewer_samples(figure: Figure) -> bool:
-    """Whether the metric applies to only some samples. Pending and skipped ones have marks of their own."""
-    if figure.value is None or figure.n is None or figure.n_scored is None:
-        return False
-    return figure.complete and not figure.is_partial and figure.n_scored < figure.n - figure.n_skipped
-
-
-def _footnote_marks(figure: Figure) -> list[str]:
-    if not figure.complete:
-        return [_INCOMPLETE]
-    marks = []
-    if figure.n is not None and figure.n_ok is not None and figure.n_ok + figure.n_skipped < figure.n:
-        marks.append(_MISSES)
-    if figure.is_partial and figure.value is not None:
-        marks.append(_PARTLY_SKIPPED)
-    return marks
+def with_caveats(name: str, caveats: Sequence[str]) -> str:
+    return f"{name} ({'; '.join(caveats)})" if caveats else name

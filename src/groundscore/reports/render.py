@@ -9,22 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 from groundscore.reports.data_formats import as_cell_text, to_csv, to_json
 from groundscore.reports.grid import Cell, Grid, plain
-from groundscore.reports.grid_formats import to_latex, to_markdown, to_text
+from groundscore.reports.grid_formats import to_markdown, to_text
+from groundscore.reports.latex import to_latex
 
 if TYPE_CHECKING:
     from groundscore.reports.leaderboard import Board
+    from groundscore.reports.paper.paper_table import PaperTable
 
 _LONGEST_CELL = 100
 _WIDTH_IN_A_FILE = 160
 
 
-def render_grids(grids: Sequence[Grid], output: str) -> str:
+def render_grids(grids: Sequence[Grid], output: str, *, for_a_file: bool = False) -> str:
     """Tables as text, Markdown or LaTeX."""
     if output == "markdown":
         return "\n\n".join(map(to_markdown, grids))
     if output != "text":
         return "\n\n".join(map(to_latex, grids))
-    is_terminal = sys.stdout.isatty()
+    is_terminal = sys.stdout.isatty() and not for_a_file
     width = shutil.get_terminal_size().columns if is_terminal else _WIDTH_IN_A_FILE
     styled = is_terminal and "NO_COLOR" not in os.environ
     return "\n\n".join(to_text(grid, styled=styled, width=width) for grid in grids)
@@ -46,11 +48,22 @@ def render_records(records: Sequence[dict[str, Any]], output: str) -> str:
 def render_boards(boards: Sequence["Board"], output: str) -> str:
     if output in ("json", "csv"):
         return render_records([figure.to_json() for board in boards for figure in board.figures], output)
-    grids = []
-    for board in boards:
-        if board.figures:
-            grids += board.narrow_grids() if output == "text" else [board.wide_grid()]
-    return render_grids(grids, output)
+    shown = [board for board in boards if board.figures]
+    if output == "text":
+        return render_grids([grid for board in shown for grid in board.narrow_grids()], output)
+    if output == "markdown":
+        return render_grids([board.wide_grid() for board in shown], output)
+    from groundscore.reports.paper.layout import board_grid
+
+    return render_grids(list(map(board_grid, shown)), output)
+
+
+def render_main_table(table: "PaperTable", output: str, *, for_a_file: bool = False) -> str:
+    from groundscore.reports.paper.layout import main_grid
+
+    if output in ("json", "csv"):
+        return render_records([figure.to_json() for figure in table.figures()], output)
+    return render_grids([main_grid(table)], output, for_a_file=for_a_file)
 
 
 def render_rows(

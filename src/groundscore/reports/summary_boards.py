@@ -8,6 +8,8 @@ from typing import Any
 from groundscore.analysis.checkpoints import Summary
 from groundscore.analysis.table_rows import Pick, TableRow, TableRows
 from groundscore.core.errors import first_few, plural
+from groundscore.project.display_names import REAL_NAMES, DisplayNames
+from groundscore.reports.labels import paper_name
 from groundscore.reports.leaderboard import Board
 from groundscore.scoring.aggregate import Figure
 from groundscore.store.manifest import UnitRecord
@@ -44,6 +46,12 @@ def summarise(board: Board, plan: TableRows, records: Mapping[str, UnitRecord], 
             *_choice_notes(rows, plan, board.benchmark),
             *_mean_notes(rows, plan, most_seeds, has_misses=any(one.n_ok != one.n for one in summaries)),
             *(f"† {note}" for note in _lacking(rows, plan, records, board.benchmark)),
+        ],
+        names=board.names,
+        paper_notes=[
+            *_paper_choice_notes(rows, plan, board),
+            *_mean_notes(rows, plan, most_seeds, has_misses=False),
+            *(f"† {note}" for note in _lacking(rows, plan, records, board.benchmark, board.names)),
         ],
     )
 
@@ -132,6 +140,15 @@ def _choice_notes(rows: list[TableRow], plan: TableRows, benchmark: str) -> Iter
         yield f"{row.name}: {'; '.join(picks)}"
 
 
+def _paper_choice_notes(rows: list[TableRow], plan: TableRows, board: Board) -> Iterator[str]:
+    """Shorter, and true of a table that shows other benchmarks too."""
+    if plan.metric and plan.on_benchmark and any(row.is_chosen for row in rows):
+        on = board.names.benchmark(plan.on_benchmark)
+        yield f"The {plan.options.best} is chosen by {paper_name(plan.metric)} on {on}"
+        if board.benchmark == plan.on_benchmark:
+            yield f"The figures on {on} are therefore optimistic"
+
+
 def _mean_notes(rows: list[TableRow], plan: TableRows, most_seeds: int, *, has_misses: bool) -> Iterator[str]:
     means, tag = [row for row in rows if row.is_mean], plan.options.mean_over
     if means:
@@ -142,7 +159,13 @@ def _mean_notes(rows: list[TableRow], plan: TableRows, most_seeds: int, *, has_m
         yield f"{_FEWER_SEEDS} fewer than {most_seeds} {tag}s, so its mean is less certain"
 
 
-def _lacking(rows: list[TableRow], plan: TableRows, records: Mapping[str, UnitRecord], benchmark: str) -> Iterator[str]:
+def _lacking(
+    rows: list[TableRow],
+    plan: TableRows,
+    records: Mapping[str, UnitRecord],
+    benchmark: str,
+    names: DisplayNames = REAL_NAMES,
+) -> Iterator[str]:
     """Why each row is incomplete that lacks a model's result."""
     best, seed_tag = plan.options.best, plan.options.mean_over
     for row in rows:
@@ -153,6 +176,6 @@ def _lacking(rows: list[TableRow], plan: TableRows, records: Mapping[str, UnitRe
                 reasons.append(f"no {best} could be chosen{of_seed}")
             elif pick.model not in records:
                 what = f"the chosen {best} {pick.step}{of_seed}" if row.is_chosen else f"{seed_tag} {pick.seed}"
-                reasons.append(f"{what} has no result on {benchmark}")
+                reasons.append(f"{what} has no result on {names.benchmark(benchmark)}")
         if reasons:
-            yield f"{row.name} is not ranked: {'; '.join(reasons)}"
+            yield f"{names.model(row.name)} is not ranked: {'; '.join(reasons)}"

@@ -1,0 +1,83 @@
+"""What stands beside a model's name, under a paper's table, and in its fine print."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from groundscore.core.errors import plural
+from groundscore.reports.cells import mark_notes, was_not_run
+from groundscore.reports.labels import NO_VALUE
+from groundscore.reports.leaderboard import Board
+from groundscore.reports.paper.paper_table import PaperTable
+
+
+def _boards_of(table: PaperTable, model: str) -> list[Board]:
+    return [board for board in table.boards if model in board.about]
+
+
+def shared_caveats(table: PaperTable, model: str) -> list[str]:
+    """Those that hold on all of the model's benchmarks, and so can follow its name."""
+    each = [board.caveats(model) for board in _boards_of(table, model)]
+    return [caveat for caveat in each[0] if all(caveat in others for others in each)] if each else []
+
+
+def notes(table: PaperTable) -> list[str]:
+    """All that a reader of the paper needs."""
+    on_rows = list(dict.fromkeys(note for board in table.boards for note in board.paper_notes))
+    marks = mark_notes(table.rivals, may_lack_results=bool(on_rows or table.average))
+    return [*_ranks(table), *_blanks(table), *marks, *_average(table), *on_rows, *_caveats(table), *_citations(table)]
+
+
+def _ranks(table: PaperTable) -> Iterator[str]:
+    styles = {rivals.rank_style(figure) for rivals in table.rivals for figure in rivals.figures.values()}
+    if "bold" in styles:
+        yield "Best in bold, second best underlined" if "underline" in styles else "Best in bold"
+
+
+def _blanks(table: PaperTable) -> Iterator[str]:
+    figures = [rivals.figures.get(model) for rivals in table.rivals for model in table.models]
+    blanks = [figure for figure in figures if figure is None or figure.value is None]
+    not_run = [figure for figure in blanks if figure and (was_not_run(figure) or figure.is_partial)]
+    if len(blanks) > len(not_run):
+        yield f"{NO_VALUE} no result"
+    if not_run:
+        yield "N/A: not run on that task"
+
+
+def _average(table: PaperTable) -> Iterator[str]:
+    if table.average:
+        has_intervals = any(figure.low is not None for figure in table.figures())
+        without = ", and has no interval" if has_intervals else ""
+        yield f"Avg. is the unweighted mean of the {plural(len(table.columns), 'column')}{without}"
+
+
+def _caveats(table: PaperTable) -> Iterator[str]:
+    """Those that hold on only some of a model's benchmarks."""
+    for model, name in table.model_names.items():
+        shared = shared_caveats(table, model)
+        benchmarks: dict[str, list[str]] = {}
+        for board in _boards_of(table, model):
+            if own := [caveat for caveat in board.caveats(model) if caveat not in shared]:
+                benchmarks.setdefault("; ".join(own), []).append(board.names.benchmark(board.benchmark))
+        yield from (f"{name} on {', '.join(names)}: {caveats}" for caveats, names in benchmarks.items())
+
+
+def _citations(table: PaperTable) -> Iterator[str]:
+    models_by_citation: dict[str, dict[str, None]] = {}
+    for model, name in table.model_names.items():
+        for board in _boards_of(table, model):
+            if citation := board.about[model].get("citation"):
+                models_by_citation.setdefault(citation, {})[name] = None
+    return (f"{', '.join(names)}: as published in {citation}" for citation, names in models_by_citation.items())
+
+
+def fine_print(table: PaperTable) -> Iterator[str]:
+    """Each benchmark's size, signatures and coverage, under the real names."""
+    for board in table.boards:
+        scored = replace(board, figures=[figure for figure in table.shown_part(board) if figure.n is not None])
+        for line in scored.fine_print():
+            yield f"{', '.join(filter(None, [board.benchmark, board.extent()]))}: {line}"
+        overall = [figure for figure in board.figures if not figure.group and figure.model in scored.models]
+        with_gaps = {one.model: None for one in overall if (one.n_ok or 0) + one.n_skipped < (one.n or 0)}
+        if with_gaps:
+            counts = (f"{model} {board.coverage(model)[0].text}" for model in with_gaps)
+            yield f"{board.benchmark}, ok: {', '.join(counts)}"

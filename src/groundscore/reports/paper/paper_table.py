@@ -1,0 +1,47 @@
+"""A paper's table as figures, before it is laid out."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from groundscore.reports.cells import Rivals
+from groundscore.reports.leaderboard import Board
+from groundscore.reports.paper.columns import Column
+from groundscore.scoring.aggregate import Figure
+
+
+@dataclass(kw_only=True)
+class PaperTable:
+    name: str  # For its label.
+    columns: list[Column]
+    models: list[str]  # In the order of the rows.
+    average: Rivals | None = None
+    row_groups: dict[str, str] = field(default_factory=dict)  # The heading that each model stands under.
+    caption: str | None = None
+
+    @cached_property
+    def boards(self) -> list[Board]:
+        return list({column.board.benchmark: column.board for column in self.columns}.values())
+
+    @cached_property
+    def model_names(self) -> dict[str, str]:
+        return self.boards[0].names.distinct_models(self.models)
+
+    @cached_property
+    def rivals(self) -> list[Rivals]:
+        """Those of each column, and last of the average."""
+        return [*(column.rivals for column in self.columns), *([self.average] if self.average else [])]
+
+    def figures(self) -> list[Figure]:
+        """Benchmark by benchmark and then model by model, as `table` always lists them. The averages come last."""
+        sections = [[column.rivals for column in self.columns if column.board is board] for board in self.boards]
+        sections += [[self.average]] if self.average else []
+        return [
+            rivals.figures[model]
+            for section in sections
+            for model in self.models
+            for rivals in section
+            if model in rivals.figures
+        ]
+
+    def shown_part(self, board: Board) -> list[Figure]:
+        return [figure for column in self.columns if column.board is board for figure in column.rivals.figures.values()]
