@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from groundscore.cli import console, flags
 from groundscore.core.errors import InputError, plural, printable
+from groundscore.files import paths
 from groundscore.schemas.options import as_names
 
 if TYPE_CHECKING:
@@ -96,6 +97,8 @@ def run(
         boards = outcome.headlines or headline_boards(survey.project, survey.store)
         print(render_boards(boards, output), end="\n\n" if output == "text" else "\n")
     if output == "text":
+        for file in outcome.tables:
+            print(f"Wrote {printable(paths.shown(file))}.")
         print(outcome.summary())
     if strict and not outcome.failures:
         head = survey.store.head()

@@ -41,6 +41,7 @@ def run_on_schedule(config: str, scope: Scope) -> State[Any]:
     if outcome.saved or outcome.failures:
         _say(*(f"warning: {warning}" for warning in outcome.warnings))
         _say(*(f"error: {failure}" for failure in outcome.failures), outcome.summary())
+    _say(*(f"Wrote {paths.shown(file)}." for file in outcome.tables))
     if outcome.report:
         _say(f"Wrote {outcome.report}.")
     if outcome.failures:

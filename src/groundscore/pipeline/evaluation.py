@@ -13,6 +13,7 @@ from groundscore.pipeline.perform import perform
 from groundscore.pipeline.progress import Progress
 from groundscore.pipeline.publishing_pace import PublishingPace
 from groundscore.pipeline.run_state import Run
+from groundscore.pipeline.saved_tables import refresh_saved_tables
 from groundscore.pipeline.scheduled_report import report_is_behind
 from groundscore.pipeline.walk import Perform, Walk
 from groundscore.project.survey import Survey
@@ -62,6 +63,9 @@ class Evaluation:
             self._ledger.add(self._walk.ended())
             self._ledger.close()
             housekeeping.after_a_run(self._survey)
+            # It is no node, since it is also due when nothing else is, and must not start Prefect then.
+            if "report" in self._stages and not self._run.halted.is_set():
+                refresh_saved_tables(self._run.project, self._store, self._outcome)
         finally:
             self._run.close()
         return self._outcome

@@ -40,6 +40,7 @@ class RunOutcome:
     failures: list[GroundscoreError] = field(default_factory=list)
     headlines: "list[Board] | None" = None  # Set by the report stage.
     report: str | None = None  # The path of the report, if one was written.
+    tables: list[str] = field(default_factory=list)  # The files of saved tables that were written.
 
     def counts(self) -> dict[str, int]:
         return {"ingested": self.ingested, "predicted": self.predicted, "scored": self.scored}
@@ -50,6 +51,8 @@ class RunOutcome:
 
     def summary(self) -> str:
         if not self.saved and not self.calls:
+            if self.tables:
+                return "Nothing else was done." if self.failures else "Everything else is up to date."
             return "Nothing was done." if self.failures else "Everything is up to date."
         cost = f", at a cost of {self.cost:.4g}" if self.cost else ""
         return f"Ingested {self.ingested:,}, predicted {self.predicted:,}, scored {self.scored:,}{cost}."

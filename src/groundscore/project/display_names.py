@@ -1,7 +1,6 @@
 """The names under which a paper shows benchmarks and models."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from groundscore.project.project import Project
@@ -46,12 +45,6 @@ class DisplayNames:
             return name
         entry = self.project.settings.models.get(name)
         return model_display(self.project, name if entry and entry.display else self.families.get(name, name))
-
-    def distinct_models(self, names: Iterable[str]) -> dict[str, str]:
-        """Models that would look alike also show their real names."""
-        shown = {name: self.model(name) for name in names}
-        uses = Counter(shown.values())
-        return {name: text if uses[text] == 1 or text == name else f"{text} [{name}]" for name, text in shown.items()}
 
     def benchmark(self, name: str) -> str:
         return benchmark_display(self.project, name) if self.project else name

@@ -51,10 +51,12 @@ class Rivals:
         other_rules = [OTHER_RULES] if figure.model in self.under_other_rules else []
         if not figure.complete:
             return [INCOMPLETE, *other_rules]
+        if figure.value is None:
+            return []
         marks = []
         if figure.n is not None and figure.n_ok is not None and figure.n_ok + figure.n_skipped < figure.n:
             marks.append(_MISSES)
-        if figure.is_partial and figure.value is not None:
+        if figure.is_partial:
             marks.append(_PARTLY_SKIPPED)
         return marks + other_rules
 

@@ -49,7 +49,7 @@ def _grid(table: PaperTable, labels: list[headers.Labels], title: str) -> Grid:
     rows, first_rows = [], dict[str, int]()
     for number, (model, name) in enumerate(table.model_names.items()):
         cells = [figures_cell(model, [rivals]) for rivals in table.rivals]
-        rows.append([plain(with_caveats(name, notes.shared_caveats(table, model))), *cells])
+        rows.append([plain(with_caveats(name, table.shared_caveats(model))), *cells])
         if table.row_groups:
             first_rows.setdefault(table.row_groups[model], number)
     return Grid(

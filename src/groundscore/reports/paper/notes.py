@@ -1,4 +1,4 @@
-"""What stands beside a model's name, under a paper's table, and in its fine print."""
+"""What stands under a paper's table, and in its fine print."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,18 +6,7 @@ from dataclasses import replace
 from groundscore.core.errors import plural
 from groundscore.reports.cells import mark_notes, was_not_run
 from groundscore.reports.labels import NO_VALUE
-from groundscore.reports.leaderboard import Board
 from groundscore.reports.paper.paper_table import PaperTable
-
-
-def _boards_of(table: PaperTable, model: str) -> list[Board]:
-    return [board for board in table.boards if model in board.about]
-
-
-def shared_caveats(table: PaperTable, model: str) -> list[str]:
-    """Those that hold on all of the model's benchmarks, and so can follow its name."""
-    each = [board.caveats(model) for board in _boards_of(table, model)]
-    return [caveat for caveat in each[0] if all(caveat in others for others in each)] if each else []
 
 
 def notes(table: PaperTable) -> list[str]:
@@ -53,9 +42,9 @@ def _average(table: PaperTable) -> Iterator[str]:
 def _caveats(table: PaperTable) -> Iterator[str]:
     """Those that hold on only some of a model's benchmarks."""
     for model, name in table.model_names.items():
-        shared = shared_caveats(table, model)
+        shared = table.shared_caveats(model)
         benchmarks: dict[str, list[str]] = {}
-        for board in _boards_of(table, model):
+        for board in table.boards_of(model):
             if own := [caveat for caveat in board.caveats(model) if caveat not in shared]:
                 benchmarks.setdefault("; ".join(own), []).append(board.names.benchmark(board.benchmark))
         yield from (f"{name} on {', '.join(names)}: {caveats}" for caveats, names in benchmarks.items())
@@ -64,10 +53,10 @@ def _caveats(table: PaperTable) -> Iterator[str]:
 def _citations(table: PaperTable) -> Iterator[str]:
     models_by_citation: dict[str, dict[str, None]] = {}
     for model, name in table.model_names.items():
-        for board in _boards_of(table, model):
+        for board in table.boards_of(model):
             if citation := board.about[model].get("citation"):
                 models_by_citation.setdefault(citation, {})[name] = None
-    return (f"{', '.join(names)}: as published in {citation}" for citation, names in models_by_citation.items())
+    return (f"{', '.join(names)} as published in {citation}" for citation, names in models_by_citation.items())
 
 
 def fine_print(table: PaperTable) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """A paper's table as figures, before it is laid out."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -22,9 +23,24 @@ class PaperTable:
     def boards(self) -> list[Board]:
         return list({column.board.benchmark: column.board for column in self.columns}.values())
 
+    def boards_of(self, model: str) -> list[Board]:
+        return [board for board in self.boards if model in board.about]
+
+    def shared_caveats(self, model: str) -> list[str]:
+        """Those that hold on all of the model's benchmarks, and so can follow its name."""
+        each = [board.caveats(model) for board in self.boards_of(model)]
+        return [caveat for caveat in each[0] if all(caveat in others for others in each)] if each else []
+
     @cached_property
     def model_names(self) -> dict[str, str]:
-        return self.boards[0].names.distinct_models(self.models)
+        """Models whose rows would look alike also show their real names."""
+        names = {model: self.boards[0].names.model(model) for model in self.models}
+        looks = {model: (name, *self.shared_caveats(model)) for model, name in names.items()}
+        uses = Counter(looks.values())
+        for model, name in names.items():
+            if uses[looks[model]] > 1 and name != model:
+                names[model] = f"{name} [{model}]"
+        return names
 
     @cached_property
     def rivals(self) -> list[Rivals]:
