@@ -178,7 +178,7 @@ class StoredBoards:
                 "--ci resamples the images of one model, so its interval would leave out the spread that --mean-over "
                 "shows. Leave out one of the two."
             )
-        self._stored, self._models, self._only = stored, models, only
+        self._stored, self._models, self._only = stored, models, only or ALL_SAMPLES
         self.plan = plan = plan_rows(stored, models, rows) if rows and rows.tags else None
         # A choice on stale results is stale too.
         used = [*benchmarks, plan.on_benchmark] if benchmarks and plan and plan.on_benchmark else benchmarks

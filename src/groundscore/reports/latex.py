@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from itertools import groupby
 
 from groundscore.reports.grid import Grid, one_line
@@ -9,10 +10,13 @@ from groundscore.reports.latex_cells import aligned_figures, as_it_comes, cell_w
 from groundscore.reports.latex_text import definitions_for, escape
 
 # Widths are estimated in digits. One column of a two-column paper holds this many in \footnotesize.
-_IN_ONE_COLUMN = 56
+_IN_ONE_COLUMN = 52
+# Past this, a page of one column would need type smaller than \footnotesize, so long headings take two lines.
+_WITH_ONE_LINE_HEADINGS = 76
 # The narrowest usual page, of 345 pt, holds this many in the smallest type. A wider table goes on below.
-_ON_A_PAGE = 98
+_ON_A_PAGE = 95
 _BETWEEN_COLUMNS = 1.2
+_SHORT_HEADING = 7
 _TABLE = r"\groundscoretable"
 # Only LaTeX knows the page and the font, so it does the measuring.
 _FITTING = rf"""% The largest type in which it fits.
@@ -26,6 +30,10 @@ _FITTING = rf"""% The largest type in which it fits.
 
 def to_latex(grid: Grid) -> str:
     """The title is its caption, the notes stand below it, and the fine print is in comments."""
+    if grid.aligns_digits and _width(grid, list(range(len(grid.header)))) > _WITH_ONE_LINE_HEADINGS:
+        grid = replace(grid, header=[_in_two_lines(one_line(label)) for label in grid.header])
+    else:
+        grid = replace(grid, header=list(map(one_line, grid.header)))
     parts = _parts_that_fit(grid)
     is_wide = max(_width(grid, columns) for columns in parts) > _IN_ONE_COLUMN
     environment, placement = ("table*", "tp") if is_wide else ("table", "htp")
@@ -58,12 +66,25 @@ def _sentence(text: str) -> str:
     return escape(text) if text.endswith((".", "?", "!")) else f"{escape(text)}."
 
 
+def _in_two_lines(label: str) -> str:
+    """Broken at the space that leaves it narrowest, unless it is hardly wider than a figure."""
+    breaks = [(label[: space.start()], label[space.end() :]) for space in re.finditer(r" (?=\w)", label)]
+    if not breaks or len(label) <= _SHORT_HEADING:
+        return label
+    return "\n".join(min(breaks, key=lambda lines: max(map(text_width, lines))))
+
+
+def _heading(label: str) -> str:
+    lines = r"\\".join(map(escape, label.split("\n")))
+    return rf"\shortstack{{{lines}}}" if "\n" in label else lines
+
+
 def _width(grid: Grid, columns: list[int]) -> float:
     """Roughly, in digits."""
     widths = {}
     for column in columns:
         cells = (cell_width(row[column], interval_below=grid.aligns_digits) for row in grid.rows)
-        widths[column] = max([text_width(grid.header[column]), *cells]) + _BETWEEN_COLUMNS
+        widths[column] = max([*map(text_width, grid.header[column].split("\n")), *cells]) + _BETWEEN_COLUMNS
     for spanning in reversed(grid.spanning_rows(columns)):
         for label, under in spanning:
             widths[under[-1]] += max(0, text_width(label) + _BETWEEN_COLUMNS - sum(widths[at] for at in under))
@@ -113,7 +134,7 @@ def _tabular(grid: Grid, columns: list[int]) -> list[str]:
     lines = [rf"\begin{{tabular}}{{{alignments}}}", r"\toprule"]
     for spanning in grid.spanning_rows(columns):
         lines += _spanning_row(spanning)
-    lines.append(_row([escape(grid.header[column]) for column in columns]))
+    lines.append(_row([_heading(grid.header[column]) for column in columns]))
 
     cells = {column: _column(grid, column) for column in columns}
     for number, row in enumerate(grid.rows):

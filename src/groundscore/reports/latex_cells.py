@@ -11,12 +11,15 @@ from groundscore.reports.latex_text import escape
 _STYLES = {"bold": r"\textbf{%s}", "underline": r"\underline{%s}"}
 _NUMBER = re.compile(r"(-?\d+)(\.\d+)?")
 # Widths in digits, which are half an em wide.
-_NARROW, _CAPITAL, _SMALL_TYPE = 0.6, 1.45, 0.75
+_NARROW, _CAPITAL, _SMALL_TYPE = 0.65, 1.45, 0.9
 
 
 def text_width(text: str) -> float:
     """Roughly, in digits."""
-    return sum(_NARROW if one in " .,:;()[]fijlrtI-" else _CAPITAL if one.isupper() else cell_len(one) for one in text)
+    return sum(
+        _NARROW if one in " .,:;()[]fijlrtI-" else _CAPITAL if one.isupper() or one in "@mw+" else cell_len(one)
+        for one in text
+    )
 
 
 def cell_width(cell: Cell, *, interval_below: bool) -> float:
