@@ -90,8 +90,9 @@ class _Diagnosis:
         rows &= ~self.give(kinds.WRONG_OBJECT, rows & self.where(is_apart))
 
         places = np.flatnonzero(rows)
-        shared, united = (self._frame[name].gather(places).to_numpy() for name in ("intersection_px", "union_px"))
-        true = true_pixels(self._benchmark, self._frame, places, self._answers.benchmark_with_masks)
+        counts = (self._frame[name].gather(places).to_numpy() for name in ("intersection_px", "union_px", "scored_px"))
+        shared, united, scored_px = counts
+        true = true_pixels(self._benchmark, places, scored_px, self._answers.benchmark_with_masks)
         self.found[places] = kinds.kinds_of_overlap(shared, united + shared - true, true)
         for pairs in self._answers.pairs(np.flatnonzero(self._with_several(rows)), true_masks=True):
             self.found[pairs.rows] = error_shapes.kinds_of_several_masks(pairs, self.found[pairs.rows])
@@ -127,8 +128,8 @@ class _Diagnosis:
         rows = self._in_the_right_form(rows, f"{shape}_ap") & self.where(2 * hits < detected + objects)
         rows &= ~self.give(kinds.FALSE_PRESENCE, rows & self.where(objects == 0))
         rows &= ~self.give(kinds.FALSE_ABSENCE, rows & self.where(detected == 0))
-        rows &= ~self.give(kinds.WRONG_OBJECT, rows & self.where(hits == 0))
-        rows &= ~self.give(kinds.MISSED_INSTANCES, rows & self.where(detected <= objects))
+        rows &= ~self.give(kinds.WRONG_OBJECT, rows & self.where((hits == 0) | (detected == objects)))
+        rows &= ~self.give(kinds.MISSED_INSTANCES, rows & self.where(detected < objects))
         self.give(kinds.EXTRA_INSTANCES, rows)
 
     def _look(
@@ -162,11 +163,10 @@ class _Diagnosis:
         return rows & (self.where(pl.col("target_count") > 1) | (self._answers.counts() > 1))
 
 
-def true_pixels(benchmark: Benchmark, frame: pl.DataFrame, rows: Ints, with_masks: Callable[[], Benchmark]) -> Ints:
+def true_pixels(benchmark: Benchmark, rows: Ints, scored_px: Ints, with_masks: Callable[[], Benchmark]) -> Ints:
     """The true pixels that count. Masks are read only where the `size` rule or an ignored region changes that."""
     pixels = arrays.ints(benchmark.samples["mask_px"])[rows]
-    counted = frame["scored_px"].gather(rows).fill_null(0).to_numpy()
-    differs = (counted != benchmark.heights[rows] * benchmark.widths[rows]) | bool(benchmark.protocol.size)
+    differs = (scored_px != benchmark.heights[rows] * benchmark.widths[rows]) | bool(benchmark.protocol.size)
     if differs.any():
         pixels[differs] = counted_true_pixels(with_masks(), rows[differs])
     return pixels

@@ -6,7 +6,7 @@ from groundscore.core.arrays import Floats, Ints
 
 # Each kind, as the column `error_kind` spells it, with its meaning. A sample that is right or unscored has none.
 KINDS = {
-    "wrong object": "The prediction lies elsewhere, and hardly touches the target.",
+    "wrong object": "The prediction hardly touches the target, or detects something else in its place.",
     "too large": "The prediction covers the target, and much else.",
     "too small": "The prediction lies on the target, but covers too little of it.",
     "near miss": "The prediction overlaps the target or lies beside it, but is not close enough.",

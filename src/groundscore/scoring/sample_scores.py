@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from groundscore.core.errors import GroundscoreError
 from groundscore.schemas.names import MISSES, OK
 from groundscore.scoring.choosing import chosen_metrics
 from groundscore.scoring.metrics import Sums
@@ -61,11 +62,15 @@ def _scores_of(kind: TaskKind, result: Result) -> dict[str, SampleScore]:
     """The scores that a task kind names, or else each sample's own value of its first headline metric."""
     if kind.sample_scores:
         return {name: _SCORES[name] for name in kind.sample_scores if name in _SCORES}
-    (metric,) = chosen_metrics(result.benchmark, kind.headline[:1])
-    formula = metric.formula(result.benchmark.protocol)
-    if not isinstance(formula, Sums) or metric.statistic not in result.statistics:
-        return {}
-    value = formula.combine(*(term.cast(pl.Float64) for term in formula.terms))
+    try:
+        (metric,) = chosen_metrics(result.benchmark, kind.headline[:1])
+        formula = metric.formula(result.benchmark.protocol)
+        if not isinstance(formula, Sums) or metric.statistic not in result.statistics:
+            return {}
+        formula.of_rows(result.frame)
+    except (GroundscoreError, pl.exceptions.PolarsError):
+        return {}  # Tables say what is wrong with the metric. It must not keep the other results out of SQL.
+    value = formula.combine(*(term.cast(pl.Float64) for term in formula.terms)).fill_nan(None)
     merit = value.clip(0, 1) if metric.better == "higher" else 1 / (1 + value.abs())
     return {metric.name: SampleScore(value, merit)}
 

@@ -66,7 +66,7 @@ class _Publisher:
         self.warnings: dict[tuple[str, str | None], list[str]] = {}
         self.left_out_metrics: set[str] = set()  # The benchmarks of which some metric could not be computed.
         self._added_columns = sql_schema.added_columns(snapshot.head)
-        self._derived_columns = [name for name in sql_schema.DERIVED_COLUMNS if name not in self._added_columns]
+        self._derived_names = sql_schema.derived_names(self._added_columns)
         ddl = sql_schema.ddl(self._added_columns)
         layout = digest(ddl, sql_schema.VERSION)
         if not self._is_reusable(layout):
@@ -157,13 +157,16 @@ class _Publisher:
         self._draft.connection.unregister("incoming")
         own = self._snapshot.head.benchmarks[benchmark.name].added_columns
         of_others = (quoted(column) for column in self._added_columns if column not in own)
-        hidden_by_tags = [name for name in self._derived_columns if name in benchmark.tag_names]
-        left_out = ", ".join(["benchmark", "model", "sample_id", *of_others, *hidden_by_tags])
+        left_out = ", ".join(["benchmark", "model", "sample_id", *of_others, *self._derived_names.values()])
+        taken = {*own, *benchmark.tag_names}
+        derived = "".join(
+            f", s.{stored} AS {name}" for name, stored in self._derived_names.items() if name not in taken
+        )
         # Joining on a number is several times as fast as on the text of ids.
         self._draft.sql(
             f"""CREATE OR REPLACE VIEW main.{quoted(view_name(benchmark.name))} AS
             SELECT s.benchmark, s.model, s.sample_id, t.* EXCLUDE (sample_number),
-                s.* EXCLUDE ({left_out})
+                s.* EXCLUDE ({left_out}){derived}
             FROM main.scores s JOIN {described} t USING (sample_number)
             WHERE s.benchmark = {literal(benchmark.name)}"""
         )
@@ -201,11 +204,9 @@ class _Publisher:
         in_sql = {*built_in_columns(), *self._snapshot.head.benchmarks[benchmark.name].added_columns}
         scores = result.frame.select("sample_id", "status", *(c for c in result.statistic_columns if c in in_sql))
         predictions = unit.prediction_frame([*_PREDICTION_COLUMNS, "calls"])
-        if "sample_score" in self._derived_columns:
-            scores = scores.with_columns(sample_merits(result))
-        if "error_kind" in self._derived_columns:
-            answers = self._snapshot.answers(benchmark, unit, predictions["count"])
-            scores = scores.with_columns(kind_names(diagnose(result, answers)))
+        kinds = diagnose(result, self._snapshot.answers(benchmark, unit, predictions["count"]))
+        derived = (sample_merits(result), kind_names(kinds))
+        scores = scores.with_columns(column.alias(self._derived_names[column.name]) for column in derived)
         self._draft.insert("scores", scores.with_columns(sample_number=np.arange(len(scores), dtype=np.int32)), **owner)
         self._draft.insert("predictions", predictions.drop("calls"), **owner)
         self._draft.insert("calls", calls_of(self._store, predictions), **owner)

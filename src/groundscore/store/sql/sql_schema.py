@@ -86,13 +86,18 @@ def added_columns(head: Manifest) -> dict[str, str]:
     return dict(sorted(columns.items()))
 
 
+def derived_names(added: Mapping[str, str]) -> dict[str, str]:
+    """What each of `DERIVED_COLUMNS` is called in `scores`, where a plug-in's column may have taken its name."""
+    return {name: f"groundscore_{name}" if name in added else name for name in DERIVED_COLUMNS}
+
+
 def ddl(added: Mapping[str, str]) -> str:
     """The statements that create every table and macro. The columns of `scores` follow from the statistics."""
     types = dict(_built_in_types())
     # The first release's columns keep their places, and all later ones follow.
     first = {name: types.pop(name) for name in SQL_COLUMNS if name in types}
     columns = first | {"sample_number": "INTEGER"} | types | dict(added)
-    columns |= {name: kind for name, kind in DERIVED_COLUMNS.items() if name not in added}
+    columns |= {stored: DERIVED_COLUMNS[name] for name, stored in derived_names(added).items()}
     return _TABLES.format(score_columns=", ".join(f"{quoted(name)} {kind}" for name, kind in columns.items())) + MACROS
 
 
