@@ -21,11 +21,19 @@ _SHARDS_PER_WORKER = 2
 
 
 def ingest_nodes(survey: Survey) -> list[Node]:
-    return [Node(stage="ingest", queue=COMPUTING, benchmark=name) for name in survey.stale_benchmarks]
+    """A subset comes after its parent, whose stored samples it is made from."""
+    nodes: dict[str, Node] = {}
+    for name in survey.stale_benchmarks:
+        parent = nodes.get(survey.project.benchmarks[name].parent or "")
+        nodes[name] = Node(stage="ingest", queue=COMPUTING, benchmark=name, after=(parent,) if parent else ())
+    return list(nodes.values())
 
 
 def stale_units(survey: Survey, head: Manifest, left_out: Collection[str]) -> list[Unit]:
-    """By benchmark, since a process keeps one in memory. `left_out` names benchmarks."""
+    """By benchmark, since a process keeps one in memory. `left_out` names benchmarks.
+
+    A subset comes after its parent, so that it finds their replies in the journal.
+    """
     units = []
     for unit in survey.units:
         name = unit.benchmark
@@ -34,7 +42,7 @@ def stale_units(survey: Survey, head: Manifest, left_out: Collection[str]) -> li
         may_be_stale = name in survey.stale_benchmarks or (name, unit.model) in survey.stale_units
         if may_be_stale and survey.why_unit(unit, head):
             units.append(unit)
-    return sorted(units, key=lambda unit: unit.benchmark)
+    return sorted(units, key=lambda unit: survey.project.ancestry(unit.benchmark)[::-1])
 
 
 def unit_nodes(

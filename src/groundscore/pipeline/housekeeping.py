@@ -3,6 +3,7 @@
 import msgspec
 
 from groundscore.project.project import Project
+from groundscore.project.shared_files import shares_with_its_parent
 from groundscore.project.survey import Survey
 from groundscore.project.units import check_globs, selected
 from groundscore.store.manifest import BenchmarkRecord, Manifest, UnitRecord
@@ -52,12 +53,17 @@ def forget(project: Project, models: list[str], benchmarks: list[str]) -> list[t
     from groundscore.store.sql.publishing import publish
 
     store = Store(project.store_url)
-    stored = [
-        (benchmark, model) for benchmark, units in store.head().units.items() for model in project.in_order(units)
-    ]
+    head = store.head()
+    stored = [(benchmark, model) for benchmark, units in head.units.items() for model in project.in_order(units)]
     check_globs("model", models, [model for _, model in stored])
     check_globs("benchmark", benchmarks, [benchmark for benchmark, _ in stored])
-    dropped = [(name, model) for name, model in stored if selected(model, models) and selected(name, benchmarks)]
+
+    def goes(name: str, model: str) -> bool:
+        """A subset's results go with the parent's that they were taken from."""
+        is_shared = shares_with_its_parent(head, name, model)
+        return selected(name, benchmarks) or (is_shared and goes(head.benchmarks[name].parent, model))
+
+    dropped = [(name, model) for name, model in stored if selected(model, models) and goes(name, model)]
 
     def drop(manifest: Manifest) -> None:
         for benchmark, model in dropped:

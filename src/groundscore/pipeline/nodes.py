@@ -95,6 +95,7 @@ class StoredDraft(msgspec.Struct, frozen=True, kw_only=True):
     kept: Kept | None = None
     pending: list[int] = []  # The samples whose stored row must not be scored yet.
     has_text: bool = False
+    holds_left_out: bool = False  # It has rows from a file for samples that are left out.
     refiners: list[str] = []  # The backends that refined them, as components.
     signature_fields: dict[str, str] = {}
 

@@ -17,6 +17,7 @@ from groundscore.pipeline.outcome import RunOutcome, labelled
 from groundscore.pipeline.progress import Progress
 from groundscore.pipeline.run_state import Run
 from groundscore.pipeline.stages import ingest
+from groundscore.pipeline.stages.benchmark_reading import read_benchmark, unreadable_parent
 from groundscore.pipeline.stages.outcomes import OutcomeReader
 from groundscore.pipeline.stages.prediction_job import PredictionJob
 from groundscore.pipeline.stages.refine import Refining
@@ -51,6 +52,7 @@ class Planner:
     def __init__(self, survey: Survey) -> None:
         self._survey, self._store, self._run = survey, survey.store, Run(survey, Progress())
         self._planned_calls: set[str] = set()
+        self._unreadable: set[str] = set()
         self._metered_calls = 0
         self._by_queue: dict[str, Estimate] = {}
         self.outcome = RunOutcome(warnings=list(survey.warnings), failures=list(survey.failures))
@@ -61,10 +63,11 @@ class Planner:
         self.steps += [Step(name, None, "it left the project: drop it") for name in departures.benchmarks]
         self.steps += [Step(name, model, "it left the project: drop it") for name, model in departures.units]
         try:
-            for name in survey.project.benchmarks:
+            for name in survey.project.parents_first():
                 try:
                     self._plan_benchmark(name)
                 except GroundscoreError as error:
+                    self._unreadable.add(name)
                     self.outcome.failures.append(labelled(name, error))
         finally:
             self._run.close()
@@ -103,8 +106,10 @@ class Planner:
     def _plan_benchmark(self, name: str) -> None:
         survey, head, benchmark = self._survey, self._survey.head.copy(), None
         if name in survey.stale_benchmarks:
+            if (parent := survey.project.benchmarks[name].parent or "") in self._unreadable:
+                raise unreadable_parent(parent)
             record = head.benchmarks.get(name)
-            reading = ingest.read_benchmark(survey.project, name, record)
+            reading = read_benchmark(survey, name, head)
             benchmark = reading.benchmark
             self.outcome.warnings += reading.warnings
             changed = ingest.count_changed(benchmark, ingest.as_stored(survey.project, self._store, name, record))

@@ -82,6 +82,7 @@ def pointing_to_arrays(files: Files, data: readers.Data, benchmark: Benchmark) -
 def _read_pattern(files: Files, location: str, benchmark: Benchmark, warnings: list[str]) -> Iterator[Rows]:
     pattern, shown = MaskPattern(files, location), paths.shown(location)
     ids_have_slashes = benchmark.tags["sample_id"].str.contains("/", literal=True).any()
+    left_out = set(benchmark.left_out["sample_id"])
     present: list[str] = []
     has_matches = False
     for folder in pattern.folders():
@@ -95,13 +96,13 @@ def _read_pattern(files: Files, location: str, benchmark: Benchmark, warnings: l
             warnings.append(f"{shown}: left out {plural(len(unread), 'file')} of another type: {first_few(unread)}")
         present += names[:3]
         has_matches |= bool(masks)
-        yield from _batches(folder, _by_sample(folder, masks))
+        yield from _batches(folder, _by_sample(folder, masks, left_out))
     if not has_matches:
         examples = f" The folder has files such as {', '.join(present[:3])}." if present else ""
         raise InputError(f"no file matches {shown}.{examples} Check the pattern.")
 
 
-def _by_sample(folder: str, masks: list[MaskFile]) -> list[list[MaskFile]]:
+def _by_sample(folder: str, masks: list[MaskFile], left_out: set[str]) -> list[list[MaskFile]]:
     """Each sample's files, in the order of their numbers."""
     samples: dict[str, list[MaskFile]] = {}
     for mask in masks:
@@ -109,7 +110,7 @@ def _by_sample(folder: str, masks: list[MaskFile]) -> list[list[MaskFile]]:
     for instances in samples.values():
         instances.sort(key=lambda mask: mask.number or 0)
         for one, other in pairwise(instances):
-            if one.number == other.number:
+            if one.number == other.number and one.id not in left_out:
                 raise InputError(
                     f'{paths.shown(folder)}: {one.name} and {other.name} are both the same mask of id "{one.id}". '
                     "Keep one of the two files."

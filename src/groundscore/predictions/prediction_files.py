@@ -117,16 +117,26 @@ def _read_file(data: readers.Data, batches: Iterator[Rows], reader: PredictionRe
     if search.by_position:
         batches = PositionCheck(reader, shown).watch(readers.with_positions(batches))
 
-    def parse(rows: Rows) -> _Batch:
+    def parse(rows: Rows) -> tuple[_Batch | None, bool]:
+        """What the rows that are not left out hold, if there are any, and whether any was left out."""
         if rows.places.unit == "file":
             search.refuse_key(f"{shown} names mask files")
+        wanted = _without_left_out(rows, reader)
+        if wanted is not rows and not saved_rows.are_saved(rows, reader.options):
+            mapped.add(rows)  # The map is right if it fits any row.
+        return parse_wanted(wanted) if len(wanted) else None, wanted is not rows
+
+    def parse_wanted(rows: Rows) -> _Batch:
         if saved_rows.are_saved(rows, reader.options):
             return _parse(rows, reader, shown)
         rows = harness_files.as_predictions(rows, reader)
         with mapped.reading(rows, shown):
             return _parse(rows, reader, shown)
 
-    for batch in in_order(parse, batches):
+    for batch, had_left_out in in_order(parse, batches):
+        summary.has_known_ids |= had_left_out
+        if batch is None:
+            continue
         summary.add(batch)
         if batch.parsed is None:
             continue
@@ -142,6 +152,14 @@ def _read_file(data: readers.Data, batches: Iterator[Rows], reader: PredictionRe
     if summary.unknown_count:
         _report_unknown_ids(summary, reader, shown)
     reader.warnings += reader.last_warnings(shown)
+
+
+def _without_left_out(rows: Rows, reader: PredictionReader) -> Rows:
+    """The rows of samples that are excluded, or outside a subset, are not looked at: they may be malformed."""
+    if reader.benchmark.left_out.is_empty():
+        return rows
+    is_left_out = reader.benchmark.is_left_out(CellReader(rows).names(reader.fields_of(rows).get("id"), "id"))
+    return rows.take(np.flatnonzero(~is_left_out)) if is_left_out.any() else rows
 
 
 def _parse(rows: Rows, reader: PredictionReader, shown: str) -> _Batch:
@@ -208,10 +226,11 @@ def _report_unknown_ids(summary: _FileSummary, reader: PredictionReader, shown: 
         if not examples.isascii():
             message += f" If the truth's are garbled, name its encoding with {reader.options.option('truth_encoding')}."
         raise InputError(message)
+    all_ids = benchmark.with_left_out()["sample_id"]
     warning = f"{shown}: left out {plural(summary.unknown_count, 'row')} with unknown ids: {ids}"
     if summary.columns.keys() & set(PROMPT_NAMES) and benchmark.samples["prompt"].null_count == len(benchmark):
         warning += ". It has prompts and the truth has none: the truth comes first."
-    elif summary.first_unknown_ids == [str(len(benchmark))] and benchmark.column("sample_id")[0].as_py() == "0":
+    elif summary.first_unknown_ids == [str(len(all_ids))] and all_ids[0] == "0":
         warning += ". If its ids count from 1 and the truth's from 0, every row is scored against the wrong sample."
     reader.warnings.append(warning)
 

@@ -11,6 +11,7 @@ from groundscore.core.errors import first_few
 from groundscore.files.inputs import Files
 from groundscore.project.project import Project
 from groundscore.project.setting_digests import has_origin_of
+from groundscore.project.shared_files import shares_with_its_parent
 from groundscore.project.units import Unit, names_something, selected
 from groundscore.store.manifest import Manifest, UnitRecord
 from groundscore.store.store import DamagedFile, Store
@@ -65,7 +66,7 @@ def find_departures(
         for model, record in head.units.get(name, {}).items():
             if (name, model) in configured:
                 continue
-            is_only_copy = _is_only_copy(project, store, record)
+            is_only_copy = _is_only_copy(project, store, record) and not shares_with_its_parent(head, name, model)
             is_in_project = (
                 project.settings.inbox is not None if record.from_inbox else model in project.settings.models
             )

@@ -6,7 +6,7 @@ next run.
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -20,12 +20,14 @@ from groundscore.files.inputs import Files
 from groundscore.files.rows import ID_NAMES, column_name
 from groundscore.files.text_edits import TextFile
 from groundscore.project import note_files
+from groundscore.project.note_checks import check_next_run
 from groundscore.project.project import Project
 from groundscore.schemas.names import tag_name
 from groundscore.sources.tag_files import read_tag_file
 
 Key = Literal["exclude", "tags"]
 Tags = dict[str, dict[str, str]]
+Check = Callable[[str], None]  # Raises if the file at this path should not take the place of the user's.
 
 _LOCK = ".groundscore-notes.lock"
 _WAIT_S = 30
@@ -68,11 +70,11 @@ def set_excluded(project: Project, benchmark: str, sample_id: str, excluded: boo
         if excluded == bool(listing):  # It is so already.
             return paths.shown([*listing, *files, project.file][0])
         if excluded:
-            with _file_for(project, benchmark, "exclude", files) as file:
-                _change_list(file, sample_id, excluded=True)
+            with _file_for(project, benchmark, "exclude", files) as (file, try_out):
+                _change_list(file, sample_id, try_out, excluded=True)
             return paths.shown(file)
         for file in listing:
-            _change_list(file, sample_id, excluded=False)
+            _change_list(file, sample_id, lambda _: None, excluded=False)
         return paths.shown(listing[0])
 
 
@@ -87,8 +89,8 @@ def set_tag(project: Project, benchmark: str, sample_id: str, tag: str, value: s
             _check_new_tag(tag)
         if value is None and not any(tag in _tags_in(file).get(sample_id, {}) for file in holding):
             return paths.shown([*holding, *files, project.file][0])
-        with _file_for(project, benchmark, "tags", holding or files) as file:
-            _change_tags(file, sample_id, tag, value)
+        with _file_for(project, benchmark, "tags", holding or files) as (file, try_out):
+            _change_tags(file, sample_id, tag, value, try_out)
         return paths.shown(file)
 
 
@@ -139,10 +141,18 @@ def _check_new_tag(tag: str) -> None:
 
 
 @contextmanager
-def _file_for(project: Project, benchmark: str, key: Key, files: list[str]) -> Iterator[str]:
-    """The first of `files`, or else a new one, which the project file names once the block has ended well."""
+def _file_for(project: Project, benchmark: str, key: Key, files: list[str]) -> Iterator[tuple[str, Check]]:
+    """The first of `files`, or else a new one, which the project file names once the block has ended well.
+
+    With it comes the check of what a changed copy would do to the benchmarks that use it.
+    """
+
+    def check_for(users: list[str]) -> Check:
+        return lambda trial: check_next_run(project, key, dict.fromkeys(users, trial))
+
     if files:
-        yield files[0]
+        users = [name for name, settings in project.benchmarks.items() if getattr(settings, key)]
+        yield files[0], check_for([name for name in users if _files(project, name, key)[0] == files[0]])
         return
     root = project.ancestry(benchmark)[-1]
     entry = project.entry_of(root)
@@ -151,7 +161,7 @@ def _file_for(project: Project, benchmark: str, key: Key, files: list[str]) -> I
         for file in new_files.values():
             with open(file, "x", encoding="utf-8") as opened:
                 opened.write(_NEW_FILES[key][2])
-        yield new_files[root]
+        yield new_files[root], check_for([root])
         settings = TextFile(project.file)
         settings.replace(note_files.with_key(settings.content, entry, key, pattern, project.shown))
     except Exception:
@@ -173,7 +183,7 @@ def _free_name(project: Project, entry: str, key: Key) -> tuple[str, dict[str, s
     return pattern, files
 
 
-def _change_list(location: str, sample_id: str, *, excluded: bool) -> None:
+def _change_list(location: str, sample_id: str, try_out: Check, *, excluded: bool) -> None:
     if paths.suffix(location) in id_lists.ROW_FORMATS:
         raise _by_hand(location, "a list with one id a line")
     file, before = TextFile(location), _ids_in(location)
@@ -188,11 +198,12 @@ def _change_list(location: str, sample_id: str, *, excluded: bool) -> None:
     def check(trial: str) -> None:
         if _ids_in(trial) != expected:
             raise InputError(f"the id {excerpt(sample_id)} would not read back from {paths.shown(location)}.")
+        try_out(trial)
 
     file.replace(content, check)
 
 
-def _change_tags(location: str, sample_id: str, tag: str, value: str | None) -> None:
+def _change_tags(location: str, sample_id: str, tag: str, value: str | None, try_out: Check) -> None:
     if paths.suffix(location) in id_lists.ROW_FORMATS:
         raise _by_hand(location, "CSV")
     file, expected = TextFile(location), _tags_in(location)
@@ -206,6 +217,7 @@ def _change_tags(location: str, sample_id: str, tag: str, value: str | None) -> 
             raise InputError(f"{excerpt(value)} would be read back as {excerpt(read)}. Write it another way.")
         if found != expected:
             raise InputError(f"{paths.shown(location)} cannot be changed safely. Change it by hand.")
+        try_out(trial)
 
     file.replace(note_files.with_tag(file.content, sample_id, tag, value, location), check)
 

@@ -8,13 +8,13 @@ from typing import Any
 from groundscore.core.errors import InputError, unknown
 from groundscore.core.ordering import natural_key
 from groundscore.files import paths
-from groundscore.files.inputs import open_file
+from groundscore.files.inputs import Files, open_file
 from groundscore.models.backends.backend import TalkingBackend
 from groundscore.models.backends.kinds import INBOX_KIND, backend_class, kind_names
 from groundscore.project.benchmark_entries import expand_benchmarks
 from groundscore.project.inbox import Inbox
 from groundscore.project.project_file import parse_project
-from groundscore.project.units import Unit, selected
+from groundscore.project.units import Unit, names_something, selected
 from groundscore.schemas.settings import BenchmarkSettings, Defaults, ModelKeys, ModelSettings, ProjectSettings
 from groundscore.scoring.task_kinds import TASKS
 
@@ -80,6 +80,11 @@ class Project:
         """The benchmarks in the project's order, except that a subset never comes before its parent."""
         return list(dict.fromkeys(name for last in self.benchmarks for name in reversed(self.ancestry(last))))
 
+    def note_files(self, benchmark: str) -> list[str]:
+        """Where its own `exclude` and `tags` are."""
+        settings = self.benchmarks[benchmark]
+        return [paths.resolve(path, self.root) for path in (settings.exclude, settings.tags) if path]
+
     def _lineage(self, name: str) -> list[ModelSettings]:
         """A model's entry after those that it inherits from."""
         names = [name]
@@ -112,7 +117,8 @@ class Project:
             keys = backend_class(kind, where=where).keys
             if kind is None and (inbox is None or not entry.model_fields_set <= keys - {"path"}):
                 raise InputError(f"{where} needs a `kind`: {', '.join(kind_names())}.")
-            if entry.figures and len(self.benchmarks) > 1 and len(entry.benchmarks) != 1:
+            whole = [settings for settings in self.benchmarks.values() if settings.parent is None]
+            if entry.figures and len(whole) > 1 and len(entry.benchmarks) != 1:
                 raise InputError(
                     f"{where}: say which benchmark its `figures` are for, under [models.{name}.on.BENCHMARK]."
                 )
@@ -146,18 +152,47 @@ class Project:
     def _names_benchmark(self, glob: str, benchmark: str) -> bool:
         return glob == self._entry_of[benchmark] or selected(benchmark, [glob])
 
+    def _depth_named(self, glob: str, benchmark: str) -> int | None:
+        """0 if the glob names the benchmark, 1 if its parent, and so on. Of several, the one furthest up counts."""
+        named = [depth for depth, name in enumerate(self.ancestry(benchmark)) if self._names_benchmark(glob, name)]
+        return max(named, default=None)
+
+    def _overrides(self, entry: Defaults, benchmark: str) -> list[ModelKeys]:
+        """The entry's `on` tables that apply. A subset has its parent's, and then its own."""
+        depths = {glob: depth for glob in entry.on if (depth := self._depth_named(glob, benchmark)) is not None}
+        return [entry.on[glob] for glob in sorted(depths, key=lambda glob: -depths[glob])]
+
+    def _has_own_figures(self, lineage: list[ModelSettings], benchmark: str) -> bool:
+        """Whether the figures that it ends up with are meant for it, and not for a benchmark that it is a subset of."""
+        globs = next((entry.benchmarks for entry in reversed(lineage) if entry.benchmarks), [])
+        depths = [self._depth_named(glob, benchmark) for glob in globs or ["*"]]
+        are_own = False
+        for entry in lineage:
+            if entry.figures:
+                are_own = not any(depths)
+            own = [keys for glob, keys in entry.on.items() if self._depth_named(glob, benchmark) == 0]
+            for keys in self._overrides(entry, benchmark):
+                if keys.figures:
+                    are_own = keys in own
+        return are_own
+
     def _merged(self, lineage: list[ModelSettings], benchmark: str, **fixed: Any) -> ModelSettings | None:
         """The settings for one benchmark; None if the model does not run on it."""
         kind, merged = _kind(lineage) or INBOX_KIND, dict[str, Any]()
         backend = backend_class(kind)
         for entry in (self.settings.defaults, *lineage):
-            overrides = [keys for glob, keys in entry.on.items() if self._names_benchmark(glob, benchmark)]
             keys = backend.keys - backend.not_from_defaults if entry is self.settings.defaults else backend.keys
-            for layer in (entry, *overrides):
+            for layer in (entry, *self._overrides(entry, benchmark)):
                 _lay_over(merged, layer, keys, by_key=_MERGED_BY_KEY)
-        if merged.get("benchmarks") and not any(self._names_benchmark(g, benchmark) for g in merged["benchmarks"]):
+        if merged.get("benchmarks") and all(self._depth_named(g, benchmark) is None for g in merged["benchmarks"]):
             return None
         if backend.answers_from == "figures" and not merged.get("figures"):
+            return None
+        if (
+            merged.get("figures")
+            and self.benchmarks[benchmark].parent
+            and not self._has_own_figures(lineage, benchmark)
+        ):
             return None
         tags = fixed.pop("tags", {}) | merged.get("tags", {})
         return ModelSettings().model_copy(update=merged | {"kind": kind, "tags": tags} | fixed)
@@ -176,11 +211,27 @@ class Project:
             for benchmark in self.benchmarks:
                 if (settings := self._merged(lineage, benchmark)) is not None:
                     _check_required(settings, f"{self.shown}: models.{name}")
-                    path = settings.path and settings.path.replace("{benchmark}", benchmark).replace("{model}", name)
-                    units.append(Unit(benchmark, name, settings.model_copy(update={"path": path})))
+                    patterns = [settings.path] if settings.path else []
+                    possible = [
+                        pattern.replace("{benchmark}", one).replace("{model}", name)
+                        for pattern in patterns
+                        for one in self.ancestry(benchmark)
+                    ]
+                    units.append(self._unit(benchmark, name, settings, possible))
         entries = [(f"models.{unit.model}", unit.settings) for unit in units]
         self._check_together(entries + [(f"[{role}]", settings) for role, settings in self.assistants.items()])
         return units + list(self._inbox_units())
+
+    def _unit(
+        self, benchmark: str, model: str, settings: ModelSettings, possible: list[str], *, from_inbox: bool = False
+    ) -> Unit:
+        """A subset reads the first prediction file that exists of those `possible`: its own, then its parents'."""
+        files, possible = Files(self.root), list(dict.fromkeys(possible))
+        nearer = (path for path in possible[:-1] if names_something(files, files.absolute(path)))
+        settings = settings.model_copy(update={"path": next(nearer, possible[-1] if possible else None)})
+        if self.benchmarks[benchmark].parent is None:
+            return Unit(benchmark, model, settings, from_inbox)
+        return Unit(benchmark, model, settings, from_inbox, self.ancestry(benchmark)[-1], tuple(possible))
 
     def _check_together(self, entries: list[tuple[str, ModelSettings]]) -> None:
         """Let each backend look over all entries of its kind."""
@@ -193,16 +244,16 @@ class Project:
     def inbox_unit(self, benchmark: str, model: str, captured: dict[str, str]) -> Unit | None:
         """None if the model's settings leave out this benchmark."""
         assert self.inbox is not None
-        path = self.inbox.path_of(benchmark, captured)
+        possible = [self.inbox.path_of(name, captured) for name in self.ancestry(benchmark)]
         lineage = self._models.get(model) or self._models.get(captured["model"]) or []
         if _kind(lineage) is not None:
             raise InputError(
                 f'{self.shown}: "{captured["model"]}" names both an entry with a `kind` and a model in the inbox '
-                f"({path}). Rename one."
+                f"({possible[-1]}). Rename one."
             )
         tags = {name: value for name, value in captured.items() if name not in ("model", "benchmark")}
-        settings = self._merged(lineage, benchmark, path=path, tags=tags)
-        return None if settings is None else Unit(benchmark, model, settings, from_inbox=True)
+        settings = self._merged(lineage, benchmark, tags=tags)
+        return None if settings is None else self._unit(benchmark, model, settings, possible, from_inbox=True)
 
     def ignored_files(self) -> list[str]:
         """The files that lie in the inbox as if they were predictions, but that no run reads."""
@@ -210,13 +261,15 @@ class Project:
             return []
         entries: list[BenchmarkSettings | ModelSettings] = [*self.benchmarks.values(), *self.settings.models.values()]
         named = [paths.resolve(entry.path, self.root) for entry in entries if entry.path]
+        named += [file for name in self.benchmarks for file in self.note_files(name)]
         return self.inbox.stray_files(self.benchmarks, named=[*named, self.store_url])
 
     def _inbox_units(self) -> Iterator[Unit]:
         if self.inbox is None:
             return
+        found = {benchmark: self.inbox.models_on(benchmark) for benchmark in self.benchmarks}
         for benchmark in self.benchmarks:
-            captured = self.inbox.models_on(benchmark)
+            captured = {model: values for name in self.ancestry(benchmark) for model, values in found[name].items()}
             for model in self.in_order(captured):
                 if (unit := self.inbox_unit(benchmark, model, captured[model])) is not None:
                     yield unit

@@ -20,6 +20,7 @@ def portable(project: Project, location: str | None) -> str | None:
 def _benchmark_values(project: Project, name: str) -> dict[str, Any]:
     settings = project.benchmarks[name]
     places = {"path": portable(project, settings.path), "images": portable(project, settings.images)}
+    places |= {key: portable(project, path) for key in ("exclude", "tags") if (path := getattr(settings, key))}
     return settings.model_dump(exclude_defaults=True, exclude={"display"}) | places
 
 
@@ -29,6 +30,8 @@ def benchmark_settings(project: Project, name: str) -> str:
 
 def benchmark_origin(project: Project, name: str) -> str:
     settings = project.benchmarks[name]
+    if settings.parent is not None:
+        return digest(benchmark_origin(project, settings.parent), settings.where, portable(project, settings.exclude))
     return digest(portable(project, settings.path), settings.split)
 
 

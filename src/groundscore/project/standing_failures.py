@@ -26,6 +26,9 @@ def conditions(survey: Survey, name: str, unit: Unit | None, samples: BenchmarkR
     project, entry = survey.project, survey.project.benchmarks[name]
     if unit is None:
         settings: Any = benchmark_settings(project, name)
+        if entry.parent is not None:
+            parent = survey.store.head().benchmarks.get(entry.parent)
+            settings = [settings, parent and parent.version]
         named = [f"format:{entry.format}", f"protocol:{entry.protocol}"]
         named += [f"metric:{one.strip().partition('@')[0]}" for one in entry.metrics if is_own_metric(one)]
     else:
@@ -57,6 +60,9 @@ def leave_broken_files_alone(survey: Survey) -> None:
         is_read_again = name in survey.stale_benchmarks and (name, None) not in broken
         if model is not None and is_read_again and (name, model) not in survey.absent:
             continue  # The file may fit the new samples.
+        parent = survey.project.benchmarks[name].parent
+        if model is None and parent in survey.stale_benchmarks and (parent, None) not in broken:
+            continue  # The condition may fit the parent's new samples.
         survey.left_alone.add((name, model))
         survey.warnings.append(f"left alone until it changes: {failure.describe()}")
     for name, model in list(survey.stale_units):

@@ -12,6 +12,7 @@ from groundscore.project.failures import Failure, Subject, read_failures
 from groundscore.project.fingerprints import FingerprintCheck
 from groundscore.project.project import Project
 from groundscore.project.setting_digests import benchmark_settings, made_from, unit_settings
+from groundscore.project.shared_files import stored_copy, with_its_file
 from groundscore.project.units import Unit, check_globs, has_file, selected
 from groundscore.schemas.names import MISSES, UNSCORED
 from groundscore.store import integrity
@@ -88,6 +89,9 @@ class Survey:
             return change
         if record.settings != benchmark_settings(self.project, name):
             return "its settings changed"
+        parent = self.project.benchmarks[name].parent
+        if parent and (self.why_benchmark(parent, head) or head.benchmarks[parent].version != record.parent_version):
+            return f"{parent} changed"
         return self._file_change(record.stamps)
 
     def why_unit(self, unit: Unit, head: Manifest) -> str | None:
@@ -135,7 +139,9 @@ class Survey:
         return {*self.stale_units, *((name, None) for name in self.stale_benchmarks)}
 
     def is_left_alone(self, benchmark: str, model: str | None) -> bool:
-        return (benchmark, None) in self.left_alone or (benchmark, model) in self.left_alone
+        """A subset waits with its parent."""
+        names = self.project.ancestry(benchmark) if benchmark in self.project.benchmarks else [benchmark]
+        return any((name, None) in self.left_alone for name in names) or (benchmark, model) in self.left_alone
 
     def out_of_date(self, failures: Collection[Subject], *, with_unfinished: bool = False) -> list[str]:
         """What has changed since it was stored, and why, apart from what these failures explain."""
@@ -154,9 +160,11 @@ def _kept_units(project: Project, head: Manifest, units: list[Unit]) -> list[Uni
         return []
     present = {(unit.benchmark, unit.model) for unit in units}
     kept = []
-    for benchmark, model, record in head.all_units():
-        if record.from_inbox and benchmark in project.benchmarks and (benchmark, model) not in present:
-            kept.append(project.inbox_unit(benchmark, model, project.inbox.captures_of(model)))
+    for benchmark in project.benchmarks:
+        stored = (pair for name in project.ancestry(benchmark) for pair in head.units.get(name, {}).items())
+        for model in dict.fromkeys(model for model, record in stored if record.from_inbox):
+            if (benchmark, model) not in present:
+                kept.append(project.inbox_unit(benchmark, model, project.inbox.captures_of(model)))
     return sorted((unit for unit in kept if unit is not None), key=lambda unit: natural_key(unit.model))
 
 
@@ -183,6 +191,7 @@ def take_survey(project: Project, scope: Scope, store: Store | None = None) -> S
         raise InputError(f"{project.shown} names no benchmark. Add one: a [benchmarks.NAME] section with a `path`.")
     everything = project.units()
     everything += _kept_units(project, head, everything)
+    everything = [with_its_file(project, head, unit) for unit in everything]
     check_globs("benchmark", scope.benchmarks, [*project.benchmarks, *head.benchmarks])
     check_globs("model", scope.models, [*(unit.model for unit in everything), *(m for _, m, _ in head.all_units())])
 
@@ -191,9 +200,12 @@ def take_survey(project: Project, scope: Scope, store: Store | None = None) -> S
 
     survey.units = _with_answers(survey, [unit for unit in everything if in_scope(unit.benchmark, unit.model)])
     used = {unit.benchmark for unit in survey.units}
-    for name in project.benchmarks:
-        wanted = selected(name, scope.benchmarks) and (name in used or not scope.models)
-        if wanted and (why := survey.why_benchmark(name, head)):
+    chosen = [
+        one for one in project.benchmarks if selected(one, scope.benchmarks) and (one in used or not scope.models)
+    ]
+    wanted = {name for one in chosen for name in project.ancestry(one)}  # A subset is made from its parent's samples.
+    for name in project.parents_first():
+        if name in wanted and (why := survey.why_benchmark(name, head)):
             survey.stale_benchmarks[name] = why
     for unit in survey.units:
         if why := survey.why_unit(unit, head):
@@ -218,10 +230,16 @@ def _with_answers(survey: Survey, units: list[Unit]) -> list[Unit]:
     """Without the units that have neither a prediction file nor stored results."""
     files = Files(survey.project.root)
     absent = [unit for unit in units if unit.reads_a_file and not has_file(files, unit)]
+    lacking = {(unit.benchmark, unit.model, unit.settings.path) for unit in absent}
     unusable = []
     for unit in absent:
         file = paths.shown(files.absolute(unit.settings.path or ""))
-        if survey.head.unit(unit.benchmark, unit.model):
+        is_stored = stored_copy(survey.project, survey.head, unit) is not None
+        if (survey.project.benchmarks[unit.benchmark].parent, unit.model, unit.settings.path) in lacking:
+            if not is_stored:  # What there is to say is said of its parent.
+                unusable.append(unit)
+            continue
+        if is_stored:
             survey.warnings.append(
                 f"{file} is gone, so {unit.label} keeps its stored predictions. "
                 f"To drop them: groundscore forget {unit.model}"

@@ -20,6 +20,14 @@ class Unit:
     model: str
     settings: ModelSettings
     from_inbox: bool = False
+    # On a subset: the benchmark at the top of its parents, and where its prediction file may be, nearest first.
+    subset_of: str | None = None
+    possible_paths: tuple[str, ...] = ()
+
+    @property
+    def whole_benchmark(self) -> str:
+        """A benchmark and all its subsets have this name in common, and share their calls."""
+        return self.subset_of or self.benchmark
 
     @property
     def kind(self) -> str:

@@ -13,6 +13,7 @@ from groundscore.core.arrays import Bools, Ints
 from groundscore.geometry.masks import Masks
 from groundscore.schemas.benchmark_info import BenchmarkInfo
 from groundscore.scoring.dataframes import to_frame
+from groundscore.scoring.id_index import IdIndex
 from groundscore.scoring.protocols import Protocol, protocol_of
 from groundscore.scoring.spool import Spool
 from groundscore.scoring.task_kinds import TASKS, AnswerForm, TaskKind
@@ -22,6 +23,8 @@ DESCRIBING_COLUMNS = [
     "sample_id", "task", "prompt", "image", "width", "height", "cluster", "label",
     "has_target", "target_share", "target_count", "true_count",
 ]  # fmt: skip
+# Enough of a sample that was left out to know its row in a prediction file, which may have no ids.
+LEFT_OUT = pl.Schema({"sample_id": pl.String, "image": pl.String, "prompt": pl.String, "samples_before": pl.Int64})
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,9 @@ class Benchmark:
     tags: pl.DataFrame  # `sample_id` and one typed column per tag, row for row with `samples`.
     spool: Spool = field(default_factory=Spool)  # Where the masks lie, if they are many.
     folder: str = "."  # Where the files of a project's own metrics are.
+    # The samples that are excluded, or that a subset lacks. Predictions for them are no mistake.
+    left_out: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=LEFT_OUT))
+    further_tags: tuple[str, ...] = ()  # The tags that were joined from a file of the user's.
     _columns: dict[str, pa.Array] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -97,22 +103,25 @@ class Benchmark:
         return Masks.from_arrow(self.samples["mask"], self.heights, self.widths)
 
     @cached_property
-    def _index(self) -> tuple[Ints, Ints]:
-        hashes = self.tags["sample_id"].hash().to_numpy()
-        order = np.argsort(hashes)
-        return hashes[order], order
+    def _index(self) -> IdIndex:
+        return IdIndex(self.tags["sample_id"])
 
-    def rows_of(self, ids: pa.Array | pa.ChunkedArray) -> Ints:
-        """The row of each id, or -1. Unlike a join, this builds its index once for all batches and models."""
-        wanted = pl.Series(ids, dtype=pl.String)
-        known = self.tags["sample_id"]
-        hashes, order = self._index
-        # Files mostly list their samples in the benchmark's order, which spares a search for each.
-        first = int(order[np.searchsorted(hashes, wanted[:1].hash().to_numpy()).clip(max=len(order) - 1)].sum())
-        if known[first : first + len(wanted)].equals(wanted):
-            return np.arange(first, first + len(wanted))
-        rows = order[np.searchsorted(hashes, wanted.hash().to_numpy()).clip(max=len(order) - 1)]
-        return np.where(known.gather(rows).eq_missing(wanted).to_numpy(), rows, -1)
+    def rows_of(self, ids: pa.Array | pa.ChunkedArray | pl.Series) -> Ints:
+        """The row of each id, or -1."""
+        return self._index.rows_of(ids)
+
+    @cached_property
+    def _left_out_index(self) -> IdIndex:
+        return IdIndex(self.left_out["sample_id"])
+
+    def is_left_out(self, ids: pa.Array | pa.ChunkedArray | pl.Series) -> Bools:
+        return self._left_out_index.rows_of(ids) >= 0
+
+    def with_left_out(self) -> pl.DataFrame:
+        """The id, image and prompt of every sample of the truth's files, in their order."""
+        own = self.frame.select("sample_id", "image", "prompt", samples_before=pl.int_range(pl.len()))
+        both = pl.concat([self.left_out, own.cast(LEFT_OUT)])
+        return both.sort("samples_before", maintain_order=True).drop("samples_before")
 
     @cached_property
     def frame(self) -> pl.DataFrame:

@@ -14,6 +14,16 @@ SIGNATURE = "published"
 
 def published_figures(benchmark: Benchmark, model: str, about: Mapping[str, Any]) -> Iterator[Figure]:
     """`about["figures"]` maps a metric and then a subgroup to a value, with shares in percent as papers print them."""
+    figures = list(_given_figures(benchmark, model, about))
+    return iter([] if are_for_other_samples(benchmark, about) else figures)
+
+
+def are_for_other_samples(benchmark: Benchmark, about: Mapping[str, Any]) -> bool:
+    """A paper scored the samples that are excluded here, unless its figures were given for that very subset."""
+    return "excluded" in benchmark.info.options and not about.get("for_its_exclusions")
+
+
+def _given_figures(benchmark: Benchmark, model: str, about: Mapping[str, Any]) -> Iterator[Figure]:
     for name, values in about["figures"].items():
         (metric,) = metrics_named([name], benchmark.info, benchmark.folder)
         if metric.is_share and (

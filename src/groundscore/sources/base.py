@@ -1,5 +1,6 @@
 """The interface of a benchmark layout, and the registry of layouts."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -44,6 +45,14 @@ class Origin:
     _categories: dict[str, str] = field(default_factory=dict)
     _classes_per_fold: dict[str, int] = field(default_factory=dict)
     _documents: dict[str, Any] = field(default_factory=dict)
+    _excluded: frozenset[str] = frozenset()
+
+    def _excludes(self, sample_id: object) -> bool:
+        """For such a sample, a source that checks its own records yields only the `id`, as it may be malformed."""
+        # Under a map, the id that the source gives is not the sample's.
+        if not self._excluded or "id" in self._search.mapping:
+            return False
+        return unicodedata.normalize("NFC", str(sample_id).strip()) in self._excluded
 
     @property
     def folder(self) -> str:

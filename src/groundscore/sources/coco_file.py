@@ -144,7 +144,9 @@ class CocoFile:
     def _images_are_flat(self) -> bool:
         """Find the images' folder in the usual places, and say whether names lose their own folders there."""
         origin, folder = self._origin, paths.parent(self.location)
-        name = self.file_name(next(iter(self.images.values())))
+        # The first image may be one that is excluded for having no name.
+        named = (image for image in self.images.values() if image.value.get("file_name") or "coco_url" in image.value)
+        name = self.file_name(next(named, next(iter(self.images.values()))))
         split = re.search(r"(train|val|test)20\d\d", f"{name} {paths.name(self.location)}")
         inner = ["images", "."]
         if split:

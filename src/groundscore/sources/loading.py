@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from groundscore.core import arrays
+from groundscore.core.arrays import Bools
 from groundscore.core.errors import InputError, plural, unknown
 from groundscore.core.row_keys import row_keys, set_digest
 from groundscore.core.threads import in_order
@@ -35,7 +36,8 @@ from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
 from groundscore.scoring.protocols import PROTOCOLS, RULES, parse_rule, protocol_of, stored_fields
 from groundscore.scoring.spool import Spool
 from groundscore.scoring.task_kinds import TASKS
-from groundscore.sources import tags
+from groundscore.sources import excluded_rows, tags
+from groundscore.sources.amendments import Amendments, NotElsewhere, read_amendments, with_further_tags
 from groundscore.sources.base import SOURCES, Origin, Source
 from groundscore.sources.layouts import hub_refcoco
 from groundscore.sources.photos import Photos
@@ -55,22 +57,27 @@ def ingest(
     *,
     on_embedded: Callable[[str, bytes], None] | None = None,
     for_models: bool = False,
+    not_elsewhere: NotElsewhere | None = None,
 ) -> Benchmark:
     """Read and validate a whole benchmark. Nothing is written.
 
     `on_embedded` receives each embedded image's ref and bytes; without it a layout may skip them.
     """
     origin, mapping = _origin(data, options, media.files, warnings, needs_pixels=on_embedded is not None)
+    amendments = read_amendments(media.files, options, warnings)
+    origin._excluded = frozenset(amendments.excluded)
     layout, source = _choose_source(origin, options)
     info = _apply_settings(layout, source, origin, options)
     reader = _truth_reader(source, origin, info, options, mapping, media, on_embedded, for_models=for_models)
     spool = Spool()
-    read = _read_all(source, origin, reader, spool, options)
+    read = _read_all(source, origin, reader, spool, options, amendments)
     shown = paths.shown(origin.path)
     warnings += reader.last_warnings(shown)
 
     table = with_settled_answers(pa.Table.from_batches(read.samples), read.answers, shown, reader.map_option, warnings)
-    samples, tag_frame = _without_repeats(table, tags.combine(read.ids_and_tags), read.places)
+    samples, tag_frame, is_first = _without_repeats(table, tags.combine(read.ids_and_tags), read.places)
+    left_out = excluded_rows.among(read.left_out, is_first)
+    origin.marks["excluded"] = len(left_out) or None
     with_choices = (batch for batch in read.answers if batch.choices.null_count < len(batch.choices))
     info = msgspec.structs.replace(
         info,
@@ -79,8 +86,14 @@ def ingest(
         categories=origin._categories,
         classes_per_fold=origin._classes_per_fold,
     )
-    benchmark = Benchmark(name, with_digests(info, samples), samples, tag_frame, spool, media.files.absolute("."))
-    _check_choices(benchmark, origin)
+    folder = media.files.absolute(".")
+    as_read = Benchmark(name, with_digests(info, samples), samples, tag_frame, spool, folder, left_out)
+    benchmark = with_further_tags(as_read, amendments)
+    # Unknown metrics and tags are refused now, and not after scoring.
+    chosen_metrics(benchmark)
+    chosen_groupings(benchmark)
+    _refuse_several_splits(as_read, origin)
+    warnings += amendments.warnings(benchmark, not_elsewhere)
     return benchmark
 
 
@@ -190,24 +203,36 @@ class _Batches:
     ids_and_tags: list[tuple[pa.Array, dict[str, pa.Array]]] = field(default_factory=list)
     places: list[Places] = field(default_factory=list)
     answers: list[Answers] = field(default_factory=list)
+    left_out: list[pl.DataFrame] = field(default_factory=list)  # Only for the batches that had excluded rows.
 
 
-def _read_all(source: Source, origin: Origin, reader: TruthReader, spool: Spool, options: TruthOptions) -> _Batches:
+def _read_all(
+    source: Source, origin: Origin, reader: TruthReader, spool: Spool, options: TruthOptions, amendments: Amendments
+) -> _Batches:
     """Convert all of the source's rows, on several threads. The samples go through `spool` as they come."""
     shown = paths.shown(origin.path)
     read = _Batches()
     mapped = MapCheck(reader.mapping, reader.map_option)
 
-    def convert(rows: Rows) -> TruthBatch:
+    def convert(rows: Rows) -> tuple[TruthBatch | None, pl.DataFrame | None]:
+        rows, left_out = excluded_rows.split_off(rows, reader.mapping, amendments)
+        if not len(rows):
+            return None, left_out
         rows = harness_files.as_truth(rows, reader.mapping, options, origin.warnings)
         with mapped.reading(rows, shown):
-            return reader.read(rows)
+            return reader.read(rows), left_out
 
     def samples() -> Iterator[pa.RecordBatch]:
         batches = _in_batches(source.read(origin), origin)
         if origin._search.by_position:
             batches = readers.with_positions(batches)
-        for batch in in_order(convert, read_ahead_while_kernels_load(batches)):
+        count = 0
+        for batch, left_out in in_order(convert, read_ahead_while_kernels_load(batches)):
+            if left_out is not None:
+                read.left_out.append(excluded_rows.after(left_out, count))
+            if batch is None:
+                continue
+            count += len(batch.samples)
             read.ids_and_tags.append((batch.samples["sample_id"], batch.tags))
             read.places.append(batch.places)
             read.answers.append(batch.answers)
@@ -217,6 +242,8 @@ def _read_all(source: Source, origin: Origin, reader: TruthReader, spool: Spool,
         read.samples = spool.collect(samples())
         mapped.refuse(shown)
     pa.default_memory_pool().release_unused()  # The file's buffers, before polars asks for its own.
+    if not read.samples and read.left_out:
+        raise amendments.refuse_excluding_all(shown)
     if not read.samples:
         raise InputError(f"{shown} holds no samples. Check the path, the format and the split.")
     return read
@@ -228,10 +255,7 @@ def _task_versions(samples: pa.Table) -> dict[str, str]:
     return {kind.name: f"v{kind.version}" for kind in kinds if kind.version != 1}
 
 
-def _check_choices(benchmark: Benchmark, origin: Origin) -> None:
-    """Refuse unknown metrics and tags now, and not after scoring. Also refuse rows of several splits."""
-    chosen_metrics(benchmark)
-    chosen_groupings(benchmark)
+def _refuse_several_splits(benchmark: Benchmark, origin: Origin) -> None:
     if "split" in benchmark.tag_names and benchmark.tags["split"].n_unique() > 1:
         origin.choose_split(benchmark.tags["split"].drop_nulls().cast(pl.String))
 
@@ -349,11 +373,16 @@ def _questions_digest(samples: pa.Table) -> str:
     return set_digest(pa.concat_arrays(keys))
 
 
-def _without_repeats(samples: pa.Table, tag_frame: pl.DataFrame, places: list[Places]) -> tuple[pa.Table, pl.DataFrame]:
-    """The samples and their tags, with identical rows once. One id on two different rows is an error."""
+def _without_repeats(
+    samples: pa.Table, tag_frame: pl.DataFrame, places: list[Places]
+) -> tuple[pa.Table, pl.DataFrame, Bools]:
+    """The samples and their tags, with identical rows once, and which rows those are.
+
+    One id on two different rows is an error.
+    """
     ids = tag_frame["sample_id"]
     if ids.n_unique() == len(samples):
-        return samples, tag_frame
+        return samples, tag_frame, np.ones(len(samples), bool)
     # The prefix keeps these columns apart from any tag.
     keys = pl.DataFrame(samples.select(["truth_key", "input_key", "cluster"])).rename(lambda name: f"\0{name}")
     is_new_row = tag_frame.hstack(keys).select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
@@ -364,7 +393,7 @@ def _without_repeats(samples: pa.Table, tag_frame: pl.DataFrame, places: list[Pl
             f'{place_among(places, conflicts[0])}: id "{repeated}" appears twice with different content '
             f"(first at {place_among(places, ids.index_of(repeated) or 0)}). Give each sample its own id."
         )
-    return samples.filter(is_new_id), tag_frame.filter(is_new_id)
+    return samples.filter(is_new_id), tag_frame.filter(is_new_id), is_new_id
 
 
 def read_prediction_file(

@@ -69,6 +69,8 @@ class Spellings:
 def _typed(column: pl.Series) -> pl.Series:
     """A text column as integers, booleans or decimals, if all of its values are."""
     values = column.drop_nulls().unique()
+    if values.is_empty():
+        return column
     if values.str.contains(_INTEGER).all():
         return column.cast(pl.Int64)
     if values.str.to_lowercase().is_in(["true", "false"]).all():
@@ -82,4 +84,9 @@ def _typed(column: pl.Series) -> pl.Series:
 def combine(batches: Sequence[tuple[pa.Array, dict[str, pa.Array]]]) -> pl.DataFrame:
     """`sample_id` and the typed tags, from each batch's ids and tags."""
     frame = pl.concat([pl.DataFrame({"sample_id": ids, **tags}) for ids, tags in batches], how="diagonal").rechunk()
+    return typed(frame)
+
+
+def typed(frame: pl.DataFrame) -> pl.DataFrame:
+    """`sample_id` and the tags, from their text."""
     return frame.with_columns(_typed(frame[name]) for name in frame.columns[1:])

@@ -224,7 +224,7 @@ def _refuse_faults(reader: CellReader, ids: pa.Array) -> None:
         row = min(reader.faults)
         raise InputError(
             f'{reader.rows.places[row]}: id "{ids[row]}": {reader.faults[row]}. '
-            "Mend that row: leaving it out would change the benchmark."
+            "Mend that row: leaving it out would change the benchmark. To do so all the same, list its id in `exclude`."
         )
 
 

@@ -43,7 +43,7 @@ def _needs_merging(record: UnitRecord, samples: int) -> bool:
     predictions = [(part.rows, part.values.size + part.masks.size) for part in record.predictions]
     # A part of scores goes with far more bytes of predictions, so its own size says little.
     has_replaced_scores = sum(part.rows for part in record.scores) > samples
-    return has_replaced_scores or (not record.is_only_copy and _is_fragmented(predictions, samples))
+    return has_replaced_scores or (not record.keeps_every_prediction and _is_fragmented(predictions, samples))
 
 
 def _merge_unit(snapshot: Snapshot, name: str, model: str) -> None:
@@ -65,7 +65,7 @@ def _merge_unit(snapshot: Snapshot, name: str, model: str) -> None:
 
     merged: dict[str, Any] = {"scores": write_parts(store, scores())[1]}
     # Merging leaves out the rows of samples that have left the benchmark, which may yet come back.
-    if not before.is_only_copy:
+    if not before.keeps_every_prediction:
         merged["predictions"] = write_parts(store, predictions())[0]
 
     def swap(manifest: Manifest) -> None:

@@ -24,6 +24,10 @@ class BenchmarkRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=T
     size: int
     samples: list[DataFile]
     tags: DataFile
+    left_out: DataFile | None = None  # The samples that are excluded, or that a subset lacks.
+    further_tags: list[str] = []  # The tags that were joined from a file of the user's.
+    parent: str = ""  # The benchmark that it is a subset of,
+    parent_version: str = ""  # and that one's `version` at the time.
 
     settings: str  # The digest of its project entry.
     origin: str = ""  # The digest of its path and split, by which it is known under a new name.
@@ -48,7 +52,13 @@ class BenchmarkRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=T
     def version(self) -> str:
         """Changes whenever a published table would."""
         info = msgspec.to_builtins(self.info)
-        return digest(self.content, self.tag_content, info, self.rules, self.statistics, self.components)
+        parts = [self.content, self.tag_content, info, self.rules, self.statistics, self.components]
+        if self.left_out is not None:
+            parts.append(self.left_out.digest)
+        return digest(*parts)
+
+    def sample_files(self) -> list[DataFile]:
+        return [*self.samples, self.tags, *([self.left_out] if self.left_out else [])]
 
 
 class PredictionPart(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -80,6 +90,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     categories: str | None = None  # The digest of the benchmark's classes by id.
     components: dict[str, str] = {}
     knows_mask_forms: bool = False  # Format 1 has no column `mask_form`.
+    modified: float = 0.0  # When the file was last written, if that is known.
 
 
 class UnitRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -96,6 +107,7 @@ class UnitRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     content: str  # The benchmark's `content` when they were made.
     reading: Reading | None = None  # For predictions from a file.
     is_only_copy: bool = False  # That file was gone, so no prediction may be dropped, even of a sample that has left.
+    holds_left_out: bool = False  # It has rows from that file for samples that are left out, which may come back.
     journal: str | None = None  # For predictions from calls.
     journal_rows: int = 0  # That journal's totals when they were made.
     journal_redone: int = 0
@@ -119,6 +131,10 @@ class UnitRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def is_published(self) -> bool:
         """It has a paper's figures, and no samples."""
         return "figures" in self.about
+
+    @property
+    def keeps_every_prediction(self) -> bool:
+        return self.is_only_copy or self.holds_left_out
 
     def files(self) -> list[DataFile]:
         of_predictions = (file for part in self.predictions for file in part.files())
@@ -158,7 +174,7 @@ class Manifest(msgspec.Struct):
 
     def files(self) -> Iterator[DataFile]:
         for record in self.benchmarks.values():
-            yield from (*record.samples, record.tags, record.stamps)
+            yield from (*record.sample_files(), record.stamps)
         for _, _, unit in self.all_units():
             yield from unit.files()
         yield from (*self.runs, *self.history)

@@ -89,7 +89,7 @@ def repair(store: Store) -> list[str]:
 
     def set_aside(manifest: Manifest) -> None:
         for name, record in manifest.benchmarks.items():
-            if lost_media or any(file.path in damaged for file in (*record.samples, record.tags)):
+            if lost_media or any(file.path in damaged for file in record.sample_files()):
                 manifest.benchmarks[name] = replace(record, settings=DAMAGED)
         for benchmark, model, unit in manifest.all_units():
             predictions = _salvaged(store, unit.predictions, damaged)

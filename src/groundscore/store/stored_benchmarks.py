@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from groundscore.core.threads import in_order
 from groundscore.files.media import STORED, stored_path
 from groundscore.schemas import tables
-from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.benchmark import LEFT_OUT, Benchmark
 from groundscore.scoring.spool import Spool
 from groundscore.store.manifest import BenchmarkRecord
 from groundscore.store.store import Store
@@ -43,10 +43,22 @@ def load_benchmark(store: Store, name: str, record: BenchmarkRecord, folder: str
         batches = (batch for table in loaded for batch in table.to_batches())
         samples = pa.Table.from_batches(spool.collect(batches) if masks else batches)
         tags = pl.DataFrame(store.read_table(record.tags)).rechunk()
-        benchmark = Benchmark(name, record.info, samples, tags, spool, folder)
+        benchmark = Benchmark(
+            name, record.info, samples, tags, spool, folder, _left_out(store, record), tuple(record.further_tags)
+        )
         if masks:
             remember(store, record, benchmark)
         return benchmark
+
+
+def _left_out(store: Store, record: BenchmarkRecord) -> pl.DataFrame:
+    return pl.DataFrame(store.read_table(record.left_out) if record.left_out else None, schema=LEFT_OUT).rechunk()
+
+
+def stored_ids(store: Store, record: BenchmarkRecord) -> pl.Series:
+    """Those of its samples, and of the ones that it leaves out."""
+    own = pl.DataFrame(store.read_table(record.tags, ["sample_id"]))
+    return pl.concat([own["sample_id"], _left_out(store, record)["sample_id"]])
 
 
 def referenced_media(store: Store, record: BenchmarkRecord) -> set[str]:

@@ -47,6 +47,10 @@ def of_project(project: Project, benchmarks: Sequence[str], models: Sequence[str
     for name in project.benchmarks:
         record = head.benchmarks.get(name)
         about = [f"{record.info.format}, {plural(record.size, 'sample')}"] if record else []
+        if record and record.parent:
+            about[0] += f" of {record.parent}"
+        if record and "excluded" in record.info.options:
+            about[0] += f", {record.info.options['excluded']:,} excluded"
         about += [f"failed: {failure.describe()}" for failure in failures if failure.subject == (name, None)]
         if selected(name, benchmarks):
             yield "benchmark", name, "; ".join(about) or "not run yet"

@@ -21,7 +21,7 @@ from groundscore.models.assistants.extractor import Extractor
 from groundscore.models.assistants.judge import Judge
 from groundscore.models.backends.kinds import segmenter_of
 from groundscore.models.requests import requests
-from groundscore.pipeline.stages.ingest import read_benchmark
+from groundscore.pipeline.stages.benchmark_reading import read_benchmark, unreadable_parent
 from groundscore.predictions.parsed import Parsed
 from groundscore.predictions.replies.geometry.dialects import DIALECTS
 from groundscore.predictions.streams import Tally, with_missing
@@ -145,10 +145,15 @@ def _file_advice(benchmark: Benchmark, unit: Unit, media: Media) -> Iterator[str
 
 
 def _check_benchmark(survey: Survey, name: str, units: list[Unit]) -> Iterator[Finding]:
-    reading = read_benchmark(survey.project, name, survey.head.benchmarks.get(name))
-    benchmark, media = reading.benchmark, reading.media
-    for advice in (*reading.warnings, *_image_advice(benchmark, media.files), *_truth_advice(benchmark)):
-        yield Finding("warning", name, advice)
+    reading = read_benchmark(survey, name, survey.head)
+    benchmark, media, warnings = reading.benchmark, reading.media, reading.warnings
+    parent = survey.project.benchmarks[name].parent
+    if parent is not None and selected(parent, survey.scope.benchmarks):  # Nothing is said twice.
+        checked = {unit.model: unit.settings for unit in survey.units if unit.benchmark == parent}
+        units = [unit for unit in units if checked.get(unit.model) != unit.settings]
+    else:
+        warnings += [*_image_advice(benchmark, media.files), *_truth_advice(benchmark)]
+    yield from (Finding("warning", name, advice) for advice in warnings)
     for unit in units:
         try:
             for warning in asking_warnings(benchmark, unit):
@@ -189,9 +194,12 @@ def check_project(survey: Survey) -> Iterator[Finding]:
                 assistant(settings, Media(Files(survey.project.root), survey.store)).check()
         except GroundscoreError as error:
             yield Finding("error", assistant.role, str(error))
-    for name in survey.project.benchmarks:
+    unreadable = set()
+    for name in (name for name in survey.project.parents_first() if selected(name, survey.scope.benchmarks)):
         try:
-            if selected(name, survey.scope.benchmarks):
-                yield from _check_benchmark(survey, name, [u for u in survey.units if u.benchmark == name])
+            if (parent := survey.project.benchmarks[name].parent or "") in unreadable:
+                raise unreadable_parent(parent)
+            yield from _check_benchmark(survey, name, [u for u in survey.units if u.benchmark == name])
         except GroundscoreError as error:
+            unreadable.add(name)
             yield Finding("error", name, str(error))

@@ -95,6 +95,8 @@ def challenge_submission(project: Project, name: str, model: str) -> tuple[list[
         path = sample.get("challenge_path") or (sample["image"] or "").replace("/", "\\")
         rows.append({"image_path": path, "question": sample["prompt"], "result": result})
     warnings = stored.staleness_warnings([name], [model])
+    if left_out := len(benchmark.left_out):
+        warnings.append(f"{name} leaves out {left_out:,} of the challenge's questions, so the submission lacks them.")
     if blank := int((~predictions["status"].is_in(["ok", "unjudged"])).sum()):
         warnings.append(f"{model} has no answer to {blank:,} of the questions. Their results are empty.")
     return rows, warnings

@@ -1,7 +1,6 @@
 """One benchmark from its raw files into the store."""
 
 import time
-from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import msgspec
@@ -13,21 +12,19 @@ from groundscore.core import arrays
 from groundscore.core.hashing import digest_bytes
 from groundscore.core.row_keys import row_keys, set_digest
 from groundscore.core.threads import in_order
-from groundscore.files.inputs import Files
 from groundscore.files.media import Media, stored_path
 from groundscore.pipeline.nodes import Ended, Node, StoredDraft
 from groundscore.pipeline.refiners.extracting import has_worded_tasks
 from groundscore.pipeline.refiners.judging import open_questions
 from groundscore.pipeline.refiners.segmenting import has_masks
 from groundscore.pipeline.run_state import Run
-from groundscore.pipeline.stages import upgrades
+from groundscore.pipeline.stages.benchmark_reading import ReadBenchmark, read_benchmark, unreadable_parent
 from groundscore.project import rewording
 from groundscore.project.failures import blaming_the_file
 from groundscore.project.fingerprints import TRUTH_READER, fingerprints
 from groundscore.project.project import Project
 from groundscore.project.setting_digests import benchmark_origin, benchmark_settings
 from groundscore.schemas.names import is_own_metric
-from groundscore.schemas.options import TruthOptions
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import chosen_metrics, default_metric_names, needed_statistics
 from groundscore.scoring.metrics import registered_name
@@ -41,40 +38,6 @@ from groundscore.store.sql.sql_schema import sql_types
 from groundscore.store.store import DamagedFile, Store
 
 _BYTES_PER_FILE = 64 * 2**20
-
-
-@dataclass
-class ReadBenchmark:
-    """A benchmark that was read and validated, before anything is written."""
-
-    benchmark: Benchmark
-    media: Media
-    embedded: set[str]
-    warnings: list[str]
-    choices_unread: bool = False
-
-
-def read_benchmark(
-    project: Project, name: str, previous: BenchmarkRecord | None, files: Files | None = None
-) -> ReadBenchmark:
-    """`files` notes what is read, even if that then fails."""
-    options, files = project.benchmarks[name].options(), files or Files(project.root)
-    reading = _read(project, name, options, files)
-    columns = reading.benchmark.info.implied_choices
-    if columns and upgrades.keeps_choices_unread(project, name, previous):
-        reading = _read(project, name, replace(options, truth_map={**options.truth_map, "choices": ""}), files)
-        reading.warnings.append(upgrades.unread_choices_warning(name, columns))
-        reading.choices_unread = True
-    return reading
-
-
-def _read(project: Project, name: str, options: TruthOptions, files: Files) -> ReadBenchmark:
-    media, embedded, warnings = Media(files), set[str](), list[str]()
-    path = project.benchmarks[name].path
-    benchmark = ingest(
-        name, path, options, media, warnings, on_embedded=lambda ref, _: embedded.add(ref), for_models=True
-    )
-    return ReadBenchmark(benchmark, media, embedded, warnings)
 
 
 def stored_statistics(benchmark: Benchmark) -> list[Statistic]:
@@ -176,10 +139,13 @@ def ingest_benchmark(run: Run, node: Node, _drafts: list[StoredDraft], media: Me
     head = store.head()
     if not run.survey.why_benchmark(name, head):  # Another run has done it since the survey.
         return Ended()
+    parent = project.benchmarks[name].parent
+    if parent is not None and run.survey.why_benchmark(parent, head):
+        raise unreadable_parent(parent)
     with run.watcher.step(node.name):
         with blaming_the_file():
-            reading = read_benchmark(project, name, head.benchmarks.get(name), media.files)
-        record, changed = _stored(run, reading, head.benchmarks.get(name))
+            reading = read_benchmark(run.survey, name, head, media.files)
+        record, changed = _stored(run, reading, head)
 
     def put(manifest: Manifest) -> None:
         manifest.benchmarks[name] = record
@@ -188,9 +154,10 @@ def ingest_benchmark(run: Run, node: Node, _drafts: list[StoredDraft], media: Me
     return Ended(saved=True, ingested=changed, warnings=reading.warnings)
 
 
-def _stored(run: Run, reading: ReadBenchmark, before: BenchmarkRecord | None) -> tuple[BenchmarkRecord, int]:
+def _stored(run: Run, reading: ReadBenchmark, head: Manifest) -> tuple[BenchmarkRecord, int]:
     """Write the benchmark's files. Returns its record, and the number of samples that changed."""
     project, store, benchmark, name = run.project, run.store, reading.benchmark, reading.benchmark.name
+    before = head.benchmarks.get(name)
     previous = None if before and before.settings == DAMAGED else before
     old = as_stored(project, store, name, previous)
     changed = count_changed(benchmark, old)
@@ -209,6 +176,11 @@ def _stored(run: Run, reading: ReadBenchmark, before: BenchmarkRecord | None) ->
         tags = store.write_table("tags", benchmark.tags.to_arrow())
     stamps = store.write_stamps(reading.media.files.stamps)
     record = msgspec.structs.replace(record, samples=samples, tags=tags, stamps=stamps, reworded_at=reworded_at)
+    if len(benchmark.left_out):
+        record = msgspec.structs.replace(record, left_out=store.write_table("tags", benchmark.left_out.to_arrow()))
+    if record.parent:
+        parent = head.benchmarks[record.parent]
+        record = msgspec.structs.replace(record, parent_version=parent.version, reworded_at=parent.reworded_at)
     stored_benchmarks.remember(store, record, benchmark)
     return record, changed
 
@@ -228,6 +200,8 @@ def record_without_files(project: Project, reading: ReadBenchmark) -> BenchmarkR
         size=len(benchmark),
         samples=[],
         tags=no_file,
+        further_tags=list(benchmark.further_tags),
+        parent=project.benchmarks[benchmark.name].parent or "",
         stamps=no_file,
         components=fingerprints(_components(benchmark), project.root),
         has_masks=has_masks(benchmark),

@@ -34,14 +34,13 @@ _FOR_REPLIES = ("dialect", "max_pixels", "min_pixels", "max_edge", "max_tiles")
 _FOR_MASKS = {"rasteriser": "polygons", "threshold": "pixels", "resize": "resized", "frame": "resized"}
 
 
-def reading_of(path: str | None, options: ReadingOptions, benchmark: Benchmark, components: dict[str, str]) -> Reading:
+def reading_of(path: str | None, options: ReadingOptions, benchmark: Benchmark) -> Reading:
     """The record of a file that was read just now."""
     return Reading(
         path=path,
         options=options.declared(),
         rasteriser=benchmark.protocol.rasteriser,
         categories=digest(benchmark.info.categories),
-        components=components,
         knows_mask_forms=True,
     )
 

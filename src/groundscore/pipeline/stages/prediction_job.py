@@ -31,9 +31,9 @@ from groundscore.store.stored_units import StoredPredictions, StoredUnit
 
 
 def lease_name(node: Node, media: Media) -> tuple[str, ...]:
-    """By identity rather than by name, since variants of a model share their calls."""
+    """By identity rather than by name, since variants of a model share their calls, as do a benchmark's subsets."""
     assert node.unit is not None
-    return "calls", node.unit.benchmark, answerer_for(node.unit.settings, media).backend.identity
+    return "calls", node.unit.whole_benchmark, answerer_for(node.unit.settings, media).backend.identity
 
 
 @dataclass
@@ -144,7 +144,11 @@ class PredictionJob:
     def needed_calls(self, planned: set[str]) -> NeededCalls:
         """`planned` collects calls across models, so that a shared one is counted once."""
         rows = self.outdated[self.within_limit[self.outdated]]
-        needed, first_calls = NeededCalls(), set[str]()
+        needed, first_calls, scripts = NeededCalls(), set[str](), set[str]()
+        ids, settings = (
+            self.benchmark.tags["sample_id"],
+            reading_settings(self._run.project, self.unit, self.benchmark.info),
+        )
         for row, (script, freshness) in zip(rows, self.scripts(rows), strict=True):
             check_stopped()
             outcome = replay(script, self.journal, freshness)
@@ -152,9 +156,14 @@ class PredictionJob:
                 continue
             key = outcome.waiting.key
             left = max(1, self.answerer.calls_per_sample - len(outcome.steps)) - (1 if key in planned else 0)
+            # A subset's script is its parent's, so all of its later calls are planned too.
+            whole_script = f"{key} {settings} {self.unit.whole_benchmark} {ids[int(row)]}"
+            if whole_script in planned:
+                left = 0
+            scripts.add(whole_script)
             needed.samples += 1 if left else 0
             needed.calls += 0 if key in first_calls else left
             needed.unanswered.append(int(row))
             first_calls.add(key)
-        planned |= first_calls
+        planned |= first_calls | scripts
         return needed

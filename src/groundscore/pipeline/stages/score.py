@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from groundscore.core.threads import in_order
 from groundscore.files.inputs import InputStamps
@@ -14,7 +15,6 @@ from groundscore.files.media import Media
 from groundscore.pipeline.nodes import Ended, Node, StoredDraft
 from groundscore.pipeline.run_state import Run
 from groundscore.pipeline.stages.ingest import stored_statistics
-from groundscore.pipeline.stages.kept_predictions import reading_of
 from groundscore.pipeline.stages.stale_scores import StaleScores
 from groundscore.pipeline.stages.unit_predictions import UnitPredictions
 from groundscore.predictions.parsed import Parsed
@@ -23,7 +23,7 @@ from groundscore.project import rewording, selection, setting_digests
 from groundscore.project.fingerprints import PREDICTION_READER, REPLY_READER, fingerprints
 from groundscore.schemas.names import INCOMPLETE
 from groundscore.scoring.batches import score_batch
-from groundscore.scoring.published import published_figures
+from groundscore.scoring.published import are_for_other_samples, published_figures
 from groundscore.store.leases import holding
 from groundscore.store.manifest import Manifest, Reading, UnitRecord
 from groundscore.store.parts import Batches, write_parts
@@ -95,7 +95,8 @@ class _Scoring:
             components=components,
             predictions=draft.parts,
             is_only_copy=draft.kept is not None,
-            reading=self._reading(draft, components),
+            reading=self._reading(predictions, draft, components),
+            holds_left_out=draft.holds_left_out,
             journal=answered.journal if answered else None,
             journal_rows=answered.rows if answered else 0,
             journal_redone=answered.redone if answered else 0,
@@ -119,11 +120,20 @@ class _Scoring:
 
     def published_figures(self) -> tuple[UnitRecord, Ended]:
         about: dict[str, Any] = {"citation": self._unit.settings.citation, "figures": self._unit.settings.figures}
+        entry = self._run.project.benchmarks[self._unit.benchmark]
+        if entry.parent is not None and entry.exclude is not None:
+            about["for_its_exclusions"] = True
         # Reading the figures refuses those that no table could show.
         list(published_figures(self._benchmark, self._unit.model, about))
         stamps = self._run.store.write_stamps(InputStamps())
         record = self._record(stamps=stamps, components={}, statistics=self._samples.statistics, about=about)
-        return record, Ended(saved=True)
+        warnings = []
+        if are_for_other_samples(self._benchmark, about):
+            warnings.append(
+                f"{self._unit.label}: its published figures include the samples that are excluded, so tables leave "
+                f'them out. To have both, move `exclude` to a subset with from = "{self._unit.whole_benchmark}".'
+            )
+        return record, Ended(saved=True, warnings=warnings)
 
     def _record(self, **details: Any) -> UnitRecord:
         project, unit, tags = self._run.project, self._unit, self._unit.settings.tags
@@ -151,13 +161,12 @@ class _Scoring:
             used.append(f"dialect:{unit.settings.dialect}")
         return used + draft.refiners
 
-    def _reading(self, draft: StoredDraft, components: dict[str, str]) -> Reading | None:
+    def _reading(self, predictions: UnitPredictions, draft: StoredDraft, components: dict[str, str]) -> Reading | None:
         if not self._unit.reads_a_file:
             return None
         if draft.kept is not None:
             return draft.kept.reading
-        path = setting_digests.portable(self._run.project, self._unit.settings.path)
-        return reading_of(path, self._unit.settings.reading(), self._benchmark, components)
+        return replace(predictions.reading(), components=components, modified=draft.stamps.last_modified() or 0.0)
 
     def _about(self, draft: StoredDraft, wording: rewording.Wording, skipped_tasks: list[str]) -> dict[str, Any]:
         """What tables and warnings say of the model."""

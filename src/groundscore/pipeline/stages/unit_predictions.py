@@ -15,12 +15,15 @@ from groundscore.files.media import Media
 from groundscore.pipeline.nodes import ROLES, Answered, Kept, Node, Step, StoredDraft
 from groundscore.pipeline.refiners.steps import unrefined
 from groundscore.pipeline.run_state import Run
-from groundscore.pipeline.stages.kept_predictions import KeptPredictions, question_keys
+from groundscore.pipeline.stages.kept_predictions import KeptPredictions, question_keys, reading_of
+from groundscore.pipeline.stages.left_out_predictions import LeftOutPredictions
 from groundscore.predictions import streams
 from groundscore.predictions.parsed import Parsed
 from groundscore.project import selection
 from groundscore.project.failures import StillChanging, blaming_the_file
 from groundscore.project.fingerprints import REPLY_READER
+from groundscore.project.setting_digests import portable
+from groundscore.project.shared_files import stored_copy
 from groundscore.project.units import has_file
 from groundscore.schemas import tables
 from groundscore.schemas.names import WITHOUT_PREDICTION
@@ -93,10 +96,14 @@ class UnitPredictions:
         """`drafts` are what the nodes before this one handed on."""
         assert node.unit is not None
         # The newest record, since its rows are the only copy if the file turns out to be gone.
-        current = run.store.head().unit(node.unit.benchmark, node.unit.model) or node.previous
+        head = run.store.head()
+        current = head.unit(node.unit.benchmark, node.unit.model) or node.previous
+        is_gone = node.reads_file and not has_file(media.files, node.unit)
+        if is_gone:
+            current = stored_copy(run.project, head, node.unit) or current
         draft = _draft_for(run.store, node, drafts, current)
         self._run, self._node, self._unit, self._benchmark, self._media = run, node, node.unit, benchmark, media
-        self._draft = draft
+        self._draft, self._current = draft, current
         self.stored = StoredPredictions(run.store, benchmark, draft.parts)
         self.warnings: list[str] = []
         self.pending = np.zeros(len(benchmark), bool)
@@ -105,7 +112,7 @@ class UnitPredictions:
         self._has_text = draft.has_text
 
         self._kept: KeptPredictions | None = None
-        if node.reads_file and not has_file(media.files, self._unit):
+        if is_gone:
             reading = current.reading if current and current.reading else Reading()
             self._kept = KeptPredictions(self._unit, benchmark, self.stored, reading, media)
         self.is_only_copy = self._kept is not None or draft.kept is not None
@@ -167,6 +174,11 @@ class UnitPredictions:
         keyed = with_keys(parsed, inputs, questions)
         return keyed.filter(~is_stored) if is_stored.any() else keyed
 
+    def reading(self) -> Reading:
+        """How the unit's file is read now."""
+        path = portable(self._run.project, self._unit.settings.path)
+        return reading_of(path, self._unit.settings.reading(), self._benchmark)
+
     def require_quiet_file(self) -> None:
         quiet_s = self._run.scope.quiet_s
         if quiet_s and self._node.reads_file and (change := self._media.files.still_changing(quiet_s)):
@@ -179,9 +191,19 @@ class UnitPredictions:
         stamps.add(self._media.files.stamps)
         if self._kept is not None:
             kept = Kept(self._kept.reading, int((self._kept.waiting & self.asked).sum()), sorted(self._kept.causes))
+        keep_strays, holds_left_out = self.is_only_copy, False
+        if self._unit.reads_a_file and len(self._benchmark.left_out) and not self.is_only_copy:
+            left_out = LeftOutPredictions(self._run.store, self._benchmark, self.stored)
+            keep_strays, holds_left_out = True, bool(left_out)
+            if left_out and self._node.reads_file:
+                if unchanged := left_out.unchanged_files(self._current, self.reading(), self._run.project.root):
+                    stamps.add(unchanged)  # Such as their mask files, which this run did not open.
+                else:
+                    keep_strays, holds_left_out, written = False, False, written + left_out.withdrawn()
         return replace(
             self._draft,
-            parts=self.stored.latest.parts_that_remain(self._replaced, keep_strays=self.is_only_copy) + written,
+            parts=self.stored.latest.parts_that_remain(self._replaced, keep_strays=keep_strays) + written,
+            holds_left_out=holds_left_out,
             stamps=stamps,
             kept=kept,
             pending=np.flatnonzero(self.pending).tolist(),

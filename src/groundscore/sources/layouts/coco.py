@@ -34,6 +34,7 @@ class Coco(Source):
         with_masks = any(map(_has_mask, coco.annotations))
         # An image with an object that has only a box has no true mask, since a filled box would be a wrong one.
         box_only = {one.name("image_id") for one in coco.annotations if not _has_mask(one)}
+        box_only = {id_ for id_ in box_only if not origin._excludes(id_)}
         if with_masks and box_only:
             origin.warnings.append(
                 f"{paths.shown(coco.location)}: some objects have a box but no segmentation, so mask metrics leave "
@@ -44,6 +45,9 @@ class Coco(Source):
             origin.marks["federated"] = ""
         # pycocotools breaks ties between equal scores by image id.
         for id_ in sorted(coco.images, key=id_order):
+            if origin._excludes(id_):
+                yield {"id": id_}
+                continue
             image, annotations = coco.images[id_], coco.of_image[id_]
             sample = {
                 "where": image.place,
@@ -89,6 +93,7 @@ def _by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") 
     shapes = {field: column for field, column in given.items() if column in first.columns} or {"boxes": "bbox"}
     images: dict[str, dict[str, Any]] = {}
     unknown_categories = set()
+    left_out = set(reader.benchmark.left_out["sample_id"])
 
     def row_of(image_id: str) -> dict[str, Any]:
         if image_id not in images:
@@ -98,6 +103,8 @@ def _by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") 
     for rows in batches:
         for detection in prediction_records(rows):
             row = row_of(detection.name("image_id"))
+            if row["id"] in left_out:
+                continue
             category = detection.name("category_id")
             if category not in categories:
                 unknown_categories.add(category)
@@ -112,7 +119,7 @@ def _by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") 
             "If the model numbers its classes from 0, map them to the benchmark's ids."
         )
     ids = reader.benchmark.column("sample_id").to_pylist()
-    if not images.keys() & set(ids):
+    if not images.keys() & {*ids, *left_out}:
         raise InputError(
             f"{paths.shown(file)}: none of its image ids ({first_few(list(images))}) is in the truth. Check the split."
         )

@@ -127,10 +127,17 @@ class _Episodes(Source):
             if not classes:
                 continue
             random = np.random.RandomState(0)
+            drawn, scored = set(), set()
             for episode in range(episodes or self._episodes):
                 category = self._next_class(random, classes, episode)
                 query = _draw(random, query_pools[category])
                 supports = _draw_supports(random, pools[category], query, shot)
+                drawn.add(category)
+                # Only after its draws, so that all later episodes stay the same.
+                if origin._excludes(f"{fold}/{episode}"):
+                    yield {"id": f"{fold}/{episode}"}
+                    continue
+                scored.add(category)
                 yield image_with_mask(category, query) | {
                     "where": coco.images[query].place,
                     "id": f"{fold}/{episode}",
@@ -140,6 +147,8 @@ class _Episodes(Source):
                     "exemplars": [image_with_mask(category, image) for image in supports],
                     "fold": fold,
                 }
+            # A class that is never drawn counts 0 in the mean. One whose episodes are all excluded must not.
+            origin._classes_per_fold[str(fold)] -= len(drawn - scored)
 
     def _queries(self, origin: Origin, index: _Index) -> dict[str, set[str]] | None:
         """For the dense subsets, each category's images that may be a query."""

@@ -66,7 +66,7 @@ class HubRefCoco(Source):
                     f"Download it again, or read it with {origin._option('format').set_to('samples')}."
                 )
             if len(rows):
-                yield _expressions(rows)
+                yield _expressions(rows, origin)
 
     def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
         """lmms-eval numbers the expressions, but also logs each one's object and text, which are safer to go by."""
@@ -95,9 +95,9 @@ class HubRefCoco(Source):
 def _ids_by_expression(reader: "PredictionReader") -> dict[tuple[str, str], list[str]]:
     benchmark = reader.benchmark
     ids: dict[tuple[str, str], list[str]] = {}
-    columns = (benchmark.column("sample_id"), benchmark.tags["question_id"].to_arrow(), benchmark.column("prompt"))
-    for id_, object_id, prompt in zip(*map(cells, columns), strict=True):
-        ids.setdefault((str(object_id), prompt), []).append(id_)
+    objects = dict(benchmark.tags.select("sample_id", "question_id").iter_rows())
+    for id_, prompt in benchmark.with_left_out().select("sample_id", "prompt").iter_rows():
+        ids.setdefault((str(objects.get(id_, id_.rpartition("/")[0])), prompt), []).append(id_)
     return ids
 
 
@@ -111,14 +111,17 @@ def _objects(origin: Origin) -> Iterator[Rows]:
     return (rows for file, split in zip(files, splits, strict=True) if split == chosen for rows in origin.rows(file))
 
 
-def _expressions(rows: Rows) -> Rows:
+def _expressions(rows: Rows, origin: Origin) -> Rows:
     """A row for each expression of each object."""
     reader = CellReader(rows)
     objects = reader.names(rows.columns["question_id"], "question_id").to_pylist()
     lists = reader.each(rows.columns["answer"], "answer", as_texts)
     boxes = reader.coordinates(rows.columns["bbox"], "bbox", 4)
     for row, (name, texts, box_count) in enumerate(zip(objects, lists, arrays.lengths(boxes), strict=True)):
-        if name is None or not texts or None in texts or box_count != 1:
+        # An object without expressions has no sample, so its first id stands for it.
+        lists[row] = texts = texts or [None]
+        checked = [text for at, text in enumerate(texts) if not origin._excludes(f"{name}/{at}")]
+        if name is None or None in checked or (checked and box_count != 1):
             raise InputError(
                 f"{rows.places[row]}: it needs a `question_id`, expressions in `answer` and one `bbox`, but has "
                 + ", ".join(excerpt(cells(rows.columns[column][row : row + 1])[0]) for column in _NEEDED)

@@ -37,31 +37,31 @@ class PacoInstruct(Source):
 
     def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
         concepts: dict[tuple[str, str], list[str]] = {}
+        left_out = set(reader.benchmark.left_out["sample_id"])
         for rows in batches:
             if not {"prompt_type", "predictions"} <= rows.columns.keys():
                 yield rows
                 continue
-            concepts = concepts or _concept_ids(reader.benchmark.frame)
-            yield _answers(rows, concepts)
+            concepts = concepts or _concept_ids(reader.benchmark.with_left_out())
+            yield _answers(rows, concepts, left_out)
 
 
 def _concept_ids(samples: pl.DataFrame) -> dict[tuple[str, str], list[str]]:
     """The ids of the concept samples by image id and prompt, which is how the authors' predictions name them."""
     ids: dict[tuple[str, str], list[str]] = {}
-    for id_, prompt in samples.filter(level="concept").select("sample_id", "prompt").iter_rows():
+    concepts = samples.filter(pl.col("sample_id").str.contains(r"/concept/\d+$"))
+    for id_, prompt in concepts.select("sample_id", "prompt").iter_rows():
         ids.setdefault((id_.rsplit("/", 2)[0], prompt), []).append(id_)
     return ids
 
 
 def _samples(origin: Origin, coco: CocoFile, image_ids: list[str]) -> Rows:
     """A row for each instruction. Those of one image share its masks, which are converted once and then repeated."""
-    pictures, masks = [], []  # For each image.
+    pictures, annotations, masks = [], [], []  # For each image.
     owners = []  # For each instruction, the number of its image.
     texts: dict[str, list[str]] = {"id": [], "prompt": [], "level": []}
     for number, id_ in enumerate(image_ids):
-        image = coco.images[id_]
-        pictures.append(coco.image_fields(image))
-        masks.append([annotation.need("segmentation") for annotation in coco.of_image[id_]])
+        image, first = coco.images[id_], len(owners)
         wordings = Record(image.need("text_inst_input"), image.file, f"{image.place}, text_inst_input")
         for level, field in _LEVELS.items():
             prompts = wordings.names(field) if field in wordings.value else []
@@ -74,18 +74,23 @@ def _samples(origin: Origin, coco: CocoFile, image_ids: list[str]) -> Rows:
                 texts["level"].append(level)
         if not wordings.value.keys() & set(_LEVELS.values()):
             raise wordings.error(f"it has none of {', '.join(_LEVELS.values())}")
+        is_excluded = len(owners) > first and all(map(origin._excludes, texts["id"][first:]))
+        pictures.append({} if is_excluded else coco.image_fields(image))
+        annotations.append([] if is_excluded else coco.of_image[id_])
+        masks.append([annotation.need("segmentation") for annotation in annotations[-1]])
     taken = pa.array(owners, pa.int64())
     columns: dict[str, Any] = {name: pa.array(values, tables.TEXT) for name, values in texts.items()}
-    columns |= {name: pa.array([picture[name] for picture in pictures]).take(taken) for name in pictures[0]}
+    for name in ("image", "height", "width"):
+        columns[name] = pa.array([picture.get(name) for picture in pictures]).take(taken)
     try:
         columns["mask"] = pa.array(masks, _RLE_LISTS).take(taken)
     except (pa.ArrowException, UnicodeError, OverflowError):  # Polygons, or RLE in another spelling.
-        columns["mask"] = [list(map(coco.mask, coco.of_image[image_ids[number]])) for number in owners]
+        columns["mask"] = [list(map(coco.mask, annotations[number])) for number in owners]
     places = Places(coco.location, "", [coco.images[image_ids[number]].place for number in owners])
     return Rows(columns, places, origin._image_folder or origin.folder)
 
 
-def _answers(rows: Rows, concepts: dict[tuple[str, str], list[str]]) -> Rows:
+def _answers(rows: Rows, concepts: dict[tuple[str, str], list[str]], left_out: set[str]) -> Rows:
     """Our rows from the authors', keeping the masks whose score passes their cut."""
     records, labels = [], []
     for row, record in enumerate(prediction_records(rows)):
@@ -98,7 +103,7 @@ def _answers(rows: Rows, concepts: dict[tuple[str, str], list[str]]) -> Rows:
         else:
             raise record.error(f"the prompt_type {excerpt(kind)} is not concept, simple_query_0 or complex_query_0")
         masks = []
-        for found in record.records("predictions"):
+        for found in [] if left_out.issuperset(ids) else record.records("predictions"):
             if not isinstance(score := found.need("score"), int | float):
                 raise found.error(f"the score {excerpt(score)} is not a number")
             mask = found.need("rle")

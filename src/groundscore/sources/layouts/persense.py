@@ -41,7 +41,8 @@ def _counts(origin: Origin, root: str, label: str) -> _Counts | None:
             by_stem = {}
             for item in items_of(origin.json(file), file):
                 stem = paths.stem(item.name("img").replace("\\", "/")).zfill(2)
-                by_stem[stem] = item.need("total_points", int)
+                if not origin._excludes(f"{label}/{stem}"):
+                    by_stem[stem] = item.need("total_points", int)
             return _Counts(file, by_stem)
     return None
 
@@ -70,12 +71,18 @@ class PerSense(Source):
         candidates = [f"Images/{name}" for name in files]
         candidates += [f"Annotations/{label}/{name}" for name in origin.files.list(f"{root}/Annotations/{label}")]
         masks = {paths.stem(name): name for name in candidates if paths.suffix(name) == ".png"}
-        for stem in sorted({_EXEMPLAR, *photos, *masks}):
+        stems = sorted({*photos, *masks} - {_EXEMPLAR})
+        excluded = {stem for stem in stems if origin._excludes(f"{label}/{stem}")}
+        needed = [] if excluded and excluded == set(stems) else sorted({_EXEMPLAR, *stems} - excluded)
+        for stem in needed:
             if stem not in photos or stem not in masks:
                 absent = f"{stem}.jpg" if stem not in photos else f"{stem}.png, the mask of {stem}.jpg,"
                 raise corrupt(f"{root}/Images/{label}", "", f"{absent} is missing")
         counted = _counts(origin, root, label)
-        for stem in sorted(photos.keys() - {_EXEMPLAR}):
+        for stem in stems:
+            if stem in excluded:
+                yield {"id": f"{label}/{stem}"}
+                continue
             sample: dict[str, Any] = {
                 "where": masks[stem],
                 "id": f"{label}/{stem}",

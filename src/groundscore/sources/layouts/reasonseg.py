@@ -45,11 +45,14 @@ class ReasonSeg(Source):
         annotated = {paths.stem(name): name for name in _annotations(origin, folder)}
         if not annotated:
             raise InputError(f"{paths.shown(folder)} holds no <name>.json. Name the folder of a split, such as val.")
-        if photo_folder == folder and (unannotated := photos.keys() - annotated.keys()):
-            name = min(unannotated)
-            raise corrupt(folder, "", f"{name}.json, the annotation of {photos[name]}, is missing")
+        unannotated = sorted(photos.keys() - annotated.keys()) if photo_folder == folder else []
+        for name in unannotated:
+            if not origin._excludes(name):
+                raise corrupt(folder, "", f"{name}.json, the annotation of {photos[name]}, is missing")
 
         def sample(name: str) -> dict[str, Any]:
+            if origin._excludes(name):
+                return {"id": name}
             file = f"{folder}/{annotated[name]}"
             record = Record(text.read_json(origin.files, file, origin._decoder), file)
             photo = photos.get(name, f"{name}.jpg")
@@ -65,7 +68,7 @@ class ReasonSeg(Source):
                 **_painted(record, *image_size_wh(origin, f"{photo_folder}/{photo}"), origin._rasteriser),
             }
 
-        return in_order(sample, annotated)
+        return in_order(sample, [*annotated, *unannotated])
 
 
 def _painted(record: Record, width: int, height: int, rasteriser: str) -> dict[str, Any]:

@@ -54,6 +54,10 @@ class RefCoco(Source):
         for ref in refs:
             if ref.name("split") != split:
                 continue
+            ids = [sentence.name("sent_id") for sentence in ref.records("sentences")] if origin._excluded else []
+            if ids and all(map(origin._excludes, ids)):
+                yield from ({"id": id_} for id_ in ids)
+                continue
             if (image := coco.images.get(ref.name("image_id"))) is None:
                 raise ref.error(f'the image_id "{ref.name("image_id")}" is not in instances.json')
             targets = self._targets(ref, coco)
@@ -69,8 +73,9 @@ class RefCoco(Source):
                 "category": classes.pop() if len(classes) == 1 else None,
             }
             for sentence in ref.records("sentences"):
-                where = f"{paths.name(ref.file)}, {sentence.place}"
-                yield {"where": where, "id": sentence.name("sent_id"), "prompt": sentence.need("sent", str), **shared}
+                where, id_ = f"{paths.name(ref.file)}, {sentence.place}", sentence.name("sent_id")
+                prompt = None if origin._excludes(id_) else sentence.need("sent", str)
+                yield {"where": where, "id": id_, "prompt": prompt, **shared}
 
 
 class GRefCoco(RefCoco):

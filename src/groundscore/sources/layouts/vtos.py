@@ -37,6 +37,9 @@ class _Vtos(Source):
             raise InputError(f"{paths.shown(file)} is one split's file. Name its folder, or leave out {option}.")
         folder = origin._image_folder = origin.images or f"{paths.parent(file)}/images"
         for item in items_of(origin.json(file), file):
+            if origin._excludes(item.name("task_id")):
+                yield {"id": item.name("task_id")}
+                continue
             width, height = image_size_wh(origin, paths.resolve(item.name("image_path"), folder))
             yield {
                 "where": f"{paths.name(file)}, {item.place}" if file != origin.path else item.place,

@@ -1,0 +1,91 @@
+"""Reading one of a project's benchmarks, from its files or from its parent. Nothing is written."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import polars as pl
+
+from groundscore.core.errors import InputError
+from groundscore.files.inputs import Files
+from groundscore.files.media import Media
+from groundscore.pipeline.stages import upgrades
+from groundscore.project.project import Project
+from groundscore.project.survey import Survey
+from groundscore.schemas.options import TruthOptions
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.sources.amendments import NotElsewhere, read_amendments
+from groundscore.sources.loading import ingest
+from groundscore.sources.subsets import subset_of
+from groundscore.store.manifest import Manifest
+from groundscore.store.store import DamagedFile, Store
+from groundscore.store.stored_benchmarks import load_benchmark, stored_ids
+
+
+@dataclass
+class ReadBenchmark:
+    """A benchmark that was read and validated, before anything is written."""
+
+    benchmark: Benchmark
+    media: Media
+    embedded: set[str]
+    warnings: list[str]
+    choices_unread: bool = False
+
+
+def read_benchmark(survey: Survey, name: str, head: Manifest, files: Files | None = None) -> ReadBenchmark:
+    """`files` notes what is read, even if that then fails."""
+    project = survey.project
+    settings, files = project.benchmarks[name], files or Files(project.root)
+    options, not_elsewhere = settings.options(), partial(_not_elsewhere, project, survey.store, head, name)
+    if settings.parent is not None:
+        warnings: list[str] = []
+        amendments = read_amendments(files, options, warnings)
+        subset = subset_of(_current(survey, settings.parent, head), name, settings.where, options, amendments)
+        return ReadBenchmark(subset, Media(files), set(), [*warnings, *amendments.warnings(subset, not_elsewhere)])
+
+    reading = _read(name, settings.path, options, files, not_elsewhere)
+    columns = reading.benchmark.info.implied_choices
+    if columns and upgrades.keeps_choices_unread(project, name, head.benchmarks.get(name)):
+        options = replace(options, truth_map={**options.truth_map, "choices": ""})
+        reading = _read(name, settings.path, options, files, not_elsewhere)
+        reading.warnings.append(upgrades.unread_choices_warning(name, columns))
+        reading.choices_unread = True
+    return reading
+
+
+def unreadable_parent(parent: str) -> InputError:
+    return InputError(f"it is a subset of {parent}, which could not be read. Mend that first.")
+
+
+def _read(name: str, path: str, options: TruthOptions, files: Files, not_elsewhere: NotElsewhere) -> ReadBenchmark:
+    media, embedded, warnings = Media(files), set[str](), list[str]()
+    benchmark = ingest(
+        name,
+        path,
+        options,
+        media,
+        warnings,
+        on_embedded=lambda ref, _: embedded.add(ref),
+        for_models=True,
+        not_elsewhere=not_elsewhere,
+    )
+    return ReadBenchmark(benchmark, media, embedded, warnings)
+
+
+def _current(survey: Survey, name: str, head: Manifest) -> Benchmark:
+    """A run has stored a parent by now, but `plan` and `check` store nothing."""
+    if survey.why_benchmark(name, head):
+        return read_benchmark(survey, name, head).benchmark
+    return load_benchmark(survey.store, name, head.benchmarks[name], survey.project.root)
+
+
+def _not_elsewhere(project: Project, store: Store, head: Manifest, name: str, file: str, ids: pl.Series) -> pl.Series:
+    """Several splits may share a file of ids. Of those that are new, the last one to be read can tell."""
+    for other in project.benchmarks:
+        if other != name and file in project.note_files(other) and name not in project.ancestry(other):
+            try:
+                known = stored_ids(store, head.benchmarks[other])
+            except (KeyError, DamagedFile):
+                return ids.clear()
+            ids = ids.filter(~ids.is_in(known.implode()))
+    return ids
