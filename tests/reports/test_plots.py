@@ -104,6 +104,12 @@ def test_subgroups_are_drawn_at_their_values_and_a_filter_is_stated(project):
     assert "7 samples where sample_id != '0'" in words(figure)
 
 
+def test_figures_on_each_models_own_samples_are_not_drawn_as_comparable(project):
+    figure = plot(project, "leaderboard", model=SINGLE[:2], where="box_iou > 0.2", metrics="box_iou")
+    assert all(bar.get_hatch() for bar in figure.axes[0].patches)
+    assert "each model's own samples where box_iou > 0.2" in words(figure)
+
+
 def test_precision_is_counted_at_each_threshold_and_a_papers_figure_is_a_lone_marker(project):
     (axes,) = plot(project, "precision", model=SINGLE).axes
     thresholds, values = lines(axes, "Ours/0/500")[0].get_data()

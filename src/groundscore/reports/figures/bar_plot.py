@@ -63,8 +63,7 @@ def _draw_bar(axes: Axes, chart: Chart, panel: Panel, model: str, place: int) ->
     """A published figure is an outline, and one that is not whole is hatched."""
     point, figure = chart.point(model, panel.group, panel.metric), chart.board.figure(model, panel.group, panel.metric)
     if point is None or figure is None:
-        marks = [span.text for span in chart.board.cell(model, panel.group, [panel.metric]) if span.style == "mark"]
-        _write(axes, NO_VALUE + chart.shown(marks), 0, place, FAINT_INK)
+        _write(axes, NO_VALUE + chart.shown(chart.marks(model, panel.group, panel.metric)), 0, place, FAINT_INK)
         return
     is_filled = point.is_whole and not chart.is_published(model)
     axes.barh(

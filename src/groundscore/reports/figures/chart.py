@@ -1,5 +1,6 @@
 """What a plot draws: a board's figures under their names for a paper, with the table's marks and notes."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,7 +21,7 @@ class Point(NamedTuple):
     value: float
     spread: tuple[float, float] | None  # The ends of its interval, or one standard deviation to either side.
     marks: str  # As in the table.
-    is_whole: bool  # It covers all the samples that the other models' figures do.
+    is_whole: bool  # It covers the same samples under the same rules as the others, so the table ranks it.
 
 
 class Panel(NamedTuple):
@@ -68,8 +69,11 @@ class Chart:
             self._spreads.add("95% intervals, by a bootstrap over clusters")
         elif isinstance(figure, Summary) and figure.std is not None:
             spread = (scale * (figure.value - figure.std), scale * (figure.value + figure.std))
-        marks = "".join(span.text for span in self.board.cell(model, group, [metric]) if span.style == "mark")
-        return Point(scale * figure.value, spread, marks, figure.is_ranked)
+        is_whole = figure.is_ranked and model not in self.board.rivals(group, metric).under_other_rules
+        return Point(scale * figure.value, spread, self.marks(model, group, metric), is_whole)
+
+    def marks(self, model: str, group: Group, metric: Metric) -> str:
+        return "".join(span.text for span in self.board.cell(model, group, [metric]) if span.style == "mark")
 
     def shown(self, marks: Iterable[str]) -> str:
         """These marks, each once. The notes will explain them."""
@@ -89,16 +93,11 @@ class Chart:
 
     def notes(self) -> list[str]:
         """What a reader must know to compare fairly. The rest of the table's notes go into the file's metadata."""
-        notes = []
-        if self.board.only:
-            size = max(figure.n or 0 for figure in self.board.figures)
-            notes.append(f"{plural(size, 'sample')} {self.board.only.caption}")
+        board = self.board
+        notes = [f"{board.extent()} {board.only.caption}"] if board.only else []
         notes += self._spreads
-        for note in self.board.notes():
-            mark = note.partition(" ")[0]
-            if mark in self._marks or note in self.board.own_notes:
-                notes.append(note)
-        return [*dict.fromkeys(notes), *self._remarks()]
+        notes += [note for note in board.notes() if note[0] in self._marks and note not in board.own_notes]
+        return [*notes, *board.paper_notes, *self._remarks()]
 
     def warnings(self) -> list[str]:
         """A model that has nothing to draw should not pass for one that was not asked for."""
@@ -109,7 +108,7 @@ class Chart:
         """What the table says after a model's name, for which a label has no room."""
         names_by_remark: dict[str, dict[str, None]] = {}
         for model in self.board.models:
-            for remark in _remarks_of(self.board, model):
+            for remark in self.board.caveats(model):
                 if remark != "published":
                     names_by_remark.setdefault(remark, {})[self.names[model]] = None
         notes = [f"{first_few(list(names))}: {remark}" for remark, names in names_by_remark.items()]
@@ -118,9 +117,10 @@ class Chart:
         return notes
 
 
-def _remarks_of(board: Board, model: str) -> list[str]:
-    text = board._model_cell(model)[0].text.removeprefix(model)
-    return text[2:-1].split("; ") if text else []
+def told_apart(displays: Mapping[str, str]) -> dict[str, str]:
+    """Models whose display names are equal go by their real names."""
+    uses = Counter(displays.values())
+    return {name: display if uses[display] == 1 else name for name, display in displays.items()}
 
 
 def metric_label(metric: Metric) -> str:

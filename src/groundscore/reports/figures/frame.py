@@ -34,7 +34,7 @@ def add_panels(figure: PaperFigure, count: int, columns: int, **grid_options: An
 def finish(figure: PaperFigure, height: float, legend: Sequence[tuple[Artist, str]], notes: Sequence[str]) -> None:
     """Give the panels `height` inches with their labels, add the legend and the notes, and fix the layout."""
     width, lettering = figure.get_figwidth(), figure.lettering
-    sentences = " ".join(f"{note.rstrip('.')}." for note in notes)
+    sentences = "; ".join(note.rstrip(".") for note in notes) + "." if notes else ""
     text = lettering.wrap(sentences, width - 4 * _MARGIN, SMALL_PT, most_lines=14)
     below = (text.count("\n") + 1) * line_height(SMALL_PT) + 2 * _MARGIN if text else 0
     above = _add_legend(figure, legend) if legend else 0

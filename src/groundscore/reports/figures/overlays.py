@@ -6,41 +6,19 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import RendererBase
 from matplotlib.colors import to_rgba
-from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 
 from groundscore.core.arrays import Bools, Floats
 from groundscore.geometry import rle
 from groundscore.geometry.masks import Mask
 from groundscore.reports.figures.forms import POINTS_PER_INCH
+from groundscore.reports.figures.full_image import FullImage
 from groundscore.reports.figures.samples import Pixels
 
 _OPACITY = 0.62
 _MOST_OUTLINED_RUNS = 20_000  # The outline of a speckled mask would only hide it, and take megabytes.
 _SMALL_PT = 7
-
-
-class _FullImage(AxesImage):
-    """A PDF or SVG gets all of its pixels, and a PNG a smooth reduction."""
-
-    def __init__(self, axes: Axes, embedded: list[Any], **options: Any) -> None:
-        super().__init__(axes, **options)
-        self._embedded = embedded
-
-    def draw(self, renderer: RendererBase) -> None:
-        self.set_interpolation("none" if renderer.option_scale_image() else "antialiased")
-        super().draw(renderer)
-
-    def make_image(self, renderer: RendererBase, magnification: float = 1.0, unsampled: bool = False) -> Any:
-        """A PDF holds an array once if it is given the same object, so a photo is not embedded for each panel."""
-        pixels, *placement = super().make_image(renderer, magnification, unsampled)
-        if unsampled and pixels is not None:
-            if not self._embedded or not np.array_equal(self._embedded[0], pixels):
-                self._embedded[:] = [pixels]
-            pixels = self._embedded[0]
-        return pixels, *placement
 
 
 class Canvas:
@@ -55,20 +33,16 @@ class Canvas:
     def blank(self) -> None:
         self.axes.add_patch(Rectangle((0, 0), *self._size_wh, facecolor="#e4e4e4", linewidth=0, zorder=-1))
 
-    def photo(self, pixels: Pixels, embedded: list[Any]) -> None:
-        """The panels of one photo share the list `embedded`."""
-        self._image(pixels, "photo", embedded)
+    def photo(self, pixels: Pixels) -> None:
+        self._image(pixels, "photo")
 
     def dim(self) -> None:
         """Darken the photo, so that a shape stands out even from things of its own colour, and in grey print."""
         self.axes.add_patch(Rectangle((0, 0), *self._size_wh, facecolor="black", alpha=0.4, linewidth=0, zorder=0.5))
 
-    def _image(self, pixels: Any, name: str, embedded: list[Any] | None = None, **options: Any) -> None:
+    def _image(self, pixels: Any, name: str, **options: Any) -> None:
         width, height = self._size_wh
-        shared = [] if embedded is None else embedded
-        image = _FullImage(self.axes, shared, extent=(0, width, height, 0), label=name, **options)
-        image.set_data(pixels)
-        self.axes.add_image(image)
+        self.axes.add_image(FullImage(self.axes, pixels, extent=(0, width, height, 0), label=name, **options))
 
     def masks(self, masks: Sequence[Mask], colours: Sequence[str]) -> None:
         """Each in its colour, with an outline. Smaller ones lie on top."""

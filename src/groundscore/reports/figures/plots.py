@@ -12,7 +12,7 @@ from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
 from groundscore.project.stored_results import StoredResults
 from groundscore.reports.boards import NO_RESULTS, stored_tables
 from groundscore.reports.figures.bar_plot import draw_leaderboard
-from groundscore.reports.figures.chart import Chart
+from groundscore.reports.figures.chart import Chart, told_apart
 from groundscore.reports.figures.curves import Run, draw_curve, draw_precision, find_runs
 from groundscore.reports.figures.dot_plot import draw_subgroups
 from groundscore.reports.figures.forms import PLOT_KINDS, width_in_inches
@@ -65,10 +65,10 @@ def make_plot(project: Project, options: PlotOptions) -> Drawn:
         project, [name], options.models, metric_names, by, options.only, ci=options.ci, rows=options.rows
     )
     board = next(board for board in boards.boards if board.benchmark == name)
-    names = {model: model_display(project, model) for model in board.models}
+    names = told_apart({model: board.names.model(model) for model in board.models})
     runs = _runs(stored, board, options) if options.kind == "curve" else []
-    for run in runs:
-        names |= dict.fromkeys(run.rows.values(), _run_name(project, run))
+    run_names = told_apart({run.name: _run_name(project, run) for run in runs})
+    names |= {row: run_names[run.name] for run in runs for row in run.rows.values()}
 
     chart = Chart(board, names, board.metrics)
     if not options.metrics and options.kind in ("subgroups", "curve"):

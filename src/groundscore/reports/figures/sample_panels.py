@@ -1,7 +1,6 @@
 """What each panel of a sample shows: the shapes that its task is scored by."""
 
 from itertools import cycle, islice
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -36,22 +35,22 @@ def canvas_size(sample: Sample) -> tuple[float, float] | None:
 
 
 def draw_exemplar(axes: Axes, exemplar: Exemplar) -> None:
-    canvas = _backed(axes, (exemplar.encoded.width, exemplar.encoded.height), exemplar.image, [])
+    canvas = _backed(axes, (exemplar.encoded.width, exemplar.encoded.height), exemplar.image)
     if exemplar.image is not None:
         canvas.dim()
     canvas.masks([exemplar.encoded], [_TRUTH])
 
 
 def draw_further_image(axes: Axes, image: Pixels | None) -> None:
-    _backed(axes, (4, 3) if image is None else (image.shape[1], image.shape[0]), image, [])
+    _backed(axes, (4, 3) if image is None else (image.shape[1], image.shape[0]), image)
 
 
-def _backed(axes: Axes, size_wh: tuple[float, float], image: Pixels | None, embedded: list[Any]) -> Canvas:
+def _backed(axes: Axes, size_wh: tuple[float, float], image: Pixels | None) -> Canvas:
     canvas = Canvas(axes, size_wh)
     if image is None:
         canvas.blank()
     else:
-        canvas.photo(image, embedded)
+        canvas.photo(image)
     return canvas
 
 
@@ -60,12 +59,11 @@ class SamplePanels:
 
     def __init__(self, sample: Sample, size_wh: tuple[float, float], lettering: Lettering, width: float) -> None:
         self._sample, self._size_wh, self._lettering, self._width = sample, size_wh, lettering, width
-        self._embedded: list[Any] = []
 
     def draw_image(self, axes: Axes) -> None:
         """The photo, with the boxes and points that the models were given."""
         sample = self._sample
-        canvas = _backed(axes, self._size_wh, sample.image, self._embedded)
+        canvas = _backed(axes, self._size_wh, sample.image)
         for box in _rows(sample.input_boxes):
             canvas.given_box(box)
         if sample.input_points is not None:
@@ -73,7 +71,7 @@ class SamplePanels:
 
     def draw_shapes(self, axes: Axes, shapes: Shapes) -> None:
         """Several instances get a colour each."""
-        canvas = _backed(axes, self._size_wh, self._sample.image, self._embedded)
+        canvas = _backed(axes, self._size_wh, self._sample.image)
         own = _TRUTH if isinstance(shapes, Truth) else _PREDICTION
         masks, boxes = list(shapes.encoded or ()), self._boxes(shapes)
         count = max(len(masks), len(boxes))

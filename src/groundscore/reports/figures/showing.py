@@ -8,6 +8,7 @@ from groundscore.project.display_names import benchmark_display, model_display
 from groundscore.project.project import Project
 from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
 from groundscore.project.stored_results import StoredResults
+from groundscore.reports.figures.chart import told_apart
 from groundscore.reports.figures.forms import width_in_inches
 from groundscore.reports.figures.lettering import Lettering
 from groundscore.reports.figures.paper import Drawn, PaperFigure, paper_style
@@ -47,7 +48,8 @@ def show_samples(project: Project, options: ShowOptions) -> Drawn:
 
     with paper_style(lettering):
         figure = PaperFigure(width, lettering)
-        sheet = SampleSheet(figure, samples, [model_display(project, model) for model in reader.models])
+        headings = told_apart({model: model_display(project, model) for model in reader.models})
+        sheet = SampleSheet(figure, samples, list(headings.values()))
         try:
             sheet.draw({metric.name: metric.is_share for metric in reader.metrics}, with_ids=not options.ids)
         except BadValue as error:
