@@ -27,12 +27,21 @@ _BENCHMARKS: dict[str, Callable[[Path], Path]] = {
 }
 _NEW_MODEL = """
 [models.colour-knowledge-loose]
+display = "Knowledge, loose"
 from = "colour-knowledge"
 benchmarks = ["lensbench"]
 args = { tolerance = 0.28 }
 """
 _QUERY = """SELECT model, round(ciou(intersection_px, union_px), 3) AS ciou, round(prec(iou, 0.5), 3) AS prec
 FROM lensbench WHERE explicitness = 'implicit' AND domain != 'aerial' GROUP BY ALL ORDER BY ciou DESC"""
+NEXT_STEPS = {
+    "table --saved main": "the paper's table, also in tables/main.tex",
+    "plot curve paco --over step --to curve.pdf": "a learning curve",
+    "show lensbench --to examples.pdf": "samples, with each model beside the truth",
+    "errors lensbench": "why each model fails",
+    "explore": "every sample, in a browser",
+    "plan": "what a run would do after an edit of shape_models.py",
+}
 
 
 def write_project(folder: Path) -> Path:
@@ -70,10 +79,7 @@ def tour(folder: str, run: Callable[[str], str]) -> Iterator[str]:
     yield render_boards(stored_tables(Project(config), ["lensbench"], [], [], ["explicitness"]).boards, "text")
     yield "$ groundscore report"
     report = paths.shown(write_report(Project(config)))
-    yield (
-        f"Try next:\n  cd {shlex.quote(folder)}\n"
-        "  groundscore table lensbench --by explicitness+cardinality\n"
-        "  groundscore sql 'DESCRIBE lensbench'\n"
-        "  groundscore plan        # after editing shape_models.py"
-    )
+    width = max(map(len, NEXT_STEPS))
+    steps = (f"  groundscore {command.ljust(width)}  # {purpose}" for command, purpose in NEXT_STEPS.items())
+    yield "\n".join(["Try next:", f"  cd {shlex.quote(folder)}", *steps])
     yield f"Open the report in a browser: {report}"
