@@ -23,15 +23,18 @@ def _records_of_its_file(project: Project, head: Manifest, unit: Unit) -> list[U
     """Those of the unit's model that were read from its file, from the benchmark with the most samples down."""
     path = portable(project, unit.settings.path)
     records = (head.unit(name, unit.model) for name in reversed(project.ancestry(unit.benchmark)))
-    # Format 1 did not record the path.
-    return [record for record in records if record and record.reading and record.reading.path in (path, None)]
+    return [record for record in records if record and record.reading and record.reading.path == path]
 
 
 def stored_copy(project: Project, head: Manifest, unit: Unit) -> UnitRecord | None:
-    """The record that stands in for the unit's file: a parent's, which has more rows, unless its own is newer."""
-    records = _records_of_its_file(project, head, unit)
-    newest = max(records, key=lambda record: record.reading.modified if record.reading else 0.0, default=None)
-    return newest or head.unit(unit.benchmark, unit.model)
+    """The record that stands in for the unit's file: a parent's, which has more rows, unless its own fits better."""
+
+    def fit(record: UnitRecord) -> tuple[bool, float]:
+        assert record.reading is not None
+        return record.reading.options == unit.settings.reading().declared(), record.reading.modified
+
+    best = max(_records_of_its_file(project, head, unit), key=fit, default=None)
+    return best or head.unit(unit.benchmark, unit.model)
 
 
 def shares_with_its_parent(head: Manifest, benchmark: str, model: str) -> bool:

@@ -87,7 +87,9 @@ def merge(store: Store, folder: str, *, apply: bool) -> Iterator[Chore]:
     snapshot = Snapshot(store, folder)
     head = snapshot.head
     for name, model, record in head.all_units():
-        if _needs_merging(record, head.benchmarks[name].size):
+        # Until a unit has caught up with its benchmark, undoing the change makes all of its rows count again.
+        is_current = record.content == head.benchmarks[name].content
+        if is_current and _needs_merging(record, head.benchmarks[name].size):
             parts = [file for file in record.files() if file != record.stamps]
             yield Chore("merge", f"results of {model} on {name}", len(parts), sum(file.size for file in parts))
             if apply:
