@@ -38,8 +38,9 @@ def run_on_schedule(config: str, scope: Scope) -> State[Any]:
         raise
     if outcome is None:
         return Completed(name="Skipped", message="The previous scheduled run is still going.")
-    if outcome.saved or outcome.failures:
+    if outcome.saved or outcome.failures or outcome.tables:
         _say(*(f"warning: {warning}" for warning in outcome.warnings))
+    if outcome.saved or outcome.failures:
         _say(*(f"error: {failure}" for failure in outcome.failures), outcome.summary())
     _say(*(f"Wrote {paths.shown(file)}." for file in outcome.tables))
     if outcome.report:

@@ -23,7 +23,7 @@ _FITTING = rf"""% The largest type in which it fits.
 \sbox0{{{_TABLE}}}
 \ifdim\wd0>\linewidth \sbox0{{\small\tabcolsep=4pt {_TABLE}}}\fi
 \ifdim\wd0>\linewidth \sbox0{{\footnotesize\tabcolsep=3pt {_TABLE}}}\fi
-\ifdim\wd0>\linewidth \sbox0{{\scriptsize\tabcolsep=2pt {_TABLE}}}\fi
+\ifdim\wd0>\linewidth \def\arraystretch{{1.15}}\sbox0{{\scriptsize\tabcolsep=2pt {_TABLE}}}\fi
 \ifdim\wd0>\linewidth \ifdefined\resizebox \sbox0{{\resizebox{{\linewidth}}{{!}}{{\usebox0}}}}\fi\fi
 \ifdim\wd0>\linewidth \sbox0{{\tiny\tabcolsep=2pt {_TABLE}}}\fi"""
 

@@ -9,7 +9,7 @@ from groundscore.reports.grid import Cell, Span
 from groundscore.reports.latex_text import escape
 
 _STYLES = {"bold": r"\textbf{%s}", "underline": r"\underline{%s}"}
-_NUMBER = re.compile(r"(-?\d+)(\.\d+)?")
+_NUMBER = re.compile(r"(?P<sign>-?)(?P<whole>\d+)(?P<fraction>(?:\.\d+)?)")
 # Widths in digits, which are half an em wide.
 _NARROW, _CAPITAL, _SMALL_TYPE = 0.65, 1.45, 0.9
 
@@ -49,10 +49,11 @@ def as_it_comes(cell: Cell) -> str:
 def aligned_figures(cells: Sequence[Cell]) -> list[str]:
     """One centred column, without its intervals. Its numbers are padded to one width, and marks take up none."""
     numbers = [_NUMBER.fullmatch(cell[0].text) for cell in cells]
-    wholes = [number[1] for number in numbers if number]
-    fractions = [number[2] or "" for number in numbers if number]
+    sign, whole, fraction = (
+        max((number[part] for number in numbers if number), key=len, default="") for part in _NUMBER.groupindex
+    )
     spreads = ["".join(span.text for span in cell[1:] if span.style != "mark") for cell in cells]
-    whole, fraction, spread = (max(texts, key=len, default="") for texts in (wholes, fractions, spreads))
+    spread = max(spreads, key=len, default="")
     column = []
     for cell, number, own_spread in zip(cells, numbers, spreads, strict=True):
         marks = "".join(span.text for span in cell if span.style == "mark")
@@ -60,13 +61,17 @@ def aligned_figures(cells: Sequence[Cell]) -> list[str]:
         if marks:
             text += rf"\rlap{{{_superscript(marks)}}}"
         if number:
-            before = whole[: len(whole) - len(number[1])]
-            after = fraction[len(number[2] or "") :] + spread[: len(spread) - len(own_spread)]
+            before = sign[len(number["sign"]) :] + whole[len(number["whole"]) :]
+            after = fraction[len(number["fraction"]) :] + _lacking_of(spread, own_spread)
             text = _space_of(before) + text + _space_of(after)
         # One mark fits between two columns. More need room, on both sides so that the figure stays in the middle.
         room = r"\enspace{}" * (len(marks) // 2)
         column.append(room + text + room)
     return column
+
+
+def _lacking_of(longest: str, spread: str) -> str:
+    return "0" * (len(longest) - len(spread)) if spread else longest
 
 
 def _signed(number: str) -> str:

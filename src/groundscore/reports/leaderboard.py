@@ -61,6 +61,10 @@ class Board:
     def figure(self, model: str, group: Group, metric: Metric) -> Figure | None:
         return self.rivals(group, metric).figures.get(model)
 
+    @property
+    def lacks_answers(self) -> bool:
+        return any(figure.n_ok != figure.n for figure in self.figures)
+
     def under_other_rules(self) -> list[str]:
         """The models that are not ranked, since their signature is not that of the rest."""
         return list(dict.fromkeys(model for rivals in self._rivals.values() for model in rivals.under_other_rules))
@@ -112,8 +116,8 @@ class Board:
         size = max((figure.n or 0 for figure in self.figures), default=0)
         return plural(size, "sample") if size else ""
 
-    def title(self, name: str | None = None) -> str:
-        title = ", ".join(filter(None, [name or self.benchmark, self.extent()]))
+    def _title(self) -> str:
+        title = ", ".join(filter(None, [self.benchmark, self.extent()]))
         return f"{title} {self.only.caption}" if self.only else title
 
     def notes(self) -> list[str]:
@@ -170,7 +174,7 @@ class Board:
             return [*cells, self.coverage(model, group)]
 
         overall = [[self._model_cell(model), *metric_cells(model, ())] for model in self.models]
-        grids = [Grid(["model", *headings, "ok"], overall, self.title())]
+        grids = [Grid(["model", *headings, "ok"], overall, self._title())]
         for grouping, run in groupby((group for group in self.groups if group), grouping_label):
             groups = list(run)
             if len(self.models) == 1 and grouping != "lens_task":
@@ -186,8 +190,8 @@ class Board:
         if self.groups == [()]:
             (grid,) = self.narrow_grids()
             return grid
-        grid = self._models_by_groups(self.groups, self.title(), stands_alone=True)
-        if any(figure.n_ok != figure.n for figure in self.figures):
+        grid = self._models_by_groups(self.groups, self._title(), stands_alone=True)
+        if self.lacks_answers:
             grid.header.append("ok")
             grid.upper_header.append("")
             for row, model in zip(grid.rows, self.models, strict=True):

@@ -6,6 +6,7 @@ from groundscore.analysis.table_rows import RowOptions
 from groundscore.core.errors import InputError, unknown
 from groundscore.project.project import Project
 from groundscore.project.sample_filters import SampleFilter
+from groundscore.project.stored_results import StoredResults
 from groundscore.reports.boards import Boards, stored_tables
 from groundscore.reports.paper.main_table import main_table
 from groundscore.reports.paper.paper_table import PaperTable
@@ -55,6 +56,15 @@ class TableRequest:
                 f"a table across benchmarks takes its subgroups in --columns, as in 'BENCHMARK[{tags[0]}]:METRIC'. "
                 "Leave out --by."
             )
-        settings = TableSettings(columns=self.benchmarks or ["*"]) if self.saved is None else saved_tables[self.saved]
+        if self.saved is not None:
+            settings = saved_tables[self.saved]
+        else:
+            settings = TableSettings(columns=self.columns or self._benchmarks_with_results(project))
         given = {key: value for key, value in vars(self).items() if value and key in TableSettings.model_fields}
         return settings.model_copy(update=given)
+
+    def _benchmarks_with_results(self, project: Project) -> list[str]:
+        """Those that `table` would show one by one."""
+        stored = StoredResults(project)
+        names = stored.benchmark_names(self.benchmarks)
+        return [name for name in names if stored.model_names(name, self.models)] or names

@@ -27,7 +27,9 @@ class ColumnSpec:
 
 def parse_columns(given: Iterable[str], benchmarks: Collection[str]) -> list[ColumnSpec]:
     """`benchmarks` are the known names, which may themselves hold a colon or a bracket."""
-    texts = [text.strip() for item in given for text in _COLUMN.findall(item) if text.strip()]
+    texts = []
+    for item in given:
+        texts += [item] if item in benchmarks else [text.strip() for text in _COLUMN.findall(item) if text.strip()]
     if not texts:
         raise InputError(f"no column is named. {_FORM}.")
     return [_parse(text, benchmarks) for text in texts]

@@ -1,6 +1,6 @@
 """From what `--columns` names to the benchmarks, subgroups and metrics that the store has."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from groundscore.core.errors import InputError, unknown
@@ -12,6 +12,7 @@ from groundscore.reports.labels import Group, group_label
 from groundscore.reports.leaderboard import Board
 from groundscore.reports.paper.column_specs import ColumnSpec
 from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.bins import Binned
 from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
 from groundscore.scoring.metrics import METRICS, Metric, registered_name
 
@@ -81,6 +82,29 @@ def wanted_of(spec: ColumnSpec, benchmark: Benchmark, usual_metrics: Sequence[st
     except InputError as error:
         raise InputError(f'the column "{spec.text}": {error}') from error
     return Wanted(spec=spec, values=values, metrics=metrics, names_its_metrics=bool(spec.metrics or usual_metrics))
+
+
+def all_metrics(wanted: Iterable[Wanted]) -> list[Metric]:
+    """Each once. Figures know their metric by its name, so two files' metrics must not share one."""
+    metrics: dict[str, Metric] = {}
+    for one in wanted:
+        for metric in one.metrics:
+            if metrics.setdefault(metric.name, metric).define is not metric.define:
+                raise InputError(f'two of the metrics are called "{metric.name}". Rename one.')
+    return list(metrics.values())
+
+
+def all_groupings(wanted: Iterable[Wanted]) -> list[tuple[str, ...]]:
+    """The overall one, and each set of tags once, in whichever order it was first given."""
+    groupings: dict[frozenset[str], tuple[str, ...]] = {frozenset(): ()}
+    first_edges: dict[str, tuple[float, ...] | None] = {}
+    for one in wanted:
+        groupings.setdefault(frozenset(one.values), tuple(one.values))
+        for tag in one.values:
+            edges = tag.edges if isinstance(tag, Binned) else None
+            if first_edges.setdefault(tag, edges) != edges:
+                raise InputError(f'the column "{one.spec.text}" gives {tag} other bins than before. Use the same.')
+    return list(groupings.values())
 
 
 def columns_of(wanted: Wanted, board: Board) -> list[Column]:

@@ -1,5 +1,7 @@
 """A paper's table as a grid."""
 
+from dataclasses import replace
+
 from groundscore.reports.cells import figures_cell
 from groundscore.reports.grid import Grid, plain
 from groundscore.reports.labels import paper_heading
@@ -29,7 +31,12 @@ def _main_title(table: PaperTable) -> str:
     if not first.only:
         return title
     extent = first.extent() if len(table.boards) == 1 and first.extent()[:1].isdigit() else "samples"
-    return f"{title.removesuffix('.')}. Only the {extent} {first.only.caption}"
+    return f"{title.removesuffix('.')}. Only the {extent} {_filter_caption(first)}"
+
+
+def _filter_caption(board: Board) -> str:
+    only = board.only
+    return replace(only, answered_by=only.answered_by and board.names.model(only.answered_by)).caption
 
 
 def board_grid(board: Board) -> Grid:
@@ -38,10 +45,18 @@ def board_grid(board: Board) -> Grid:
     if board.groups == [()]:  # A metric that was asked for shows, even if no model has a value.
         columns = [Column(board, (), metric) for metric in board.metrics]
     table = PaperTable(name=board.benchmark, columns=columns, models=board.models)
-    title = board.title(board.names.benchmark(board.benchmark))
+    title = ", ".join(filter(None, [board.names.benchmark(board.benchmark), board.extent()]))
+    if board.only:
+        title += f" {_filter_caption(board)}"
     if len({column.metric.name for column in columns}) == 1 and board.groups != [()]:
         title += f": {paper_heading(columns[0].metric)}"
-    return _grid(table, headers.within_a_benchmark(columns), title)
+    grid = _grid(table, headers.within_a_benchmark(columns), title)
+    if board.lacks_answers:
+        for level, label in ((grid.top_header, ""), (grid.upper_header, ""), (grid.header, "ok")):
+            level.append(label)
+        for row, model in zip(grid.rows, board.models, strict=True):
+            row.append(board.coverage(model))
+    return grid
 
 
 def _grid(table: PaperTable, labels: list[headers.Labels], title: str) -> Grid:

@@ -10,7 +10,15 @@ from groundscore.project.stored_results import StoredResults
 from groundscore.reports.boards import Boards, StoredBoards
 from groundscore.reports.paper.average import AVERAGE, averages, check_alike
 from groundscore.reports.paper.column_specs import parse_columns
-from groundscore.reports.paper.columns import Column, Wanted, benchmarks_of, columns_of, known_names, wanted_of
+from groundscore.reports.paper.columns import (
+    Column,
+    all_groupings,
+    all_metrics,
+    benchmarks_of,
+    columns_of,
+    known_names,
+    wanted_of,
+)
 from groundscore.reports.paper.paper_table import PaperTable
 from groundscore.schemas.settings import TableSettings
 
@@ -39,8 +47,7 @@ def main_table(
         wanted = {
             at: wanted_of(spec, benchmark, metrics) for at, (of, spec) in enumerate(asked) if of == benchmark.name
         }
-        all_metrics = {metric.name: metric for one in wanted.values() for metric in one.metrics}
-        board = source.add(benchmark, list(all_metrics.values()), _groupings(list(wanted.values())))
+        board = source.add(benchmark, all_metrics(wanted.values()), all_groupings(wanted.values()))
         columns_by_place |= {at: columns_of(one, board) for at, one in wanted.items()}
     # A column that is named twice would count twice in the average.
     columns = list({column.spec: column for at in range(len(asked)) for column in columns_by_place[at]}.values())
@@ -63,19 +70,6 @@ def main_table(
     )
     source.boards.warnings += _warnings(table, stored, settings)
     return table, source.boards
-
-
-def _groupings(wanted: Sequence[Wanted]) -> list[tuple[str, ...]]:
-    """The overall one, and each set of tags once, in whichever order it was first given."""
-    groupings: dict[frozenset[str], tuple[str, ...]] = {frozenset(): ()}
-    bins: dict[str, object] = {}
-    for one in wanted:
-        groupings.setdefault(frozenset(one.values), tuple(one.values))
-        for tag in one.values:
-            edges = getattr(tag, "edges", None)
-            if bins.setdefault(tag, edges) != edges:
-                raise InputError(f'the column "{one.spec.text}" divides {tag} in another way than an earlier one.')
-    return list(groupings.values())
 
 
 def _row_groups(
