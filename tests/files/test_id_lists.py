@@ -37,6 +37,7 @@ def test_what_a_list_holds(tmp_path, content, ids):
 
 
 def test_files_of_rows_give_their_id_column(tmp_path):
+    assert read(tmp_path / "a.csv", "sep=;\nBad labels;\nid;why\n3;dark\n") == ["3"]
     assert read(tmp_path / "a.json", json.dumps([3, "b"])) == ["3", "b"]
     assert read(tmp_path / "b.json", json.dumps([{"id": 3, "why": "dark"}])) == ["3"]
     assert read(tmp_path / "c.jsonl", '{"sample_id": "x"}\n') == ["x"]

@@ -215,7 +215,9 @@ def test_the_judge_and_a_redo_ask_once_for_a_benchmark_and_its_subset(chat_lab, 
     lab.attempt()
     assert len(server.take()) == 3 + 3
     assert lab.sql("SELECT count(verdict) FROM predictions") == [(6,)]
-    assert lab.run(redo="ok")[1] == len(server.take()) == 3
+    assert quietly(groundscore.plan, lab.config, redo="ok")["predicted"] == 3
+    lab.attempt(redo="ok")
+    assert len(server.take()) == 3
 
 
 def test_published_figures_stay_with_the_samples_that_they_are_for(lab):

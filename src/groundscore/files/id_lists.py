@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 import pyarrow as pa
 
@@ -24,6 +25,7 @@ from groundscore.files.rows import ID_NAMES, Places, Rows, column_name
 
 _COMMENT = re.compile(r"(^|\s)#+(\s|$)|\t")
 _SEPARATORS = re.compile(r"[,;|\t]")
+_LINES_BEFORE_A_HEADER = 200
 ROW_FORMATS = (".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")  # Those that are never a plain list, nor CSV.
 # In an export of our own tables `sample_id` is the id, whatever other columns there are.
 ID_COLUMNS = tuple(dict.fromkeys(("sample_id", *ID_NAMES)))
@@ -54,7 +56,7 @@ def _batches(files: Files, location: str, decoder: Decoder) -> Iterator[Rows]:
             return _as_rows(dict(enumerate(document, 1)), location, "item")
     elif paths.suffix(location) not in ROW_FORMATS:
         lines = lines_of(text.read_all(text.blocks(files, location, decoder), location).decode())
-        if not is_table(lines):
+        if not is_table(lines, location):
             return _as_rows(ids_by_line(lines), location, "line")
     return readers.read_rows(files, location, decoder, PLAIN_SEARCH)
 
@@ -69,13 +71,14 @@ def lines_of(content: str) -> list[str]:
     return io.StringIO(content, newline="").readlines()
 
 
-def is_table(lines: list[str]) -> bool:
-    """Whether the first line that is no comment is a header, with an id column beside others."""
-    first = next((line for line in lines if id_on(line)), "")
-    if comment := re.search(r"\s#+\s", first):
-        first = first[: comment.start()]
-    names = [column_name(cell).strip('"') for cell in _SEPARATORS.split(first)]
-    return len(names) > 1 and any(name in ID_NAMES for name in names)
+def is_table(lines: list[str], location: str) -> bool:
+    """Whether it has a header, with an id column beside others. In a sheet, titles may stand above that."""
+    most = _LINES_BEFORE_A_HEADER if paths.suffix(location) in (".csv", ".tsv") else 1
+    for line in islice(filter(id_on, lines), most):
+        cells = _SEPARATORS.split(re.split(r"\s#+\s", line)[0])
+        if len(cells) > 1 and any(column_name(cell).strip('"') in ID_NAMES for cell in cells):
+            return True
+    return False
 
 
 def ids_by_line(lines: list[str]) -> dict[int, str]:

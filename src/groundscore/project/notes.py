@@ -187,7 +187,7 @@ def _change_list(location: str, sample_id: str, try_out: Check, *, excluded: boo
     if paths.suffix(location) in id_lists.ROW_FORMATS:
         raise _by_hand(location, "a list with one id a line")
     file, before = TextFile(location), _ids_in(location)
-    if id_lists.is_table(id_lists.lines_of(file.content)):
+    if id_lists.is_table(id_lists.lines_of(file.content), location):
         raise _by_hand(location, "a list with one id a line")
     if excluded:
         content, expected = note_files.with_id(file.content, sample_id), [*before, sample_id]
