@@ -5,10 +5,11 @@ import io
 import json
 import shlex
 
+import numpy as np
 import planted
 import pytest
 from planted import HEIGHT, WIDTH, mask
-from support import quietly
+from support import block, encode, quietly
 from typer.testing import CliRunner
 
 import groundscore
@@ -171,3 +172,26 @@ def test_the_text_has_the_counts_the_costs_and_the_first_samples(project):
     assert "Likely label errors: the first 3 of 10" in text and "scattered" not in text
     assert r"\textless{}b\textgreater{}mask" in printed(project, "mixed --samples agreed --output latex")
     assert "One model's failures say little" in printed(project, "objects --model a")
+
+
+def test_groups_are_those_of_dense_masks_however_the_answers_are_batched(tmp_path, monkeypatch):
+    random = np.random.default_rng(1)
+    corners = random.integers(0, 3, (6, 30, 2)) + 12
+    dense = np.array([[block(x, y, x + 8, y + 8, 24, 24) for x, y in model] for model in corners])
+    truth = [{"id": f"s{at}", "mask": encode(block(0, 0, 8, 8, 24, 24))} for at in range(30)]
+    rows = [[{"id": f"s{at}", "mask": encode(one)} for at, one in enumerate(model)] for model in dense]
+    models = {f"m{number}": {"b": answers} for number, answers in enumerate(rows)}
+    config = planted.write_project(tmp_path, {"b": truth}, models)
+    quietly(groundscore.run, config, direct=True)
+
+    expected = {}
+    for at in range(30):
+        groups, said = {}, dense[:, at]
+        for number, one in enumerate(said):
+            same = (first for first in groups if (one & said[first]).sum() >= 0.75 * (one | said[first]).sum())
+            groups.setdefault(next(same, number), []).append(f"m{number}")
+        expected[f"s{at}"] = max(groups.values(), key=len)
+    assert len(set(map(len, expected.values()))) > 2
+    for size in (50_000, 40):
+        monkeypatch.setattr("groundscore.analysis.agreement._LEADERS_PER_BATCH", size)
+        assert dict(suspects(config, "b").select("sample_id", "agreeing").rows()) == expected

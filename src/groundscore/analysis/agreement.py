@@ -11,11 +11,13 @@ import polars as pl
 
 from groundscore.analysis.families import Member, find_families
 from groundscore.analysis.wrong_answers import FORMS, WrongAnswers
+from groundscore.core import arrays
 from groundscore.core.arrays import Ints
 from groundscore.core.errors import InputError
 from groundscore.project.stored_results import StoredResults
 
 _TAGS_OF_CHECKPOINTS = ("step", "epoch", "checkpoint", "seed")
+_LEADERS_PER_BATCH = 50_000  # Few batches keep hundreds of checkpoints quick, and small ones keep memory low.
 _GROUPS: dict[str, Any] = {
     "row": pl.Int64, "leader": pl.Int64, "agreeing": pl.List(pl.String), "n_independent": pl.UInt32,
     "votes": pl.Float64,
@@ -62,26 +64,29 @@ class Agreement:
 
     def __init__(self, samples: int) -> None:
         self._samples = samples
+        # The first answer of every group, in batches. A group's number is its place among them all.
         self._leaders: list[WrongAnswers] = []
         self._members: list[pl.DataFrame] = []
 
     def add(self, voter: Voter, answers: WrongAnswers) -> None:
-        own = len(self._leaders)
-        leader = np.full(len(answers.rows), own)
-        place_of = np.full(self._samples, -1)
+        group, place_of = np.full(len(answers.rows), -1), np.full(self._samples, -1)
         place_of[answers.rows] = np.arange(len(answers.rows))
-        for number, earlier in enumerate(self._leaders):
-            theirs = np.flatnonzero(place_of[earlier.rows] >= 0)
-            if len(theirs):
-                mine = place_of[earlier.rows[theirs]]
-                joining = mine[answers[mine].same_as(earlier[theirs])]
-                leader[joining] = number
-                place_of[answers.rows[joining]] = -1
-        self._leaders.append(answers[leader == own])
-        members = pl.DataFrame({"row": answers.rows, "leader": leader})
-        self._members.append(
-            members.with_columns(model=pl.lit(voter.model), family=pl.lit(voter.family), vote=voter.vote)
-        )
+        start = 0
+        for leaders in self._leaders:
+            theirs = np.flatnonzero(place_of[leaders.rows] >= 0)
+            mine = place_of[leaders.rows[theirs]]
+            same = answers[mine].same_as(leaders[theirs])
+            joining, first = np.unique(mine[same], return_index=True)
+            group[joining] = start + theirs[same][first]
+            place_of[answers.rows[joining]] = -1
+            start += len(leaders.rows)
+        new = answers[group < 0]
+        group[group < 0] = start + np.arange(len(new.rows))
+        if self._leaders and len(self._leaders[-1].rows) < _LEADERS_PER_BATCH:
+            new = self._leaders.pop().followed_by(new)
+        self._leaders.append(new)
+        about = {"model": pl.lit(voter.model), "family": pl.lit(voter.family), "vote": pl.lit(voter.vote)}
+        self._members.append(pl.DataFrame({"row": answers.rows, "leader": group}).with_columns(**about))
 
     def largest_groups(self) -> pl.DataFrame:
         """For each `row` on which two or more agree, the group with the most independent models, and its answer."""
@@ -89,24 +94,22 @@ class Agreement:
         if self._members:
             groups = (
                 pl.concat(self._members)
-                .filter(pl.len().over("row", "leader") > 1)
+                .filter(pl.len().over("leader") > 1)
                 .group_by("row", "leader")
                 .agg(agreeing="model", n_independent=pl.col("family").n_unique(), votes=pl.col("vote").sum().round(6))
                 .sort("n_independent", "votes", "leader", descending=[True, True, False])
                 .unique("row", keep="first", maintain_order=True)
             )
-        forms, texts = self._answers_at(groups["row"].to_numpy(), groups["leader"].to_numpy())
+        forms, texts = self._answers_of(groups["leader"].to_numpy())
         return groups.drop("leader").with_columns(
             agreed_on=pl.Series(forms, dtype=pl.Enum(FORMS)), agreed_answer=pl.Series(texts, dtype=pl.String)
         )
 
-    def _answers_at(self, rows: Ints, leaders: Ints) -> tuple[list[str], list[str]]:
-        forms, texts = [""] * len(rows), [""] * len(rows)
-        place_of = np.zeros(self._samples, np.int64)
-        for number in np.unique(leaders).tolist():
-            answers = self._leaders[number]
-            place_of[answers.rows] = np.arange(len(answers.rows))
-            for at in np.flatnonzero(leaders == number).tolist():
-                place = int(place_of[rows[at]])
-                forms[at], texts[at] = FORMS[answers.form[place]], answers.describe(place)
-        return forms, texts
+    def _answers_of(self, groups: Ints) -> tuple[list[str], list[str]]:
+        starts = arrays.offsets(np.array([len(leaders.rows) for leaders in self._leaders], np.int64))
+        batches = np.searchsorted(starts, groups, side="right") - 1
+        places = list(zip(batches.tolist(), (groups - starts[batches]).tolist(), strict=True))
+        return (
+            [FORMS[self._leaders[batch].form[place]] for batch, place in places],
+            [self._leaders[batch].describe(place) for batch, place in places],
+        )

@@ -95,7 +95,7 @@ def find_failures(
     known_px = np.full(len(benchmark), -1)
     for result in stored.results(benchmark, models, metrics, only):
         whole = stored.as_published(result)
-        kinds = diagnose(whole, stored.answers(benchmark, stored.unit(benchmark, result.model)))
+        kinds = diagnose(whole, stored.answers(benchmark, result.model))
         scores, rows = sample_scores(whole), benchmark.rows_of(result.frame["sample_id"].to_arrow())
         failures.outcomes.add(result.model, kinds, scores, rows)
         failures.warnings.extend(result.warnings)

@@ -96,7 +96,7 @@ def _agreeing(stored: StoredResults, outcomes: Outcomes, models: list[Voter], ri
     for voter in models:
         rows, forms = np.flatnonzero(contested & is_wrong[voter.model]), outcomes.forms[voter.model]
         if len(rows):
-            batches = stored.answers(benchmark, stored.unit(benchmark, voter.model)).pairs(
+            batches = stored.answers(benchmark, voter.model).pairs(
                 rows, true_masks=bool((forms[rows] == wrong_answers.DETECTION).any())
             )
             kinds = outcomes.kinds[voter.model].astype(np.int64)

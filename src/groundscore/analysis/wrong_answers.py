@@ -13,6 +13,7 @@ from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.geometry import boxes, matching
 from groundscore.geometry.masks import Masks
 from groundscore.scoring import error_kinds
+from groundscore.scoring.error_shapes import joined_masks
 from groundscore.scoring.pairs import Pairs
 from groundscore.scoring.spool import Spool
 from groundscore.scoring.statistics.boxes_and_points import first_points, predicted_box
@@ -44,6 +45,11 @@ class WrongAnswers:
 
     def __getitem__(self, places: Ints | Bools) -> "WrongAnswers":
         return replace(self, **{one.name: getattr(self, one.name)[places] for one in fields(self)})
+
+    def followed_by(self, other: "WrongAnswers") -> "WrongAnswers":
+        names = (one.name for one in fields(self) if one.name != "masks")
+        columns = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names}
+        return WrongAnswers(**columns, masks=joined_masks(self.masks, other.masks))
 
     def same_as(self, other: "WrongAnswers") -> Bools:
         """Row for row."""

@@ -76,9 +76,12 @@ def _count(owner: Ints, which: Bools, size: int) -> Ints:
     return np.bincount(owner[which], minlength=size)
 
 
-def _joined(first: Masks, second: Masks) -> Masks:
-    column = pa.chunked_array([first.to_arrow(), second.to_arrow()])
-    return Masks.from_arrow(column, np.append(first.heights, second.heights), np.append(first.widths, second.widths))
+def joined_masks(first: Masks, second: Masks) -> Masks:
+    """One batch after the other, with no RLE copied."""
+    if not len(first):
+        return second
+    places = np.arange(len(first) + len(second))
+    return first[np.minimum(places, len(first) - 1)].replace(places[len(first) :], second)
 
 
 def _instances(pairs: Pairs, masks: pa.Array, box_lists: pa.Array, *, square: bool = False) -> tuple[Masks, Ints]:
@@ -97,7 +100,7 @@ def _instances(pairs: Pairs, masks: pa.Array, box_lists: pa.Array, *, square: bo
             [rle.resize(mask, side, mask.width) for mask, side in zip(listed.to_list(), sides, strict=True)]
         )
     filled = Masks.filled(arrays.coordinates(box_lists), heights[of_boxes], widths[of_boxes])
-    return _joined(listed, filled), np.append(of_masks, of_boxes)
+    return joined_masks(listed, filled), np.append(of_masks, of_boxes)
 
 
 def _true_instances(pairs: Pairs, whole: Masks) -> tuple[Masks, Ints]:
@@ -110,4 +113,4 @@ def _true_instances(pairs: Pairs, whole: Masks) -> tuple[Masks, Ints]:
     in_row_order = np.argsort(owner, kind="stable")
     is_crowd[in_row_order[has_flags[owner[in_row_order]]]] = arrays.bools(arrays.keep(crowd, has_flags).flatten())
     alone = np.flatnonzero(counts == 0)
-    return _joined(parts[~is_crowd], whole[alone]), np.append(owner[~is_crowd], alone)
+    return joined_masks(parts[~is_crowd], whole[alone]), np.append(owner[~is_crowd], alone)

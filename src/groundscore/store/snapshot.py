@@ -19,7 +19,7 @@ from groundscore.scoring.statistic import Statistic
 from groundscore.store.store import Store
 from groundscore.store.stored_answers import StoredAnswers
 from groundscore.store.stored_benchmarks import load_benchmark
-from groundscore.store.stored_units import StoredUnit
+from groundscore.store.stored_units import StoredPredictions, StoredUnit
 
 
 class Snapshot:
@@ -57,20 +57,21 @@ class Snapshot:
             benchmark, model, frame, statistics, signature_fields=unit.record.signature_fields, about=unit.record.about
         )
 
-    def answers(self, benchmark: Benchmark, unit: StoredUnit, counts: pl.Series | None = None) -> StoredAnswers:
+    def answers(self, benchmark: Benchmark, model: str, predictions: StoredPredictions | None = None) -> StoredAnswers:
+        """`predictions` spares reading the unit's keys again."""
+        if predictions is None:
+            predictions = StoredPredictions(self.store, benchmark, self.head.units[benchmark.name][model].predictions)
         return StoredAnswers(
             store=self.store,
             media=self.media,
             benchmark=benchmark,
-            unit=unit,
+            predictions=predictions,
             benchmark_with_masks=lambda: self.benchmark(benchmark.name, masks=True),
-            known_counts=counts,
         )
 
-    def error_kinds(self, result: Result, unit: StoredUnit | None = None) -> pl.Series:
-        """The column `error_kind`, for every sample of the result's benchmark. `unit` spares reading it again."""
-        unit = unit or self.unit(result.benchmark, result.model)
-        return kind_names(diagnose(self.as_published(result), self.answers(result.benchmark, unit)))
+    def error_kinds(self, result: Result) -> pl.Series:
+        """The column `error_kind`, for every sample of the result's benchmark."""
+        return kind_names(diagnose(self.as_published(result), self.answers(result.benchmark, result.model)))
 
     def as_published(self, result: Result) -> Result:
         """The result as SQL has it, so that a sample's kind depends neither on `--metrics` nor on a filter."""

@@ -12,9 +12,10 @@ from groundscore.core.arrays import Floats, Ints
 from groundscore.files.media import Media
 from groundscore.schemas import tables
 from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.dataframes import to_frame
 from groundscore.scoring.pairs import Pairs
 from groundscore.store.store import Store
-from groundscore.store.stored_units import StoredUnit
+from groundscore.store.stored_units import StoredPredictions
 
 _VALUES = tables.only(
     tables.PREDICTIONS, ["status", "width", "height", "boxes", "points", "labels", "scores", "count", "answer"]
@@ -29,13 +30,13 @@ class StoredAnswers:
     store: Store
     media: Media
     benchmark: Benchmark
-    unit: StoredUnit
+    predictions: StoredPredictions
     benchmark_with_masks: Callable[[], Benchmark]
     known_counts: pl.Series | None = None  # For a caller that has read them already.
 
     def counts(self) -> Floats:
         if self.known_counts is None:
-            self.known_counts = self.unit.prediction_frame(["count"])["count"]
+            self.known_counts = to_frame(self.predictions.columns(["count"]), self.predictions.latest.places)["count"]
         return self.known_counts.to_numpy()
 
     def pairs(self, rows: Ints, *, enough: str | None = None, true_masks: bool = False) -> Iterator[Pairs]:
@@ -44,7 +45,7 @@ class StoredAnswers:
         benchmark = self.benchmark_with_masks() if true_masks else self.benchmark
         wanted = np.zeros(len(benchmark), bool)
         wanted[rows] = True
-        for part, places, samples in self.unit.predictions.latest.live_parts():
+        for part, places, samples in self.predictions.latest.live_parts():
             keep = wanted[samples]
             if not keep.any():
                 continue

@@ -204,8 +204,9 @@ class _Publisher:
         in_sql = {*built_in_columns(), *self._snapshot.head.benchmarks[benchmark.name].added_columns}
         scores = result.frame.select("sample_id", "status", *(c for c in result.statistic_columns if c in in_sql))
         predictions = unit.prediction_frame([*_PREDICTION_COLUMNS, "calls"])
-        kinds = diagnose(result, self._snapshot.answers(benchmark, unit, predictions["count"]))
-        derived = (sample_merits(result), kind_names(kinds))
+        answers = self._snapshot.answers(benchmark, model, unit.predictions)
+        answers.known_counts = predictions["count"]
+        derived = (sample_merits(result), kind_names(diagnose(result, answers)))
         scores = scores.with_columns(column.alias(self._derived_names[column.name]) for column in derived)
         self._draft.insert("scores", scores.with_columns(sample_number=np.arange(len(scores), dtype=np.int32)), **owner)
         self._draft.insert("predictions", predictions.drop("calls"), **owner)
