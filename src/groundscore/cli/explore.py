@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from groundscore.cli import flags
+from groundscore.cli import console, flags
 
 
 def explore(
@@ -18,5 +18,9 @@ def explore(
     from groundscore.explorer.serving import serve
     from groundscore.project.project import Project
 
+    def announce(address: str) -> None:
+        print(address, flush=True)
+        console.say("Open this address in a browser. Press Ctrl+C to stop.")
+
     with suppress(KeyboardInterrupt):
-        serve(Project(config), port, lambda address: print(address, flush=True))
+        serve(Project(config), port, announce)

@@ -17,7 +17,7 @@ def report(
         str | None, Option(metavar="FILE", help="Where to write it. Default: report.html beside the project file.")
     ] = None,
     samples: Annotated[
-        int | None, Option(metavar="N", help="The most samples in each benchmark's gallery. Default: 60.")
+        int | None, Option(metavar="N", help="The most samples in each benchmark's gallery. Default: 150.")
     ] = None,
     no_images: Annotated[bool, Option("--no-images", help="Leave the photos out, and draw on a blank canvas.")] = False,
 ) -> None:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from groundscore.core import arrays
+from groundscore.core.errors import InputError, excerpt
 from groundscore.files.inputs import open_file
 from groundscore.schemas import tables
 from groundscore.store import parquet
@@ -36,13 +37,13 @@ class _IdIndex:
         self._places = np.argsort(joined).astype(np.int32)
         self._hashes = joined[self._places]
 
-    def candidates(self, sample_id: str) -> Iterator[tuple[int, int]]:
-        """The file's number and the row of each id with the same hash, the latest first."""
+    def candidates(self, sample_id: str) -> Iterator[tuple[int, int, int]]:
+        """Each id with the same hash, the latest first: its place among all rows, its file's number, its row there."""
         (wanted,) = _hashes([sample_id])
         first, last = (np.searchsorted(self._hashes, wanted, side) for side in ("left", "right"))
         for place in sorted(self._places[first:last].tolist(), reverse=True):
             number = int(np.searchsorted(self._starts, place, "right")) - 1
-            yield number, place - int(self._starts[number])
+            yield place, number, place - int(self._starts[number])
 
 
 def _hashes(ids: pa.ChunkedArray | list[str]) -> np.ndarray[Any, Any]:
@@ -61,19 +62,24 @@ class SampleRows:
         self._footer = lru_cache(_MOST_FOOTERS)(self._read_footer)
 
     def truth(self, benchmark: str, sample_id: str, columns: Sequence[str] = tables.SAMPLES.names) -> Row | None:
-        """None if the benchmark has no such sample."""
+        """The row, with its `sample_number`. None if the benchmark has no such sample."""
         files = tuple(self._head.benchmarks[benchmark].samples)
-        for number, row in self._index(files).candidates(sample_id):
+        for place, number, row in self._index(files).candidates(sample_id):
             found = self._row(files[number], row, ["sample_id", *columns])
             if found["sample_id"] == sample_id:
-                return found
+                return found | {"sample_number": place}
         return None
+
+    def known_truth(self, benchmark: str, sample_id: str, columns: Sequence[str] = tables.SAMPLES.names) -> Row:
+        if (found := self.truth(benchmark, sample_id, columns)) is None:
+            raise InputError(f"{benchmark} has no sample {excerpt(sample_id)}.")
+        return found
 
     def prediction(self, benchmark: str, model: str, sample_id: str) -> Row | None:
         """The model's latest stored answer, or None. It counts only if its score is neither pending nor skipped."""
         record = self._head.unit(benchmark, model)
         parts = record.predictions if record else []
-        for number, row in self._index(tuple(part.values for part in parts)).candidates(sample_id):
+        for _, number, row in self._index(tuple(part.values for part in parts)).candidates(sample_id):
             found = self._row(parts[number].values, row, _VALUE_COLUMNS)
             if found["sample_id"] == sample_id:
                 return found | self._row(parts[number].masks, row, MASK_COLUMNS)

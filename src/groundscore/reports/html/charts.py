@@ -95,13 +95,13 @@ def _heat_row(board: Board, group: Group, largest: dict[str, float]) -> HeatRow:
     for model, figure in zip(board.models, figures, strict=True):
         shade = None
         if figure is not None and figure.value is not None:
-            shade = _heat_shade(figure.value, metric, largest[metric.name])
+            shade = heat_shade(figure.value, metric, largest[metric.name])
         cells.append((_without_rank(board.cell(model, group, [metric])), shade))
     size = next((figure.n for figure in figures if figure and figure.n), None)
     return HeatRow(label=group_label(group), metric=heading(metric), size=size, cells=cells)
 
 
-def _heat_shade(value: float, metric: Metric, largest: float) -> int:
+def heat_shade(value: float, metric: Metric, largest: float) -> int:
     """From 0 for the worst. A share is placed between 0 and 1, and any other value between 0 and `largest`."""
     magnitude = value if metric.is_share else abs(value) / (largest or 1)
     merit = magnitude if metric.better == "higher" else 1 - magnitude

@@ -9,10 +9,6 @@ from groundscore.reports.leaderboard import Board
 THRESHOLDS = tuple(step / 20 for step in range(1, 20))
 
 
-def clip(text: str, most: int = 120) -> str:
-    return text if len(text) <= most else f"{text[:most]}… [{len(text) - most:,} more characters]"
-
-
 class Curve(NamedTuple):
     model: str
     values: list[float]  # One for each of `THRESHOLDS`.
@@ -40,6 +36,7 @@ class Gallery:
     groups: list[tuple[str, str]] = field(default_factory=list)  # Tag and value.
     photos: list[str] = field(default_factory=list)  # Data URIs.
     samples: list[dict[str, Any]] = field(default_factory=list)  # As `gallery.js` reads them.
+    left_out: dict[str, Any] = field(default_factory=dict)  # How the other samples fare.
     notes: list[str] = field(default_factory=list)
     warning: str | None = None  # For the terminal, not for the page.
 
@@ -51,7 +48,10 @@ class Section:
     name: str
     size: int
     protocol: str
-    board: Board
+    board: Board  # With its models in the order of `ranks`.
+    ranks: list[int | None]
+    leads: list[str]
+    glossary: dict[str, list[tuple[str, str]]]
     heat: Board
     curves: dict[str, list[Curve]]  # By shape: mask or box.
     statuses: dict[str, dict[str, int]]

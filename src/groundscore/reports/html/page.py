@@ -3,7 +3,6 @@
 import base64
 import hashlib
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -11,11 +10,11 @@ from markupsafe import Markup
 
 from groundscore.core.errors import plural
 from groundscore.reports.html import charts
-from groundscore.reports.html.content import Gallery, Section, clip
+from groundscore.reports.html.content import Gallery, Section
+from groundscore.reports.viewer import bundle
+from groundscore.reports.viewer.sizes import clip
 
-
-def _asset(name: str) -> str:
-    return files("groundscore.reports.html").joinpath("assets", name).read_text("utf-8")
+_PACKAGE = "groundscore.reports.html"
 
 
 def _policy_hash(source: str) -> str:
@@ -24,12 +23,13 @@ def _policy_hash(source: str) -> str:
 
 
 def _gallery_data(gallery: Gallery) -> dict[str, Any]:
-    return {name: getattr(gallery, name) for name in ("models", "groups", "photos", "samples")}
+    data = {name: getattr(gallery, name) for name in ("models", "groups", "photos", "samples")}
+    return data | {"leftOut": gallery.left_out}
 
 
 def render_page(title: str, sections: Sequence[Section], warnings: Sequence[str]) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset),
+        loader=jinja2.FunctionLoader(lambda name: bundle.asset(_PACKAGE, name)),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -38,7 +38,7 @@ def render_page(title: str, sections: Sequence[Section], warnings: Sequence[str]
     environment.filters |= {"clip": clip, "plural": plural, "gallery_data": _gallery_data}
     environment.globals["charts"] = charts
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    style, script = _asset("style.css"), _asset("drawing.js") + _asset("gallery.js")
+    style, script = bundle.style(_PACKAGE, "style.css"), bundle.script(_PACKAGE, "gallery.js")
     policy = (
         f"default-src 'none'; img-src data:; style-src {_policy_hash(style)}; script-src {_policy_hash(script)}; "
         "base-uri 'none'; form-action 'none'"

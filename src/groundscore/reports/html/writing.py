@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from groundscore.analysis.comparisons import paired_wordings
 from groundscore.analysis.synergy import synergy_of
@@ -12,17 +13,20 @@ from groundscore.project.sample_filters import ALL_SAMPLES
 from groundscore.project.stored_results import StoredResults
 from groundscore.reports.boards import NO_RESULTS, Boards, published_models
 from groundscore.reports.differences import wording_grid
+from groundscore.reports.glossary import glossary
 from groundscore.reports.html.chart_data import ChartData, Subgroups, costs_of
 from groundscore.reports.html.content import Section
 from groundscore.reports.html.gallery import gallery_of
+from groundscore.reports.html.leads import leads
 from groundscore.reports.html.page import render_page
 from groundscore.reports.html.picks import Picker
+from groundscore.reports.ranking import ranks
 from groundscore.reports.synergy_tables import synergy_grids
 from groundscore.scoring.choosing import chosen_metrics
 from groundscore.scoring.results import Result
 
 FILE_NAME = "report.html"
-SAMPLES = 60
+SAMPLES = 150
 _MOST_SAMPLES = 2000
 _MOST_SYNERGY_MODELS = 8
 
@@ -82,12 +86,19 @@ def _section(stored: StoredResults, name: str, globs: Sequence[str], samples: in
     boards = Boards(ci=True)
     boards.add_grouped(benchmark, results(), metrics, [(), *subgroups.in_leaderboard], ALL_SAMPLES, published)
     (board,) = boards.boards
+    places = ranks(board, board.metrics[0]) if board.figures else {}
+    order = {model: place for place, model in enumerate(places)}
+    board = replace(board, figures=sorted(board.figures, key=lambda figure: order[figure.model]))
+    signatures = dict.fromkeys(figure.signature for figure in board.figures)
 
     section = Section(
         name=name,
         size=len(benchmark),
         protocol=benchmark.info.protocol,
         board=board,
+        ranks=list(places.values()),
+        leads=list(leads(stored, benchmark, board, models)),
+        glossary=glossary(metrics, signatures, has_lens_tasks="lens_task" in benchmark.tag_names),
         heat=charts.heat([figure for figure in board.figures if figure.model in published]),
         curves=charts.curves(),
         statuses=charts.statuses,
@@ -104,7 +115,7 @@ def _section(stored: StoredResults, name: str, globs: Sequence[str], samples: in
     if "lens_task" in benchmark.tag_names and benchmark.tags["lens_task"].drop_nulls().n_unique() > 1:
         _add_synergy(section, stored, models)
     if samples:
-        section.gallery = gallery_of(stored, benchmark, models, picker.rows(), subgroups, images=images)
+        section.gallery = gallery_of(stored, benchmark, models, picker, subgroups, images=images)
     else:
         section.left_out.append("The gallery, since it was asked to hold no samples.")
     return section

@@ -1,0 +1,50 @@
+"""A sample's statistics in words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from groundscore.scoring.task_kinds import TaskKind
+
+# By the names that task kinds give in `sample_scores`, where they have one.
+_SHARES = {"IoU": "iou", "box IoU": "box_iou", "boundary IoU": "boundary_iou", "matched mask IoU": "matched_mask_iou"}
+_PIXELS = {"intersection": "intersection_px", "union": "union_px"}
+
+
+def in_words(scores: Mapping[str, Any], kind: TaskKind, own_columns: list[str]) -> list[str]:
+    """`scores` is a row of the table `scores`. What its task is judged by comes first.
+
+    `own_columns` are those that plug-ins and the project add.
+    """
+    texts = dict(_built_in(scores))
+    own = [f"{name} {scores[name]:.4g}" for name in own_columns if isinstance(scores.get(name), int | float)]
+    first = [texts.pop(name) for name in kind.sample_scores if name in texts]
+    return [*first, *texts.values(), *own] if kind.sample_scores else [*own, *texts.values()]
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.1f}%"
+
+
+def _built_in(scores: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, column in _SHARES.items():
+        if scores.get(column) is not None:
+            yield name, f"{name} {percent(scores[column])}"
+    if (hit := scores.get("point_hit")) is not None:
+        yield "point", "✓ point inside" if hit else "✗ point outside"
+    if (error := scores.get("count_error")) is not None:
+        yield "count error", f"count off by {error:+.4g}" if error else "✓ exact count"
+    elif (is_right := scores.get("correct")) is not None:
+        yield "answer", "✓ right" if is_right else "✗ wrong"
+    for shape in ("box", "mask"):
+        if (detections := scores.get(f"{shape}_detections")) is not None:
+            # The lowest bit of each flag is for the threshold 0.5.
+            counted = [one["matched"] & 1 for one in detections if not one["ignored"] & 1]
+            hits, objects = sum(counted), len(scores[f"true_{shape}_labels"])
+            yield f"{shape} F1 at 0.5", f"{hits} of {objects} found by {shape}, {len(counted) - hits} false"
+    if ious := scores.get("matched_box_ious"):
+        yield "matched boxes", f"mean IoU of {len(ious)} matched boxes {percent(sum(ious) / len(ious))}"
+    if scores.get("density_px"):
+        yield "density", f"density MAE {scores['density_abs_error'] / scores['density_px']:.3g}"
+    for name, column in _PIXELS.items():
+        if scores.get(column) is not None:
+            yield name, f"{name} {scores[column]:,} px"
