@@ -83,13 +83,17 @@ def _samples(
         sample_id, values = truth["sample_id"], by_number.get(truth["sample_number"], {})
         view = SampleView(truth, results.head.benchmarks[benchmark], results.media, sizes)
         sample = view.sample()
-        sample["tags"] = [(tag, clip(subgroups.as_text(values[tag]))) for tag in tags if values.get(tag) is not None]
+        sample["tags"] = [(tag, _tag_text(values[tag])) for tag in tags if values.get(tag) is not None]
         _add_photos(results, benchmark, sample, truth, is_small=sizes is IN_LIST)
         for model in models:
             if (own := by_sample.get((sample_id, model))) is None:
                 raise GroundscoreError("a run is changing these results. They will show as soon as it has ended.")
             sample["answers"].append(view.answer(model, own, results.rows.prediction(benchmark, model, sample_id)))
         yield sample
+
+
+def _tag_text(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else clip(subgroups.as_text(value))
 
 
 def _add_photos(results: OpenResults, benchmark: str, sample: dict[str, Any], truth: Row, *, is_small: bool) -> None:

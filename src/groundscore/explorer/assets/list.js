@@ -23,7 +23,7 @@ class SampleList {
     this.settings = { hidden: new Set(), view: WHOLE_VIEW };
     this.typed = {};
     const form = root.querySelector("form"), { find, where } = this.controls;
-    const search = (changes) => address.go({ find: find.value, where: where.value, page: "", ...changes });
+    const search = (changes) => address.go({ find: find.value, where: where.value, page: "", sample: "", ...changes });
     form.addEventListener("submit", (event) => (event.preventDefault(), search({})));
     form.addEventListener("input", ({ target }) => target.type === "search" && !target.value && search({}));
     form.addEventListener("change", ({ target }) => {

@@ -78,7 +78,9 @@ async function draw(view, wait) {
   if (!id) return viewer.sample && focusCard(list.root, viewer.close());
 
   const model = view.has("all") ? [...new Set([...search.model, ...benchmark.models])].slice(0, MOST_MODELS) : search.model;
-  const sample = await wait(ask("sample", { benchmark: benchmark.name, id, model }));
+  const sample = await wait(ask("sample", { benchmark: benchmark.name, id, model })).catch((error) => {
+    throw Object.assign(error, { isOfSample: true });
+  });
   if (!("remark" in sample)) sample.remark = await wait(photoProblem(sample));
   noteForm.show(benchmark, id, await wait(notesOn(benchmark, [id])), view);
   viewer.show(sample, sample.answers, list.positionOf(id));
@@ -93,8 +95,8 @@ async function followAddress() {
     showProblem(null);
   } catch (error) {
     if (own !== drawings) return;
-    // What was shown before must not pass for the answer.
-    list.clear();
+    // What was shown before must not pass for the answer. But a sample that is gone leaves its list standing.
+    if (!error.isOfSample) list.clear();
     byId("overview").hidden = true;
     if (viewer.sample) viewer.close();
     showProblem(error.message);

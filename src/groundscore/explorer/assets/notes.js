@@ -54,7 +54,7 @@ class NoteForm {
     this.exclude.textContent = isExcluded ? "Excluded: take it back" : "Exclude this sample";
     this.exclude.setAttribute("aria-pressed", isExcluded);
     this.everyModel.checked = view.has("all");
-    this.everyModel.parentElement.hidden = count < 2;
+    this.everyModel.parentElement.hidden = count === chosenModels(view, benchmark.models).length;
     this.everyLabel.textContent = count > MOST_MODELS ? `show ${MOST_MODELS} of the ${count} models` : `show all ${count} models`;
     this.names.replaceChildren(...notes.tagNames.map((value) => element("option", { value })));
     this.tags.replaceChildren(...tags.map(([tag, value]) => element(

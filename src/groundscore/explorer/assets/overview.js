@@ -77,8 +77,8 @@ class Overview {
     if (!subgroups) return null;
     const { columns, total, by } = subgroups;
     const heading = (column) => element(
-      "th.model", column.label, element("br"),
-      element("small", [column.metric !== metric && column.metric, `n = ${number(column.size)}`].filter(Boolean).join(", ")),
+      "th.model", column.label, column.metric !== metric && element("small", column.metric),
+      element("small", `n = ${number(column.size)}`),
     );
     const cell = (row, column) => {
       if (!Object.hasOwn(column.cells, row.model)) return element("td.shade", "–");

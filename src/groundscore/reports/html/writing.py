@@ -87,8 +87,7 @@ def _section(stored: StoredResults, name: str, globs: Sequence[str], samples: in
     boards.add_grouped(benchmark, results(), metrics, [(), *subgroups.in_leaderboard], ALL_SAMPLES, published)
     (board,) = boards.boards
     places = ranks(board, board.metrics[0]) if board.figures else {}
-    order = {model: place for place, model in enumerate(places)}
-    board = replace(board, figures=sorted(board.figures, key=lambda figure: order[figure.model]))
+    board = _in_order(board, list(places))
     signatures = dict.fromkeys(figure.signature for figure in board.figures)
 
     section = Section(
@@ -99,7 +98,7 @@ def _section(stored: StoredResults, name: str, globs: Sequence[str], samples: in
         ranks=list(places.values()),
         leads=list(leads(stored, benchmark, board, models)),
         glossary=glossary(metrics, signatures, has_lens_tasks="lens_task" in benchmark.tag_names),
-        heat=charts.heat([figure for figure in board.figures if figure.model in published]),
+        heat=_in_order(charts.heat([figure for figure in board.figures if figure.model in published]), list(places)),
         curves=charts.curves(),
         statuses=charts.statuses,
         warnings=list(dict.fromkeys(boards.warnings)),
@@ -119,6 +118,11 @@ def _section(stored: StoredResults, name: str, globs: Sequence[str], samples: in
     else:
         section.left_out.append("The gallery, since it was asked to hold no samples.")
     return section
+
+
+def _in_order(board: Board, models: list[str]) -> Board:
+    places = {model: place for place, model in enumerate(models)}
+    return replace(board, figures=sorted(board.figures, key=lambda figure: places[figure.model]))
 
 
 def _add_synergy(section: Section, stored: StoredResults, models: Sequence[str]) -> None:

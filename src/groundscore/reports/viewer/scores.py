@@ -47,4 +47,4 @@ def _built_in(scores: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "density", f"density MAE {scores['density_abs_error'] / scores['density_px']:.3g}"
     for name, column in _PIXELS.items():
         if scores.get(column) is not None:
-            yield name, f"{name} {scores[column]:,} px"
+            yield name, f"{name} {scores[column]:,}\u00a0px"

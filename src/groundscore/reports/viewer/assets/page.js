@@ -39,7 +39,7 @@ const address = {
 };
 
 // Menus cut off the ends of long names, which is where those of checkpoints differ. So drop what they share instead.
-function distinctNames(names, longest = 32) {
+function distinctNames(names, longest = 28) {
   const sorted = [...names].sort();
   const shared = (one, other = "") => {
     let length = 0;
@@ -49,8 +49,12 @@ function distinctNames(names, longest = 32) {
   const short = new Map(sorted.map((name, at) => {
     const differsAt = Math.max(shared(name, sorted[at - 1]), shared(name, sorted[at + 1]));
     if (name.length <= longest || differsAt < 20) return [name, name];
-    const wordStart = name.slice(0, differsAt).search(/[^-_/. ]{0,10}$/);
-    return [name, `${name.slice(0, 10)}…${name.slice(Math.min(wordStart, name.length - (longest - 11)))}`];
+    const start = name.match(/^.{3,11}(?=[-_/. ])|^.{10}/s)[0], rest = name.slice(start.length);
+    const wordStarts = [...rest.matchAll(/[-_/. ]/g)].map(({ index }) => index + 1).filter((at) => at <= differsAt - start.length);
+    // The longest ending that fits, and that begins with a word before the difference.
+    const from = wordStarts.find((at) => start.length + rest.length - at < longest) ?? wordStarts.at(-1);
+    const isNear = from !== undefined && differsAt - start.length - from < longest - start.length;
+    return [name, `${start}…${rest.slice(isNear ? from : differsAt - start.length - 8)}`];
   }));
   const uses = new Map();
   for (const label of short.values()) uses.set(label, (uses.get(label) ?? 0) + 1);
