@@ -1,8 +1,10 @@
 import gc
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 
@@ -51,6 +53,45 @@ def chat_lab(lab, server):
     lab.settings["reading"] = 'dialect = "pixels"\nprompt = "{prompt}"'
     lab.save()
     return lab
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (path := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        running = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        yield running
+        running.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file or an address. Whatever a test does there, no script may fail, and nothing else may be fetched."""
+    troubles = []
+
+    def open_page(place, width=1400):
+        is_file = isinstance(place, Path)
+        url = place.as_uri() if is_file else place
+        own = url if is_file else "/".join(url.split("/")[:3]) + "/"
+        context = stack.enter_context(browser.new_context(viewport={"width": width, "height": 900}, offline=is_file))
+        page = context.new_page()
+        page.set_default_timeout(30_000)
+        # The explorer answers a bad search with this status, which the browser logs.
+        page.on("console", lambda message: "status of 400" in message.text or troubles.append(message.text))
+        page.on("pageerror", lambda error: troubles.append(str(error)))
+        page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda one: one.url.startswith((own, "data:")) or troubles.append(one.url))
+        page.goto(url)
+        if not is_file:
+            page.wait_for_selector("body[aria-busy=false]")
+        return page
+
+    with ExitStack() as stack:
+        yield open_page
+    assert troubles == []
 
 
 @pytest.fixture(scope="session")

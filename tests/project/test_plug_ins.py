@@ -122,7 +122,7 @@ def test_a_task_kind_is_read_asked_scored_and_drawn(plugin):
         ("ruler", ["ok", "ok"], (8 + 0.5) / 2),
     ]
     page = Path(write_report(Project())).read_text()
-    assert "metres 10.5" in page and "depth_error 7.5" in page
+    assert "metres 10.5" in page and "metres_off 7.5" in page
 
 
 def test_a_task_kind_mixes_with_built_in_ones_and_needs_its_truth(plugin):

@@ -1,19 +1,15 @@
 """The report, as a reader meets it: a file opened in a real browser."""
 
-import base64
 import io
 import json
-import shutil
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from browsing import CARDS, MARKUP, assert_drawn, choose, pixels, press, settle
 from PIL import Image
-from playwright.sync_api import sync_playwright
 from pycocotools import mask as coco
-from scipy import ndimage
 from support import block, cli, quietly, real_data, square, write_rows
 
 import groundscore
@@ -22,54 +18,10 @@ from groundscore.project.project import Project
 from groundscore.reports.html.writing import write_report
 
 SAMS = ("sam-box", "sam-point")
-CARDS = """cards => cards.map(card => ({
-    id: card.querySelector(".id").textContent,
-    prompt: card.querySelector(".prompt").textContent,
-    models: [...card.querySelectorAll(".name")].map(one => one.textContent),
-    results: [...card.querySelectorAll(".score, .status")].map(one => one.textContent),
-    replies: [...card.querySelectorAll(".reply")].map(one => one.textContent),
-}))"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        running = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
-        yield running
-        running.close()
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report. Whatever a test does there, the console must stay clean and nothing may be fetched."""
-    troubles = []
-
-    def open_report(path, width=1400):
-        context = stack.enter_context(browser.new_context(viewport={"width": width, "height": 900}))
-        context.set_offline(True)
-        page, url = context.new_page(), path.as_uri()
-        page.set_default_timeout(10_000)
-        page.on("console", lambda message: troubles.append(message.text))
-        page.on("pageerror", lambda error: troubles.append(str(error)))
-        page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda one: one.url == url or one.url.startswith("data:") or troubles.append(one.url))
-        page.goto(url)
-        return page
-
-    with ExitStack() as stack:
-        yield open_report
-    assert troubles == []
 
 
 def report_of(folder, **options):
     return Path(write_report(Project(str(folder)), **options))
-
-
-def choose(page, **labels):
-    for name, label in labels.items():
-        page.select_option(f"select[name={name}]", label=label)
 
 
 def cards(page, every=True):
@@ -85,30 +37,6 @@ def ids(page):
 def rows(page, table):
     found = page.locator(table).first.locator("tbody tr").all_inner_texts()
     return [row.split() for row in found]
-
-
-def pixels(page, side=0, *, truth, prediction):
-    """Of the first card's picture, with these layers."""
-    for name, wanted in (("truth", truth), ("prediction", prediction)):
-        page.eval_on_selector(f"[name={name}]", "(box, wanted) => box.checked === wanted || box.click()", wanted)
-    canvas = page.locator(".card").first.locator(".side").nth(side).locator("canvas[data-drawn]")
-    data = base64.b64decode(canvas.evaluate("canvas => canvas.toDataURL()").partition(",")[2])
-    return np.asarray(Image.open(io.BytesIO(data)).convert("RGB"), int)
-
-
-def assert_drawn(page, truth, prediction, side=0):
-    """Truth fills its mask in blue and the prediction hatches its own in orange. Returns the bare picture."""
-    bare = pixels(page, side, truth=False, prediction=False)
-    for is_truth, mask in ((True, truth), (False, prediction)):
-        drawn = pixels(page, side, truth=is_truth, prediction=not is_truth)
-        mask = np.asarray(Image.fromarray(mask).resize(bare.shape[1::-1], Image.Resampling.NEAREST))
-        changed = (drawn != bare).any(axis=2)
-        assert not changed[~ndimage.binary_dilation(mask, iterations=4)].any()
-        low, high = (0.9, 1) if is_truth else (0.2, 0.7)
-        assert low <= changed[mask].mean() <= high
-        red, _, blue = drawn[changed].mean(axis=0)
-        assert (blue > red) == is_truth
-    return bare
 
 
 class Lensbench:
@@ -129,7 +57,7 @@ class Lensbench:
             write_rows(folder / f"{name}.jsonl", answers)
             self.masks[name] = {str(row["index"]): coco.merge(row["mask"]) for row in answers if row.get("mask")}
         quietly(groundscore.run, folder, direct=True)
-        self.folder, self.report = folder, report_of(folder)
+        self.folder, self.report = folder, report_of(folder, samples=60)
 
     def iou(self, model, sample):
         mask = self.masks[model].get(sample)
@@ -144,10 +72,10 @@ def lensbench(browser, tmp_path_factory):
 def test_the_tables_and_curves_hold_the_stored_figures(lensbench, visit):
     page = visit(lensbench.report)
     table = quietly(groundscore.table, lensbench.folder, ci=True)
-    for model, row in zip(SAMS, rows(page, ".overall"), strict=True):
+    for rank, (model, row) in enumerate(zip(SAMS, rows(page, ".overall"), strict=True), 1):
         figures = table.filter(model=model, subgroup="").select("value", "low", "high").rows()
         shown = " ".join(f"{100 * value:.1f} [{100 * low:.1f}, {100 * high:.1f}]" for value, low, high in figures)
-        assert " ".join(row[:-1]).replace("*", "") == f"{model} {shown}"
+        assert " ".join(row[:-1]).replace("*", "") == f"{rank} {model} {shown}"
     heat = {row[0]: [cell.rstrip("*") for cell in row[3:]] for row in rows(page, ".heat")}
     for subgroup in ("domain=driving", "explicitness=implicit"):
         values = table.filter(subgroup=subgroup, metric="ciou")["value"]
@@ -171,16 +99,54 @@ def test_two_models_stand_side_by_side_worst_first(lensbench, visit):
     assert len(shown) == 60
     for card in shown:
         assert (card["models"], card["prompt"]) == (list(SAMS), lensbench.truth[card["id"]]["instruction"])
-        assert card["results"][0] == f"IoU {100 * lensbench.iou('sam-box', card['id']):.1f}"
+        assert card["results"][0] == f"IoU {100 * lensbench.iou('sam-box', card['id']):.1f}%"
     ious = [lensbench.iou("sam-box", card["id"]) for card in shown]
     assert ious == sorted(ious)
     assert ious[:5] == sorted(lensbench.iou("sam-box", sample) for sample in lensbench.truth)[:5]
 
     choose(page, order="best first")
-    assert [lensbench.iou("sam-box", card["id"]) for card in cards(page, every=False)] == ious[:-7:-1]
+    assert [lensbench.iou("sam-box", card["id"]) for card in cards(page, every=False)] == ious[:-13:-1]
     choose(page, order="largest difference")
-    gaps = {card["id"]: abs(np.subtract(*(lensbench.iou(model, card["id"]) for model in SAMS))) for card in shown}
-    assert [gaps[card["id"]] for card in cards(page, every=False)] == sorted(gaps.values())[:-7:-1]
+    gaps = {sample: abs(np.subtract(*(lensbench.iou(model, sample) for model in SAMS))) for sample in lensbench.truth}
+    assert [gaps[sample] for sample in ids(page)[:10]] == sorted(gaps.values())[:-11:-1]
+
+
+def test_the_gallery_says_how_far_its_order_is_the_true_one(lensbench, visit):
+    page, iou = visit(lensbench.report), lensbench.iou
+    keys = {
+        "worst first": lambda sample: iou("sam-point", sample),
+        "best first": lambda sample: -iou("sam-point", sample),
+        "left model most behind": lambda sample: iou("sam-point", sample) - iou("sam-box", sample),
+    }
+    choose(page, model="sam-point")
+    for tag, value in (("explicitness", "implicit"), ("domain", "driving"), ("cardinality", "multiple")):
+        members = [sample for sample, row in lensbench.truth.items() if row[tag] == value]
+        for order, key in keys.items():
+            choose(page, group=f"{tag}: {value}", order=order)
+            shown, true_order = list(map(key, ids(page))), sorted(map(key, members))
+            agreeing = next((at for at, one in enumerate(shown) if one != true_order[at]), len(shown))
+            claimed = page.locator(".card:not(.break ~ .card)").count()
+            assert claimed == agreeing and (order == "best first" or claimed >= 3)
+            assert f"holds only {len(shown)} of the {len(members)} samples" in page.inner_text(".count")
+
+
+def test_the_lead_is_tested_and_the_names_are_explained(lensbench, visit):
+    page = visit(lensbench.report)
+    (row,) = quietly(
+        groundscore.compare, "lensbench", *SAMS, config=lensbench.folder, metrics="ciou", by="none"
+    ).to_dicts()
+    lead = "{:+.1f} [{:+.1f}, {:+.1f}]".format(*(100 * row[name] for name in ("value", "low", "high")))
+    assert f"ciou: sam-box leads sam-point by {lead}, p < 0.001" in page.inner_text(".leads")
+    terms = page.locator(".glossary dt").all_text_contents()
+    assert {"ciou", "prec@0.5", *row["signature"].split("|")} <= set(terms)
+
+
+def test_back_restores_the_menus_and_the_cards_together(lensbench, visit):
+    page = visit(lensbench.report)
+    choose(page, model="sam-point")
+    for go, model in ((page.reload, "sam-point"), (page.go_back, "sam-box"), (page.go_forward, "sam-point")):
+        go()
+        assert settle(page).input_value("[name=model]") == cards(page, every=False)[0]["models"][0] == model
 
 
 def test_the_gallery_filters_by_model_subgroup_and_status(lensbench, visit):
@@ -205,7 +171,7 @@ def test_the_gallery_filters_by_model_subgroup_and_status(lensbench, visit):
     choose(page, status="error")
     assert ids(page) == ["1"] and "out of memory" in page.inner_text(".card")
     choose(page, model="sam-box")
-    assert ids(page) == [] and page.inner_text(".count") == "No sample in the gallery matches for sam-box."
+    assert ids(page) == [] and page.inner_text(".count") == "No sample matches for sam-box."
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
@@ -214,9 +180,11 @@ def test_truth_and_each_prediction_are_drawn_over_the_photo(lensbench, visit):
     choose(page, group="cardinality: multiple", order="worst first")
     sample = cards(page, every=False)[0]["id"]
     row = lensbench.truth[sample]
+    page.click(".card .prompt")
+    press(settle(page), "i", "l", "b")
     for side, model in enumerate(SAMS):
         truth, prediction = (coco.decode(one) > 0 for one in (row["segmentation"], lensbench.masks[model][sample]))
-        bare = assert_drawn(page, truth, prediction, side)
+        bare = assert_drawn(page.locator(".panes canvas").nth(side + 1), ".viewer", truth, prediction)
     photo = Image.open(io.BytesIO(row["image"]["bytes"])).convert("RGB").resize(bare.shape[1::-1])
     assert np.abs(bare - np.asarray(photo)).mean() < 10
 
@@ -226,23 +194,32 @@ def test_the_page_fits_its_window_and_a_picture_enlarges(lensbench, visit, width
     page = visit(lensbench.report, width)
     page.click("text=go to the gallery")
     assert abs(page.locator(".gallery").bounding_box()["y"]) < 2
-    canvas = page.locator("canvas").first
-    before = canvas.bounding_box()["width"]
-    canvas.click()
-    assert canvas.bounding_box()["width"] > 1.9 * before
     assert page.evaluate("document.documentElement.scrollWidth") == width
+    before = page.locator("canvas").first.bounding_box()["width"]
+    page.click("canvas")
+    large = page.locator(".panes canvas").nth(1)
+    assert large.bounding_box()["width"] > 1.9 * before
+    with_truth = pixels(large)
+    page.click(".viewer [name=truth]")
+    assert settle(page).is_visible(".viewer") and pixels(large) != with_truth
+
+
+def test_long_names_differ_in_menus_and_rows_keep_their_labels_when_scrolled(lab, visit):
+    names = [f"a-model-with-a-very-long-name-indeed-step-{step}000-of-the-run" for step in (1, 2)]
+    entries = [f'[models.{name}]\nkind = "files"\npath = "predictions/filed/bench.jsonl"' for name in names]
+    lab.configure(head="", mine="\n".join(entries))
+    lab.run()
+    page = visit(report_of(lab.folder), 320)
+    assert len({label[:24] for label in page.locator("[name=model] option").all_text_contents()}) == 2
+    label = page.locator(".overall td").first
+    before = label.bounding_box()["x"]
+    assert page.eval_on_selector(".leaderboard .scroll", "table => (table.scrollLeft = 999, table.scrollLeft)") > 0
+    assert label.bounding_box()["x"] == before
 
 
 @pytest.mark.parametrize("guarded", [True, False], ids=["as written", "without its policy"])
 def test_markup_and_formulas_stay_text(lab, visit, guarded):
-    texts = [
-        "<script>alert(1)</script>",
-        "</script><img src=x.png onerror=alert(2)>",
-        "<!--<script>",
-        "\"'><svg onload=alert(3)><a href=x.html>&lt;",
-        '=HYPERLINK("x.html","y")',
-        "@SUM(1+1)*{{ 7*7 }}\u2028${7*7}\\",
-    ]
+    texts = MARKUP
     model, tag = "<img src=x onerror=alert(4)>", "<em>kind"
     for number, (row, answer) in enumerate(zip(lab.truth, lab.answers, strict=True)):
         row["prompt"] = row[tag] = answer["reply"] = texts[number % len(texts)]
@@ -266,6 +243,8 @@ def test_markup_and_formulas_stay_text(lab, visit, guarded):
     assert {f"{tag}: {text}" for text in texts} <= set(page.locator("option").all_text_contents())
     for panel in (".leaderboard", ".curves", ".statuses"):
         assert model in page.inner_text(panel)
+    page.click(".card .prompt")
+    assert page.inner_text(".viewer .name >> nth=1") == model
     assert page.locator("img, em, [onload], [onerror], a:not([href^='#'])").count() == 0
     assert page.locator("script").count() == 2  # The gallery's data, and our code.
 
@@ -291,7 +270,8 @@ def test_without_photos_shapes_are_drawn_on_a_blank_canvas(lab, visit, cause):
     page = visit(lab.folder / "report.html")
     assert "drawn on a blank canvas" in page.inner_text(".gallery .notes")
     number = int(cards(page, every=False)[0]["id"][1:])
-    assert np.ptp(assert_drawn(page, block(0, 0, 2 + number % 7, 6), block(1, 1, 5, 7)), axis=(0, 1)).max() == 0
+    bare = assert_drawn(page.locator("canvas").first, ".gallery", block(0, 0, 2 + number % 7, 6), block(1, 1, 5, 7))
+    assert np.ptp(bare, axis=(0, 1)).max() == 0
 
 
 def test_costs_add_up_and_a_chat_reply_is_shown(chat_lab, visit):
@@ -324,6 +304,7 @@ def test_each_benchmark_has_a_tab_and_lens_has_the_synergy_matrix(lab, visit):
         row.locator("th, td").all_inner_texts() for row in page.locator(".synergy table").first.locator("tr").all()
     )
     (row,) = (row for row in matrix if row[0] == "RE")
+    assert "SKI" in page.locator("#b2 .glossary dt").all_text_contents()
     assert row[header.index("OE")].startswith(f"{np.corrcoef(right['OE'], right['RE'])[0, 1]:+.2f}")
 
 
@@ -344,7 +325,7 @@ def test_the_size_stays_bounded_when_the_benchmark_grows_tenfold(tmp_path):
             '[benchmarks.b]\npath = "truth.jsonl"\n[models.m]\nkind = "files"\npath = "m.jsonl"'
         )
         quietly(groundscore.run, folder, direct=True)
-        sizes.append(report_of(folder).stat().st_size)
+        sizes.append(report_of(folder, samples=60).stat().st_size)
     assert sizes[1] < 1.05 * sizes[0] < 400_000
     assert report_of(folder, samples=120).stat().st_size > 1.5 * sizes[1]
 

@@ -65,8 +65,7 @@ class SampleList {
       if (this.typed[name] !== search[name]) controls[name].value = search[name] ?? "";
       this.typed[name] = search[name];
     }
-    this.settings.hidden = hiddenLayers(view);
-    for (const layer of ["truth", "prediction"]) controls[layer].checked = !this.settings.hidden.has(layer);
+    followLayers(this.root, this.settings, view);
     const chip = (subgroup) => element(
       "a.chip", { href: address.link({ tag: search.tag.filter((one) => one !== subgroup), page: "", sample: "" }), title: "Remove this filter" },
       `${subgroup} ✕`,
@@ -90,7 +89,6 @@ class SampleList {
       this.page = page;
     }
     notes.samples.forEach(({ isExcluded }, at) => cards.children[at].classList.toggle("is-excluded", isExcluded));
-    repaint(cards);
     const range = `${number(page.start + 1)} to ${number(page.start + page.samples.length)} of `;
     count.replaceChildren(
       page.total ? `${page.total > page.samples.length ? range : ""}${plural(page.total, "sample")}. ` : "No sample matches. ",

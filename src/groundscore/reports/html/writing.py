@@ -20,6 +20,7 @@ from groundscore.reports.html.gallery import gallery_of
 from groundscore.reports.html.leads import leads
 from groundscore.reports.html.page import render_page
 from groundscore.reports.html.picks import Picker
+from groundscore.reports.leaderboard import Board
 from groundscore.reports.ranking import ranks
 from groundscore.reports.synergy_tables import synergy_grids
 from groundscore.scoring.choosing import chosen_metrics

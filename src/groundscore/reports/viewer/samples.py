@@ -166,7 +166,7 @@ class SampleView:
 
     def _pictures(self) -> list[dict[str, Any]]:
         """The exemplars and further images. Each `title` is its name in `photos_of`."""
-        truth, pictures = self._truth, []
+        truth, pictures = self._truth, list[dict[str, Any]]()
         for number, exemplar in enumerate((truth["exemplars"] or [])[: self._sizes.pictures], 1):
             shapes = Shapes(self._sizes)
             if exemplar["mask"]:

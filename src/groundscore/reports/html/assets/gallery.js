@@ -45,8 +45,7 @@ class Gallery {
     fillMenu(controls.group, [["", "all"], ...data.groups.map((group, at) => [at, group.join(": ")])], view.get("group"));
     fillMenu(controls.status, [["", "any"], ...[...statuses].sort().map((status) => [status, status])], view.get("status"));
     fillMenu(controls.order, orderOptions(this.models), view.get("order"));
-    this.settings.hidden = hiddenLayers(view);
-    for (const layer of ["truth", "prediction"]) controls[layer].checked = !this.settings.hidden.has(layer);
+    followLayers(this.root, this.settings, view);
 
     const search = JSON.stringify([this.models, controls.group.value, controls.status.value, controls.order.value]);
     if (search !== this.search) {
@@ -56,7 +55,6 @@ class Gallery {
       this.shown = 0;
       this.showCards(PAGE);
     }
-    repaint(this.root);
   }
 
   // Sets the samples that are `found`, how many the gallery `lacks`, and how many stand in their `truePlaces`.

@@ -10,9 +10,17 @@ function toggleLayer(layer) {
   address.replace({ hide: [...hidden].join(",") });
 }
 
-// Repaints the pictures in `root` after their settings have changed.
 function repaint(root) {
   for (const canvas of root.querySelectorAll("canvas")) canvas.picture.paint();
+}
+
+// Gives the cards in `root` the layers of the view. Behind an open sample, that can wait.
+function followLayers(root, settings, view) {
+  const hidden = hiddenLayers(view);
+  for (const box of root.querySelectorAll(".key input")) box.checked = !hidden.has(box.name);
+  if (view.has("sample") || String([...hidden]) === String([...settings.hidden])) return;
+  settings.hidden = hidden;
+  repaint(root);
 }
 
 function promptOf(sample) {

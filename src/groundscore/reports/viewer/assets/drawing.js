@@ -82,7 +82,7 @@ class Picture {
   paint() {
     const { canvas, sample, answer } = this, shows = (layer) => !this.settings.hidden.has(layer);
     if (this.settings.isLarge) canvas.style.aspectRatio = Math.min(3, this.frame[0] / this.frame[1]);
-    if (!canvas.clientWidth) return;
+    if (!canvas.clientWidth || [...this.images.values()].some((image) => !image.complete)) return;
     canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
     canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
     const context = canvas.getContext("2d"), { left, top, width, height, scale } = this.place;
@@ -107,8 +107,7 @@ class Picture {
     // Two sets of labels would cover each other, so the truth's stand only in its own picture.
     const [name, shapes, look] = sides[answer ? 1 : 0];
     if (this.settings.isLarge && shows("labels") && shows(name)) pen.labels(shapes, look);
-    const isLoading = [...this.images.values()].some((image) => !image.complete);
-    if (!isLoading) canvas.dataset.drawn = this.image(sample.photo) ? "photo" : "blank";
+    canvas.dataset.drawn = this.image(sample.photo) ? "photo" : "blank";
   }
 }
 
