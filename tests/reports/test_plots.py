@@ -1,5 +1,7 @@
 """What `plot` draws, read back from the figure and from its files. All data is synthetic."""
 
+import base64
+import io
 import re
 import xml.etree.ElementTree as ElementTree
 from itertools import product
@@ -8,6 +10,7 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pytest
+from fontTools.ttLib import TTFont
 from matplotlib.text import Text
 from PIL import Image
 from support import quietly, with_warnings, write_rows
@@ -179,6 +182,8 @@ def test_files_are_the_same_whatever_the_users_settings_and_leave_those_alone(pr
     assert b"CreationDate" not in first[0]
     assert ODD_NAME + "*" in [element.text for element in ElementTree.fromstring(first[1]).iter()]
     assert b"default|truth:" in first[1]
+    (font,) = re.findall(rb"data:font/ttf;base64,([^)]*)", first[1])
+    assert set(map(ord, ODD_NAME)) <= TTFont(io.BytesIO(base64.b64decode(font))).getBestCmap().keys()
     assert Image.open("one/a.png").width == 3.25 * 600
     assert {text.get_fontsize() for text in figure.findobj(Text) if text.get_text()} <= {7, 8}
     assert figure._repr_png_().startswith(b"\x89PNG")

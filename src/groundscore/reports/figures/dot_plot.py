@@ -109,7 +109,7 @@ def _draw_model(axes: Axes, chart: Chart, metric: Metric, model: str, look: Look
 
 def _style(axes: Axes, panel_width: float) -> None:
     axes.margins(x=0.06)
-    axes.xaxis.set_major_locator(MaxNLocator(max(3, min(8, int(panel_width / 0.3))), steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(max(5, min(8, int(panel_width / 0.3))), steps=[1, 2, 5, 10]))
     axes.tick_params(axis="y", length=0, pad=3)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x", color="#d9d9d9")

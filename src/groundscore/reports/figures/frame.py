@@ -34,8 +34,7 @@ def add_panels(figure: PaperFigure, count: int, columns: int, **grid_options: An
 def finish(figure: PaperFigure, height: float, legend: Sequence[tuple[Artist, str]], notes: Sequence[str]) -> None:
     """Give the panels `height` inches with their labels, add the legend and the notes, and fix the layout."""
     width, lettering = figure.get_figwidth(), figure.lettering
-    sentences = "; ".join(note.rstrip(".") for note in notes) + "." if notes else ""
-    text = lettering.wrap(sentences, width - 4 * _MARGIN, SMALL_PT, most_lines=14)
+    text = lettering.wrap(_in_one_paragraph(notes), width - 4 * _MARGIN, SMALL_PT, most_lines=14)
     below = (text.count("\n") + 1) * line_height(SMALL_PT) + 2 * _MARGIN if text else 0
     above = _add_legend(figure, legend) if legend else 0
     total = above + height + below
@@ -49,6 +48,16 @@ def finish(figure: PaperFigure, height: float, legend: Sequence[tuple[Artist, st
     # Done once, since a layout that is worked out for each file would move a little each time.
     room = (0, below / total, 1, height / total)
     ConstrainedLayoutEngine(rect=room, h_pad=_MARGIN, w_pad=_MARGIN, wspace=0.04, hspace=0.04).execute(figure)
+
+
+def _in_one_paragraph(notes: Sequence[str]) -> str:
+    """A note may start with a mark or a model's name, so it cannot be given a capital."""
+    text = ""
+    for note in notes:
+        if text:
+            text += ". " if note[0].isupper() else "; "
+        text += note.rstrip(".")
+    return f"{text}." if text else ""
 
 
 def _add_legend(figure: PaperFigure, entries: Sequence[tuple[Artist, str]]) -> float:

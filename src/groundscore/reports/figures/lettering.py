@@ -30,10 +30,11 @@ class Lettering:
     def __init__(self, font: str | None = None) -> None:
         """`font` is an installed family's name, or a font file. Ours stand in for the characters that it lacks."""
         self._own = [_family(font)] if font else []
+        self.families = [*self._own, _SERIF, _FALLBACK]
 
     @property
     def settings(self) -> dict[str, Any]:
-        # The further names are for the viewer of an SVG, which may not have our font.
+        # The further names are for an SVG's editor, which may ignore the font inside it.
         serif = [_SERIF, "Times New Roman", "Times", "Liberation Serif"]
         return {"font.family": [*self._own, "serif", _FALLBACK], "font.serif": serif}
 
@@ -44,7 +45,7 @@ class Lettering:
 
     def width(self, text: str, size_pt: float = TEXT_PT) -> float:
         """That of its longest line, in inches."""
-        font = FontProperties(family=[*self._own, _SERIF, _FALLBACK], size=size_pt)
+        font = FontProperties(family=self.families, size=size_pt)
         lines = [line for line in text.split("\n") if line]
         widths = (text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in lines)
         return float(max(widths, default=0)) / POINTS_PER_INCH
@@ -77,8 +78,8 @@ class Lettering:
 
     def lacking(self, figure: Figure) -> list[str]:
         """One warning if the figure's texts hold characters that no font of ours can draw."""
-        families = [*self._own, _SERIF, _FALLBACK]
-        fonts = [font_manager.get_font(font_manager.findfont(FontProperties(family=[name]))) for name in families]
+        files = (font_manager.findfont(FontProperties(family=[name])) for name in self.families)
+        fonts = [font_manager.get_font(file) for file in files]
         used = {character for text in figure.findobj(Text) for character in text.get_text()} - {"\n"}
         absent = sorted(one for one in used if not any(font.get_char_index(ord(one)) for font in fonts))
         if not absent:

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from groundscore.files import atomic, paths
 from groundscore.reports.figures.forms import PAGE_HEIGHT, file_format
 from groundscore.reports.figures.lettering import SMALL_PT, TEXT_PT, Lettering
+from groundscore.reports.figures.svg_fonts import with_fonts
 
 INK, FAINT_INK = "#1a1a1a", "#555555"
 _STYLE: dict[str, Any] = {
@@ -93,11 +94,14 @@ class PaperFigure(Figure):
         description, date = _METADATA_KEYS[kind]
         file = io.BytesIO()
         self.savefig(file, format=kind, metadata={description: Lettering.plain("; ".join(self.provenance)), date: None})
+        data = file.getvalue()
+        if kind == "svg":
+            data = with_fonts(data, self, self.lettering.families)
         if paths.is_url(path):
             system, inside = paths.filesystem(path)
-            system.pipe_file(inside, file.getvalue())
+            system.pipe_file(inside, data)
         else:
-            atomic.write_whole(path, file.getvalue())
+            atomic.write_whole(path, data)
         return path
 
 
