@@ -79,7 +79,7 @@ class SamplePanels:
         crowds = {at for at, is_crowd in enumerate(shapes.crowd or ()) if is_crowd} if isinstance(shapes, Truth) else ()
         if shapes.density is not None:
             canvas.density(shapes.density, self._densest())
-        elif self._sample.image is not None and (masks or self._sample.task != "grounding"):
+        elif self._sample.image is not None and self._is_dimmed():
             canvas.dim()
 
         counted = [at for at in range(len(masks)) if at not in crowds]
@@ -100,6 +100,11 @@ class SamplePanels:
         if shapes.points is not None and len(shapes.points):
             canvas.points(shapes.points, own)
         self._draw_labels(canvas, shapes, colours)
+
+    def _is_dimmed(self) -> bool:
+        """One box stands out by itself. All of a row's panels are alike in this."""
+        everything = [self._sample.truth, *self._sample.predictions.values()]
+        return self._sample.task != "grounding" or any(shapes.encoded for shapes in everything)
 
     def _boxes(self, shapes: Shapes) -> list[Floats]:
         """Beside a mask, boxes are drawn only where they are scored. Elsewhere they may be a segmenter's prompts."""

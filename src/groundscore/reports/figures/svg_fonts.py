@@ -20,7 +20,7 @@ def with_fonts(svg: bytes, figure: Figure, families: Sequence[str]) -> bytes:
     """The SVG with the glyphs that its figure uses, each from the first of these families that has it."""
     characters_by_style: dict[str, set[int]] = {}
     for text in figure.findobj(Text):
-        characters_by_style.setdefault(text.get_style(), set()).update(map(ord, text.get_text()))
+        characters_by_style.setdefault(text.get_fontstyle(), set()).update(map(ord, text.get_text()))
     rules = []
     for style, wanted in sorted(characters_by_style.items()):
         for family in families:
