@@ -67,6 +67,10 @@ def paper_heading(metric: Metric) -> str:
     return f"{paper_name(metric)} ↓" if metric.better == "lower" else paper_name(metric)
 
 
+def tag_in_words(tag: str) -> str:
+    return tag.replace("_", " ")
+
+
 def group_label(group: Group) -> str:
     return ", ".join("(none)" if value is None else value for _, value in group) or "all"
 

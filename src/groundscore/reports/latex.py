@@ -16,7 +16,7 @@ _WITH_ONE_LINE_HEADINGS = 76
 # The narrowest usual page, of 345 pt, holds this many in the smallest type. A wider table goes on below.
 _ON_A_PAGE = 95
 _BETWEEN_COLUMNS = 1.2
-_SHORT_HEADING = 7
+_SHORT_HEADING = 6
 _TABLE = r"\groundscoretable"
 # Only LaTeX knows the page and the font, so it does the measuring.
 _FITTING = rf"""% The largest type in which it fits.
@@ -100,23 +100,23 @@ def _parts_that_fit(grid: Grid) -> list[list[int]]:
     count = math.ceil((whole - names) / max(_ON_A_PAGE - names, _ON_A_PAGE / 3))
     even_share = names + (whole - names) / count
     parts = [[0]]
-    for block in _blocks(grid, columns[1:], depth=1):
-        if len(parts[-1]) > 1 and (
-            _width(grid, parts[-1]) >= even_share or _width(grid, parts[-1] + block) > max(_ON_A_PAGE, even_share)
-        ):
+    for block in _blocks(grid, columns[1:], even_share, depth=1):
+        without, with_it = _width(grid, parts[-1]), _width(grid, parts[-1] + block)
+        is_even_enough = len(parts) < count and with_it - even_share > even_share - without
+        if len(parts[-1]) > 1 and (is_even_enough or with_it > max(_ON_A_PAGE, even_share)):
             parts.append([0])
         parts[-1] += block
     return parts
 
 
-def _blocks(grid: Grid, columns: list[int], *, depth: int) -> list[list[int]]:
-    """The runs of columns under one label. One that is too wide for a page is divided by the labels below it."""
+def _blocks(grid: Grid, columns: list[int], most: float, *, depth: int) -> list[list[int]]:
+    """The runs of columns under one label. One that is wider than `most` is divided by the labels below it."""
     if depth > len(grid.labels_above(0)):
         return [[column] for column in columns]
     blocks = []
     for _, run in groupby(columns, lambda column: grid.labels_above(column)[:depth]):
         block = list(run)
-        blocks += [block] if _width(grid, [0, *block]) <= _ON_A_PAGE else _blocks(grid, block, depth=depth + 1)
+        blocks += [block] if _width(grid, [0, *block]) <= most else _blocks(grid, block, most, depth=depth + 1)
     return blocks
 
 

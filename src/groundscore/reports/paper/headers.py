@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from groundscore.reports.labels import Group, group_label, grouping_label, paper_heading
+from groundscore.reports.labels import Group, group_label, grouping_label, paper_heading, tag_in_words
 from groundscore.reports.leaderboard import lens_level
 from groundscore.reports.paper.columns import Column
 
@@ -39,7 +39,7 @@ def _subgroup(group: Group) -> str:
     for tag, value in group:
         label = group_label(((tag, value),))
         is_a_word = value and label[0].isalpha() and label not in ("true", "false") and not label.startswith("under ")
-        labels.append(label if is_a_word else f"{tag} {label}")
+        labels.append(label if is_a_word else f"{tag_in_words(tag)} {label}")
     return ", ".join(labels)
 
 
@@ -49,7 +49,7 @@ def within_a_benchmark(columns: Sequence[Column]) -> list[Labels]:
     has_several_metrics = len({column.metric.name for column in columns}) > 1
     labels = []
     for column in columns:
-        own = [lens_level(column.group) or grouping_label(column.group), group_label(column.group)]
+        own = [lens_level(column.group) or tag_in_words(grouping_label(column.group)), group_label(column.group)]
         metric = [paper_heading(column.metric)] if has_several_metrics or not has_subgroups else []
         labels.append([*own, *metric] if has_subgroups else metric)
     return labels
