@@ -8,10 +8,8 @@ from groundscore.project.project import Project
 
 def entry_and_split(project: Project, name: str) -> tuple[str, str]:
     """The benchmark's section in the project file, and its split if that section lists several."""
-    settings = project.benchmarks.get(name)
-    if settings is None or name in project.settings.benchmarks:
-        return name, ""
-    return name.removesuffix(f"_{settings.split}"), str(settings.split)
+    entry = project.entry_of(name) if name in project.benchmarks else name
+    return entry, name.removeprefix(entry).removeprefix("_")
 
 
 def benchmark_display(project: Project, name: str) -> str:
