@@ -11,6 +11,7 @@ GROUPS = {
     "evaluator": "evaluator.measure",
     "runs": "projects.measure",
     "models": "many_models.measure",
+    "explorer": "explorer.measure",
     "extremes": "extremes.measure",
     "chat": "chat_throughput.measure",
 }

@@ -4,9 +4,9 @@ import exploring
 import numpy as np
 import pytest
 from browsing import CARDS, MARKUP, assert_drawn, choose, pixels, press, settle, show_layers
+from chat_server import completion
 from exploring import WIDTH, mask
 from PIL import Image
-from chat_server import completion
 from support import encode, quietly, random_mask, square, write_rows
 
 import groundscore
