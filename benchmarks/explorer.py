@@ -110,8 +110,9 @@ def _one_sample(client, server, folder):
         seconds.append(time.perf_counter() - began)
         read.append(server.io_counters().read_chars - before)
     of_one_model = sum(file.stat().st_size for file in (folder / "store/data/masks").iterdir()) / len(_MODELS)
-    detail = f"{statistics.median(read) / 1e6:.1f} MB in {1000 * statistics.median(seconds):.0f} ms, and {of_one_model / 1e6:.0f} MB"
-    show("one model's masks, over what opening a sample reads", of_one_model / statistics.median(read), detail, 20)
+    usual, usual_ms = statistics.median(read), 1000 * statistics.median(seconds)
+    detail = f"{of_one_model / 1e6:.0f} MB, and {usual / 1e6:.1f} MB in {usual_ms:.0f} ms"
+    show("one model's masks, over what opening a sample reads", of_one_model / usual, detail, 20)
 
 
 def _memory(client, server):

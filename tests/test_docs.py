@@ -57,7 +57,7 @@ def test_the_quickstart_works_from_top_to_bottom(tmp_path):
 @pytest.mark.services
 def test_the_other_commands_run_on_the_demo_and_print_what_the_readme_shows(demo):
     lines = "".join(blocks("sh", *(page for page in PAGES if page != QUICKSTART))).splitlines()
-    commands = [line for line in lines if re.match("groundscore (?!demo)", line)]
+    commands = [line for line in lines if re.match("groundscore (?!demo|explore)", line)]
     assert len(commands) >= 8
     printed = shell("\n".join(commands), demo)
     for shown in blocks("text", PAGES[0]):

@@ -12,6 +12,9 @@ from groundscore.api.tables import table
 from groundscore.core.errors import GroundscoreError, GroundscoreWarning, InputError
 
 if TYPE_CHECKING:
+    from groundscore.api.comparing import ablation, compare, paired, slices, synergy
+    from groundscore.api.failures import errors
+    from groundscore.api.figures import plot, sample, show
     from groundscore.models.predictor import Predictor
     from groundscore.models.requests import Request
     from groundscore.sources.base import Origin, Source
@@ -27,21 +30,27 @@ __all__ = [
     "Predictor",
     "Request",
     "Source",
+    "ablation",
+    "compare",
     "connect",
+    "errors",
+    "paired",
     "plan",
+    "plot",
     "run",
+    "sample",
     "score",
+    "show",
+    "slices",
+    "synergy",
     "table",
 ]
 
 # These are imported on first use, since most pull in Arrow.
 _LAZY = {
-    "compare": "api.comparing",
-    "slices": "api.comparing",
+    **dict.fromkeys(("compare", "paired", "slices", "synergy", "ablation"), "api.comparing"),
+    **dict.fromkeys(("sample", "show", "plot"), "api.figures"),
     "errors": "api.failures",
-    "sample": "api.figures",
-    "show": "api.figures",
-    "plot": "api.figures",
     "Evaluator": "training.evaluator",
     "Origin": "sources.base",
     "Source": "sources.base",
