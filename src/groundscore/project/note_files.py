@@ -118,14 +118,14 @@ def with_key(content: str, entry: str, key: str, value: str, shown: str) -> str:
     from tomlkit.items import Table
 
     document = tomlkit.parse(content)
-    table = document["benchmarks"][entry]  # type: ignore[index]
+    table = document["benchmarks"][entry]
     if isinstance(table, Table) and not table.is_super_table():
         # At the table's end it would stand below the comment that introduces the next table.
-        trivia = table.item("path").trivia
+        trivia = table["path"].trivia
         trivia.trail = trivia.trail or _line_end(content)
         trivia.trail += f"{trivia.indent}{key} = {tomlkit.string(value).as_string()}{_line_end(content)}"
     else:
-        table[key] = value  # type: ignore[index]
+        table[key] = value
     changed, expected = tomlkit.dumps(document), tomllib.loads(content)
     expected["benchmarks"][entry][key] = value
     try:

@@ -58,7 +58,7 @@ def _concept_ids(samples: pl.DataFrame) -> dict[tuple[str, str], list[str]]:
 def _samples(origin: Origin, coco: CocoFile, image_ids: list[str]) -> Rows:
     """A row for each instruction. Those of one image share its masks, which are converted once and then repeated."""
     pictures, annotations, masks = [], [], []  # For each image.
-    owners = []  # For each instruction, the number of its image.
+    owners: list[int] = []  # For each instruction, the number of its image.
     texts: dict[str, list[str]] = {"id": [], "prompt": [], "level": []}
     for number, id_ in enumerate(image_ids):
         image, first = coco.images[id_], len(owners)
