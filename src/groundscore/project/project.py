@@ -12,9 +12,10 @@ from groundscore.files.inputs import Files, open_file
 from groundscore.models.backends.backend import TalkingBackend
 from groundscore.models.backends.kinds import INBOX_KIND, backend_class, kind_names
 from groundscore.project.benchmark_entries import expand_benchmarks
+from groundscore.project.benchmark_names import BenchmarkNames
 from groundscore.project.inbox import Inbox
 from groundscore.project.project_file import parse_project
-from groundscore.project.units import Unit, names_something, selected
+from groundscore.project.units import Unit, names_something
 from groundscore.schemas.settings import BenchmarkSettings, Defaults, ModelKeys, ModelSettings, ProjectSettings
 from groundscore.scoring.task_kinds import TASKS
 
@@ -105,7 +106,7 @@ class Project:
         entries: dict[str, Defaults] = {f"models.{name}": entry for name, entry in self.settings.models.items()}
         for where, entry in (entries | {"defaults": self.settings.defaults}).items():
             for glob in (*entry.benchmarks, *entry.on):
-                if not any(self._names_benchmark(glob, name) for name in self.benchmarks):
+                if not any(self._names(name).is_among([glob]) for name in self.benchmarks):
                     raise unknown("benchmark", glob, self.benchmarks, where=f"{self.shown}: {where}")
             for layer in (entry, *entry.on.values()):
                 prompts = layer.prompt if isinstance(layer.prompt, dict) else {}
@@ -149,50 +150,20 @@ class Project:
         _check_required(assistant, where)
         return assistant
 
-    def _names_benchmark(self, glob: str, benchmark: str) -> bool:
-        return glob == self._entry_of[benchmark] or selected(benchmark, [glob])
-
-    def _depth_named(self, glob: str, benchmark: str) -> int | None:
-        """0 if the glob names the benchmark, 1 if its parent, and so on. Of several, the one furthest up counts."""
-        named = [depth for depth, name in enumerate(self.ancestry(benchmark)) if self._names_benchmark(glob, name)]
-        return max(named, default=None)
-
-    def _overrides(self, entry: Defaults, benchmark: str) -> list[ModelKeys]:
-        """The entry's `on` tables that apply. A subset has its parent's, and then its own."""
-        depths = {glob: depth for glob in entry.on if (depth := self._depth_named(glob, benchmark)) is not None}
-        return [entry.on[glob] for glob in sorted(depths, key=lambda glob: -depths[glob])]
-
-    def _has_own_figures(self, lineage: list[ModelSettings], benchmark: str) -> bool:
-        """Whether the figures that it ends up with are meant for it, and not for a benchmark that it is a subset of."""
-        globs = next((entry.benchmarks for entry in reversed(lineage) if entry.benchmarks), [])
-        depths = [self._depth_named(glob, benchmark) for glob in globs or ["*"]]
-        are_own = False
-        for entry in lineage:
-            if entry.figures:
-                are_own = not any(depths)
-            own = [keys for glob, keys in entry.on.items() if self._depth_named(glob, benchmark) == 0]
-            for keys in self._overrides(entry, benchmark):
-                if keys.figures:
-                    are_own = keys in own
-        return are_own
+    def _names(self, benchmark: str) -> BenchmarkNames:
+        return BenchmarkNames({name: self._entry_of[name] for name in self.ancestry(benchmark)})
 
     def _merged(self, lineage: list[ModelSettings], benchmark: str, **fixed: Any) -> ModelSettings | None:
         """The settings for one benchmark; None if the model does not run on it."""
         kind, merged = _kind(lineage) or INBOX_KIND, dict[str, Any]()
-        backend = backend_class(kind)
+        backend, names = backend_class(kind), self._names(benchmark)
         for entry in (self.settings.defaults, *lineage):
             keys = backend.keys - backend.not_from_defaults if entry is self.settings.defaults else backend.keys
-            for layer in (entry, *self._overrides(entry, benchmark)):
+            for layer in (entry, *names.overrides(entry)):
                 _lay_over(merged, layer, keys, by_key=_MERGED_BY_KEY)
-        if merged.get("benchmarks") and all(self._depth_named(g, benchmark) is None for g in merged["benchmarks"]):
+        if merged.get("benchmarks") and not names.is_among(merged["benchmarks"]):
             return None
-        if backend.answers_from == "figures" and not merged.get("figures"):
-            return None
-        if (
-            merged.get("figures")
-            and self.benchmarks[benchmark].parent
-            and not self._has_own_figures(lineage, benchmark)
-        ):
+        if backend.answers_from == "figures" and (not merged.get("figures") or names.has_figures_of_a_parent(lineage)):
             return None
         tags = fixed.pop("tags", {}) | merged.get("tags", {})
         return ModelSettings().model_copy(update=merged | {"kind": kind, "tags": tags} | fixed)
