@@ -44,6 +44,11 @@ class Outcomes:
         self.is_kept[kept] = True
         self.is_waiting |= scores["status"].is_in(INCOMPLETE).to_numpy()
 
+    @property
+    def n_models(self) -> int:
+        """Those that have scored any sample."""
+        return sum(bool((kinds != _UNSCORED).any()) for kinds in self.kinds.values())
+
     def tally(self) -> npt.NDArray[np.int32]:
         """(samples, kinds + 2): how many models have each kind, are right, and are unscored."""
         counts = np.zeros((len(self.benchmark), _UNSCORED + 1), np.int32)
@@ -61,7 +66,7 @@ def find_suspects(stored: StoredResults, outcomes: Outcomes, which: str = "any")
     right_votes = _votes(models, {model: kinds == NO_ERROR for model, kinds in outcomes.kinds.items()})
     n_failed, n_scored = tally[:, :NO_ERROR].sum(axis=1), tally[:, :_UNSCORED].sum(axis=1)
     # A sample that only one of several models has reached so far says nothing of "every model".
-    fewest = min(2, max(1, int(n_scored.max())))
+    fewest = 2 if outcomes.n_models > 1 else 1
     samples = pl.DataFrame(
         {
             "row": np.arange(len(benchmark)),

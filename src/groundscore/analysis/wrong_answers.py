@@ -70,8 +70,9 @@ class WrongAnswers:
         return same | self._points_into(other) | other._points_into(self)
 
     def _points_into(self, other: "WrongAnswers") -> Bools:
-        inside: Bools = ((other.box[:, :2] <= self.box[:, :2]) & (self.box[:, :2] <= other.box[:, 2:])).all(axis=1)
-        return inside & other.is_elsewhere & np.equal(self.form, POINT)
+        inside = ((other.box[:, :2] <= self.box[:, :2]) & (self.box[:, :2] <= other.box[:, 2:])).all(axis=1)
+        points_into: Bools = (self.form == POINT) & other.is_elsewhere & inside
+        return points_into
 
     def describe(self, place: int) -> str:
         form, text = self.form[place], str(self.text[place])

@@ -45,7 +45,7 @@ def errors(
     only, only_samples = SampleFilter(where=where, answered_by=answered_by), bool(samples or ids)
     failures = find_failures(stored, chosen, model or [], as_names(metrics), only, with_costs=not only_samples)
     console.warn(failures.warnings)
-    n_models, is_data = len(failures.outcomes.kinds), output in ("json", "csv")
+    n_models, is_data = failures.outcomes.n_models, output in ("json", "csv")
 
     if only_samples:
         suspects = find_suspects(stored, failures.outcomes, samples or "any")

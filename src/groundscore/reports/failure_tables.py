@@ -93,8 +93,7 @@ def suspects_grid(suspects: pl.DataFrame, n_models: int, top: int | None) -> Gri
     """The first `top` rows of `find_suspects`, or all."""
     title = "Likely label errors" if n_models > 1 else "The worst failures"
     if suspects.is_empty():
-        why = "There is no such sample."
-        return Grid(["result"], [[plain(why)]], title, has_results=False)
+        return Grid(["result"], [[plain("None was found.")]], title, has_results=False)
     shown = suspects if top is None else suspects.head(top)
     header = ["sample", "evidence", "failed", "agree", "on", "truth", "kind", "prompt"]
     rows = [_suspect_line(row) for row in shown.iter_rows(named=True)]
@@ -104,9 +103,9 @@ def suspects_grid(suspects: pl.DataFrame, n_models: int, top: int | None) -> Gri
 
     totals = dict(suspects["evidence"].value_counts().iter_rows())
     notes = [f"{name} ({totals[name]:,}): {meaning}" for name, meaning in _EVIDENCE.items() if name in totals]
-    if n_models == 1:
+    if n_models < 2:
         notes = ["One model's failures say little of the labels. With several, those that they share are listed"]
-    if not shown["complete"].all():
+    if n_models > 1 and not shown["complete"].all():
         notes.append("† some models have not scored it yet")
     if len(shown) < len(suspects):
         title += f": the first {len(shown):,} of {len(suspects):,}"
