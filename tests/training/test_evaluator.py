@@ -197,6 +197,22 @@ def test_an_unknown_id_keeps_its_row_and_is_left_out():
         evaluator.compute()
 
 
+def test_excluded_samples_and_further_tags_count_as_in_score(tmp_path):
+    (tmp_path / "bad.txt").write_text("s0\ns1\n")
+    (tmp_path / "more.csv").write_text("id,seen\ns2,yes\ns3,yes\n")
+    options = {"exclude": tmp_path / "bad.txt", "tags": tmp_path / "more.csv", "by": "seen"}
+    evaluator = Evaluator([{"id": "s0", "mask": "broken"}, *TRUTH[1:]], **options)
+    rows, said = with_warnings(evaluator.update, IDS, mask=PREDICTED)
+    assert rows["detail"][:3].to_list() == ["excluded", "excluded", None] and not said
+    table = evaluator.table()
+    assert overall(table)["ciou"] == ciou(slice(2, None)) and "excluded:2" in table["signature"][0]
+    assert table.filter(subgroup="seen=yes", metric="ciou")["value"].item() == ciou(slice(2, 4))
+    predictions = [{"id": i, "mask": mask} for i, mask in zip(IDS, PREDICTED, strict=True)]
+    assert_same_figures(table, groundscore.score(TRUTH, predictions, **options))
+    with pytest.raises(InputError, match="`exclude` describes a truth's file"):
+        Evaluator(exclude="bad.txt")
+
+
 def test_logits_without_a_threshold_are_warned_of_at_once_and_can_be_an_error():
     evaluator = Evaluator(TRUTH, strict=True)
     assert "`threshold`" in with_warnings(evaluator.update, IDS, mask=RANDOM.normal(size=TRUE.shape))[1]

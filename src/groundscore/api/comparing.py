@@ -4,20 +4,17 @@ Each function takes by position what its command takes, after the project if tha
 `slices("refcoco")`, `slices("my/groundscore.toml", "refcoco")` and `slices(config="my", benchmark="refcoco")` all work.
 """
 
-import os
-from collections.abc import Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Literal
 
 from groundscore.api.common import Location, Names, as_globs, figures_frame, rows_frame, warn
+from groundscore.api.opening import open_one, open_results
 from groundscore.core.errors import InputError, unknown
 from groundscore.project.sample_filters import SampleFilter
 from groundscore.schemas.options import as_names
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from groundscore.project.stored_results import StoredResults
 
 _DIFFERENCE_COLUMNS: dict[str, type] = {"first": float, "second": float, "p": float, "p_uncorrected": float}
 
@@ -44,7 +41,7 @@ def compare(
         names, models = names[:-2], [str(name) for name in names[-2:]]
     if len(models) != 2:
         raise InputError('compare takes two models, as in compare("refcoco", "mine", "lisa").')
-    stored, name = _open_one(names, config, benchmark)
+    stored, name = open_one(names, config, benchmark)
     only = SampleFilter(where=where, answered_by=answered_by)
     comparison = compare_models(stored, name, (models[0], models[1]), as_names(metrics), as_names(by), only, top=0)
     warn(stored.filter_warnings)
@@ -65,7 +62,7 @@ def paired(
     """
     from groundscore.analysis.comparisons import required_wordings
 
-    stored, name = _open_one(names, config, benchmark)
+    stored, name = open_one(names, config, benchmark)
     found = required_wordings(stored, name, as_globs(model), as_names(metrics), as_names(by))
     return figures_frame([row for _, rows in found for row in rows], _DIFFERENCE_COLUMNS)
 
@@ -82,7 +79,7 @@ def slices(
     from groundscore.analysis.comparisons import slice_searches
     from groundscore.analysis.slices import Slice
 
-    stored, globs = _open(names, config, benchmark)
+    stored, globs = open_results(names, config, benchmark)
     chosen = stored.benchmark_names(globs)
     warn(stored.staleness_warnings(chosen, []))
     searches = slice_searches(stored, chosen, as_globs(model), as_names(metrics), SampleFilter(where=where))
@@ -107,7 +104,7 @@ def synergy(
 
     if over is not None and over not in UNITS:
         raise unknown("`over`", str(over), UNITS)
-    stored, name = _open_one(names, config, benchmark, prefer="lens")
+    stored, name = open_one(names, config, benchmark, prefer="lens")
     relations = synergy_of(stored, name, as_globs(model), [over] if over else UNITS, by)
     return rows_frame(relations, _columns_of(Relation))
 
@@ -123,7 +120,7 @@ def ablation(
     """What each answering strategy gains over asking the same model directly, and its calls and tokens per sample."""
     from groundscore.analysis.ablation import Ablation, ablation_of
 
-    stored, name = _open_one(names, config, benchmark, prefer="lens")
+    stored, name = open_one(names, config, benchmark, prefer="lens")
     rows, _ = ablation_of(stored, name, as_globs(model), as_names(metrics), SampleFilter(where=where))
     warn(stored.filter_warnings)
     return rows_frame(rows, _columns_of(Ablation))
@@ -133,27 +130,3 @@ def _columns_of(row: type) -> dict[str, Any]:
     from groundscore.scoring.aggregate import FILTER_FIELDS
 
     return {field.name: field.type for field in fields(row) if field.name not in FILTER_FIELDS}
-
-
-def _open(names: Sequence[Location], config: Location | None, benchmark: Names) -> tuple["StoredResults", list[str]]:
-    """The project's results and the benchmarks' globs. `names` may hold the project, and then a benchmark."""
-    from groundscore.project.project import FILE_NAME, Project
-    from groundscore.project.stored_results import StoredResults
-
-    if names and config is None:
-        # A benchmark's data may well be in a folder of its name, but not a project file.
-        is_a_path = isinstance(names[0], os.PathLike) or str(names[0]).endswith(".toml")
-        if is_a_path or len(names) > 1 or benchmark or os.path.isfile(os.path.join(names[0], FILE_NAME)):
-            config, *names = names
-    if len(names) > 1:
-        raise InputError(f"by position, give the project and one benchmark. {names[1]} is one argument too many.")
-    return StoredResults(Project(config or FILE_NAME)), [*map(str, names), *as_globs(benchmark)]
-
-
-def _open_one(
-    names: Sequence[Location], config: Location | None, benchmark: Names, *, prefer: str = ""
-) -> tuple["StoredResults", str]:
-    stored, globs = _open(names, config, benchmark)
-    name = stored.one_benchmark(globs, prefer)
-    warn(stored.staleness_warnings([name], []), stacklevel=4)
-    return stored, name

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any, Literal
 
 from groundscore.api.common import Location, Names, as_globs, warn
-from groundscore.api.comparing import _open_one
+from groundscore.api.opening import open_one
 from groundscore.project.sample_filters import SampleFilter
 from groundscore.schemas.options import as_names
 
@@ -32,7 +32,7 @@ def errors(
     from groundscore.analysis.failures import KIND_COLUMNS, find_failures
     from groundscore.analysis.suspects import find_suspects
 
-    stored, name = _open_one(names, config, benchmark)
+    stored, name = open_one(names, config, benchmark)
     only = SampleFilter(where=where, answered_by=answered_by)
     failures = find_failures(stored, name, as_globs(model), as_names(metrics), only, with_costs=not samples)
     warn(failures.warnings)

@@ -34,6 +34,8 @@ def score(
     truth_encoding: str | None = None,
     rows: str | None = None,
     truth_rows: str | None = None,
+    exclude: Location | None = None,
+    tags: Location | None = None,
     ci: bool = False,
     strict: bool = False,
 ) -> "pl.DataFrame":
@@ -66,5 +68,7 @@ def score(
         truth_encoding=truth_encoding,
         rows=rows,
         truth_rows=truth_rows,
+        exclude=exclude,
+        tags=tags,
     )
     return as_frame(score_files(truth, predictions, *options, ci=ci), strict=strict)

@@ -56,6 +56,8 @@ def score(
     truth_encoding: Annotated[str | None, Option(metavar="NAME", help="Likewise, of the truth.")] = None,
     rows: Annotated[str | None, Option(metavar="KEY", help="Which list of a JSON document holds the rows.")] = None,
     truth_rows: Annotated[str | None, Option(metavar="KEY", help="Likewise, in the truth.")] = None,
+    exclude: Annotated[str | None, Option(metavar="FILE", help="Leave out the samples whose ids it lists.")] = None,
+    tags: Annotated[str | None, Option(metavar="FILE", help="Further tags for the samples, by id.")] = None,
     ci: flags.Ci = False,
     strict: flags.Strict = False,
     output: flags.Output = "text",
@@ -86,6 +88,8 @@ def score(
         truth_encoding=truth_encoding,
         rows=rows,
         truth_rows=truth_rows,
+        exclude=exclude,
+        tags=tags,
     )
     _print_boards(score_files(truth, predictions, truth_options, reading, ci=ci), output, strict=strict)
 

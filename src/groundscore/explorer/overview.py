@@ -95,7 +95,8 @@ def outcome_counts(results: OpenResults, benchmark: str) -> dict[str, dict[str, 
     """For each outcome that occurs, its number of samples by model. A sample has a status, and may have a kind too."""
     counts: dict[str, dict[str, int]] = {outcome: {} for outcome in ("right", *KINDS, *STATUSES)}
     for row in results.remembered(
-        f"""SELECT model, status, error_kind, sample_score IS NOT NULL AS is_scored, count(*) AS count
+        f"""SELECT model, status, {results.kind_column} AS error_kind,
+        {results.score_column} IS NOT NULL AS is_scored, count(*) AS count
         FROM scores WHERE benchmark = {literal(benchmark)} GROUP BY ALL"""
     ):
         verdict = row["error_kind"] or ("right" if row["is_scored"] else None)

@@ -15,7 +15,7 @@ from groundscore.project.project import Project
 from groundscore.reports.headlines import headline_boards
 from groundscore.store.sample_rows import Row, SampleRows
 from groundscore.store.sql import database
-from groundscore.store.sql.sql_schema import INTERNAL
+from groundscore.store.sql.sql_schema import INTERNAL, added_columns, derived_names
 from groundscore.store.store import Store
 
 LONGEST_QUERY_S = 30
@@ -46,6 +46,8 @@ class OpenResults:
             earlier = self.store.log.at(state["commit_number"])
             if earlier.manifest.benchmarks and not earlier.missing:
                 self.head = earlier.manifest
+        derived = derived_names(added_columns(self.head))
+        self.score_column, self.kind_column = derived["sample_score"], derived["error_kind"]
         self.rows = SampleRows(self.store, self.head)
         self.media = Media(Files(project.root), self.store)
         self.boards = {board.benchmark: board for board in headline_boards(project, self.store)}

@@ -9,7 +9,7 @@ from groundscore.explorer import subgroups
 from groundscore.explorer.results import OpenResults
 from groundscore.explorer.searches import Query, Search
 from groundscore.reports.viewer import photos
-from groundscore.reports.viewer.samples import SampleView
+from groundscore.reports.viewer.samples import SampleView, Verdict
 from groundscore.reports.viewer.sizes import IN_FULL, IN_LIST, Sizes, clip
 from groundscore.schemas.names import REFINING_STEPS
 from groundscore.store.sample_rows import Row
@@ -88,7 +88,9 @@ def _samples(
         for model in models:
             if (own := by_sample.get((sample_id, model))) is None:
                 raise GroundscoreError("a run is changing these results. They will show as soon as it has ended.")
-            sample["answers"].append(view.answer(model, own, results.rows.prediction(benchmark, model, sample_id)))
+            prediction = results.rows.prediction(benchmark, model, sample_id)
+            verdict = Verdict(own[results.score_column], own[results.kind_column])
+            sample["answers"].append(view.answer(model, own, verdict, prediction))
         yield sample
 
 

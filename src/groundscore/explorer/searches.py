@@ -88,12 +88,13 @@ class Query:
             return ""
         if outcome in STATUSES:
             return f"status = {literal(outcome)}"
+        kind_column, score_column = self._results.kind_column, self._results.score_column
         if outcome == "failed by all":
-            failed = "GROUP BY ALL HAVING count(error_kind) > 0 AND count(error_kind) = count(sample_score)"
+            failed = f"GROUP BY ALL HAVING count({kind_column}) > 0 AND count({kind_column}) = count({score_column})"
             return f"sample_number IN (SELECT sample_number FROM scores WHERE {self._of_benchmark} {failed})"
-        kind = self._score(0, "error_kind")
+        kind = self._score(0, kind_column)
         if outcome == "right":
-            return f"{kind} IS NULL AND {self._score(0, 'sample_score')} IS NOT NULL"
+            return f"{kind} IS NULL AND {self._score(0, score_column)} IS NOT NULL"
         if outcome == "failed":
             return f"{kind} IS NOT NULL"
         if outcome not in KINDS:
@@ -137,7 +138,7 @@ class Query:
     def _merit(self, side: int) -> str:
         column = self._metric.statistic.first_column if self._metric else ""
         if column not in _MEASURES:
-            return self._score(side, "sample_score")
+            return self._score(side, self._results.score_column)
         value = f"{self._score(side, column)}::DOUBLE"
         return f"-abs({value})" if column == "count_error" else value
 

@@ -36,9 +36,8 @@ def difference_grid(rows: Sequence[Difference], title: str, names: tuple[str, st
     notes = [f"p is corrected for {plural(tests, 'comparison')} by Holm's method; the intervals are not"]
     if not all(row.complete for row in rows):
         notes.append("† incomplete: only the samples that both have scored")
-    notes.append(rows[0].signature)
     header = ["model" if by_model else "subgroup", "metric", *names, "difference", "95% interval", "p", "n"]
-    return Grid(header, lines, title, notes=notes, left_aligned=frozenset({0, 1}))
+    return Grid(header, lines, title, notes=notes, fine_print=[rows[0].signature], left_aligned=frozenset({0, 1}))
 
 
 def _difference_line(label: str, row: Difference) -> list[Cell]:

@@ -26,6 +26,8 @@ from groundscore.training.truths import Samples, TruthByBatch, WholeTruth
 
 MODEL = "predictions"
 _DETAIL = tables.PREDICTIONS.field("detail")
+EXCLUDED = "excluded"
+_UNKNOWN = "the truth has no such id"
 
 
 class BatchScorer:
@@ -57,11 +59,13 @@ class BatchScorer:
                 ids = [samples.ids[place] for place in known]
                 samples = samples._replace(ids=ids, rows=samples.rows[known], keys=samples.keys[: len(known)])
                 scored = self._scored(rows.take(known), samples, into)
-        into.unknown_ids |= dict.fromkeys(batch.ids.filter(~is_known).to_pylist())
+        is_excluded = samples.benchmark.is_left_out(batch.ids)
+        into.unknown_ids |= dict.fromkeys(batch.ids.filter(~is_known & ~is_excluded).to_pylist())
+        why_unscored = pl.when(pl.Series(is_excluded)).then(pl.lit(EXCLUDED)).otherwise(pl.lit(_UNKNOWN))
         # A sample that the truth lacks keeps its place, so that rewards stay beside their replies.
         return pl.DataFrame(scored.take(arrays.where(is_known, np.cumsum(is_known) - 1))).with_columns(
             pl.Series("sample_id", batch.ids),
-            pl.when(pl.Series(is_known)).then("detail").otherwise(pl.lit("the truth has no such id")),
+            pl.when(pl.Series(is_known)).then("detail").otherwise(why_unscored),
         )
 
     def _scored(self, rows: Rows, samples: Samples, into: Collected) -> pa.RecordBatch:

@@ -16,7 +16,7 @@ from groundscore.pipeline.commands.score_files import new_media
 from groundscore.reports.boards import Boards
 from groundscore.schemas.options import split_options
 from groundscore.training import figures, prediction_spool, saving
-from groundscore.training.batch_scorer import MODEL, BatchScorer
+from groundscore.training.batch_scorer import EXCLUDED, MODEL, BatchScorer
 from groundscore.training.batches import Batch
 from groundscore.training.collected import Collected
 from groundscore.training.prediction_spool import PredictionSpool
@@ -56,6 +56,8 @@ class Evaluator:
         truth_threshold: float | None = None,
         truth_encoding: str | None = None,
         truth_rows: str | None = None,
+        exclude: Location | None = None,
+        tags: Location | None = None,
         strict: bool = False,
         gather: bool = True,
         keep_predictions: bool = True,
@@ -79,6 +81,8 @@ class Evaluator:
             truth_threshold=truth_threshold,
             truth_encoding=truth_encoding,
             truth_rows=truth_rows,
+            exclude=exclude,
+            tags=tags,
             in_project=True,  # Messages then spell an option as an argument, and not as a flag.
         )
         self._strict, self._gathers, self._keeps_predictions = strict, gather, keep_predictions
@@ -219,7 +223,7 @@ class Evaluator:
                     said.append(warning)
         if rows["detail"].null_count() < len(rows):
             for sample, status, detail in rows.select("sample_id", "status", "detail").iter_rows():
-                if status in (None, "invalid") and str(status) not in self._has_warned_of:
+                if status in (None, "invalid") and detail != EXCLUDED and str(status) not in self._has_warned_of:
                     self._has_warned_of[str(status)] = None
                     outcome = "is left out" if status is None else "is invalid, and scored as a miss"
                     said.append(f'"{sample}" {outcome}: {detail}. `compute` counts all such samples.')

@@ -66,7 +66,7 @@ class WholeTruth:
 
 class TruthByBatch:
     def __init__(self, options: TruthOptions, media: Media) -> None:
-        for name in ("format", "split", "truth_rows", "truth_encoding"):
+        for name in ("format", "split", "truth_rows", "truth_encoding", "exclude", "tags"):
             if getattr(options, name) is not None:
                 raise InputError(f"`{name}` describes a truth's file, and this Evaluator has none. Leave it out.")
         self._options, self._media = options, media

@@ -11,7 +11,7 @@ from groundscore.reports.html.chart_data import Subgroups
 from groundscore.reports.html.content import Gallery
 from groundscore.reports.html.picks import Picker
 from groundscore.reports.viewer.photos import as_jpeg, data_uri, photos_of
-from groundscore.reports.viewer.samples import SampleView
+from groundscore.reports.viewer.samples import SampleView, Verdict
 from groundscore.reports.viewer.sizes import IN_REPORT, clip
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import chosen_metrics
@@ -45,17 +45,19 @@ def gallery_of(
         gallery.notes.append("Photos are left out, so shapes are drawn on a blank canvas.")
     _add_subgroups(gallery, subgroups, rows)
     for model in models:
-        for sample, view, scores in zip(gallery.samples, views, _scores(stored, benchmark, model, rows), strict=True):
-            sample["answers"].append(view.answer(model, scores, reader.prediction(benchmark.name, model, sample["id"])))
+        scored = _scores(stored, benchmark, model, rows)
+        for sample, view, (scores, verdict) in zip(gallery.samples, views, scored, strict=True):
+            prediction = reader.prediction(benchmark.name, model, sample["id"])
+            sample["answers"].append(view.answer(model, scores, verdict, prediction))
     return gallery
 
 
-def _scores(stored: StoredResults, benchmark: Benchmark, model: str, rows: list[int]) -> list[Row]:
+def _scores(stored: StoredResults, benchmark: Benchmark, model: str, rows: list[int]) -> list[tuple[Row, Verdict]]:
     """These rows of the model as the table `scores` has them."""
     result = stored.result(benchmark, model, chosen_metrics(benchmark))
-    scores = result.frame.select("status", *result.statistic_columns)
-    derived = {"sample_score": sample_scores(result)["merit"], "error_kind": stored.error_kinds(result)}
-    return scores.with_columns(**derived)[rows].to_dicts()
+    scores = result.frame.select("status", *result.statistic_columns)[rows].to_dicts()
+    verdicts = map(Verdict, sample_scores(result)["merit"][rows], stored.error_kinds(result)[rows])
+    return list(zip(scores, verdicts, strict=True))
 
 
 def _wanted_photos(

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from groundscore.core.errors import first_few, plural
 from groundscore.files.media import Media
@@ -21,6 +21,13 @@ from groundscore.store.sample_rows import Row
 
 _LONGEST_LABEL = 40
 _LONGEST_ANSWER = 200
+
+
+class Verdict(NamedTuple):
+    """These two columns are kept apart from the statistics, since a plug-in's may have the same names."""
+
+    sample_score: float | None
+    error_kind: str | None
 
 
 class SampleView:
@@ -51,10 +58,10 @@ class SampleView:
             "answers": [],
         }
 
-    def answer(self, model: str, scores: Mapping[str, Any], prediction: Row | None) -> dict[str, Any]:
+    def answer(self, model: str, scores: Mapping[str, Any], verdict: Verdict, prediction: Row | None) -> dict[str, Any]:
         """`scores` is the model's row of the table `scores`. As in scoring, only a usable answer has shapes."""
-        status, merit = scores["status"], scores["sample_score"]
-        answer = {"model": model, "status": status, "kind": scores["error_kind"], "merit": _finite(merit)}
+        status = scores["status"]
+        answer = {"model": model, "status": status, "kind": verdict.error_kind, "merit": _finite(verdict.sample_score)}
         if status == OK:
             answer["scores"] = score_texts.in_words(scores, self._kind, list(self._benchmark.added_columns))
         if prediction is None or status in WITHOUT_PREDICTION:
