@@ -43,6 +43,7 @@ class Query:
         if max(map(len, [search.find, search.where, *search.tags])) > LONGEST_TEXT:
             raise InputError(f"a search or a condition may have up to {LONGEST_TEXT:,} characters. Shorten it.")
         self._results, self._search = results, search
+        self._view = quoted(view_name(search.benchmark))
         self._of_benchmark = f"benchmark = {literal(search.benchmark)}"
         self._tags = subgroups.tag_names(results, search.benchmark)
         self._joined: dict[str, tuple[str, dict[str, None]]] = {}  # By its name in the query: a model and its columns.
@@ -60,7 +61,7 @@ class Query:
         return f"SELECT sample_id {self._source()}\nORDER BY {keys}"
 
     def _source(self) -> str:
-        lines = [f"FROM {quoted(view_name(self._search.benchmark))}"]
+        lines = [f"FROM {self._view}"]
         for name, (model, columns) in self._joined.items():
             # As one struct, another model's scores leave the first's names unambiguous.
             packed = f"struct_pack({', '.join(map(quoted, columns))}) AS {quoted(name)}"
@@ -69,8 +70,8 @@ class Query:
         return "\n".join([*lines, f"WHERE {self._tests}"])
 
     def _score(self, side: int, column: str) -> str:
-        """A column of the first or the second model. In the view, a tag hides a later column of its name."""
-        if side == 0 and column not in self._tags:
+        """A column of the first or the second model. The view lacks ours where the user's have their names."""
+        if side == 0 and column not in self._tags and column in self._results.columns(self._view):
             return quoted(column)
         name = ("Left model", "Right model")[side]
         self._joined.setdefault(name, (self._search.models[side], {}))[1][column] = None
