@@ -67,6 +67,10 @@ def test_its_lists_agree_with_sql_and_with_dense_masks(gallery, visit):
         page.click("text=Download their ids")
     assert download.value.path().read_text().split() == expected
 
+    renamed = visit(f"{gallery.address}#view=samples&model=gone")
+    assert cards(renamed) == [] and 'no model "gone"' in renamed.inner_text("#problem")
+    renamed.close()
+
     search(page, where="colour = 'red'")
     assert cards(page) == [] and '"colour"' in page.inner_text("#problem")
     page.go_back()
@@ -162,7 +166,7 @@ def test_any_mask_is_outlined_to_the_pixel(gallery, visit):
 def test_a_sample_shows_all_that_explains_its_score(gallery, visit):
     def changes_with(layer, pane):
         """Where the picture changes when the layer is hidden, in the photo's pixels."""
-        canvas = page.locator(".panes canvas").nth(pane)
+        canvas = page.locator(".panes canvas:not(.further canvas)").nth(pane)
         shown = pixels(canvas)
         show_layers(page, ".viewer", **{layer: False})
         changed = (np.asarray(shown) != np.asarray(pixels(canvas))).any(axis=2)

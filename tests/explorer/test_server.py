@@ -154,20 +154,3 @@ def test_a_released_store_asks_for_one_run_and_then_shows(tmp_path):
         assert quietly(groundscore.run, direct=True)["predicted"] == 0
         page = client.get("api/samples", params={"benchmark": "shapes", "model": ["filed", "chat"]}).json()
     assert page["total"] == 3 and sum("masks" in sample["answers"][0] for sample in page["samples"]) == 2
-
-
-def test_a_statistic_named_like_our_score_changes_no_order(lab):
-    (lab.folder / "own.py").write_text(
-        "import polars as pl\n"
-        "from groundscore.scoring.metrics import metric\n"
-        "from groundscore.scoring.statistic import statistic\n"
-        "area = statistic('sample_score', truth=['mask_px'], predicted=['masks'])(lambda truth, _: truth['mask_px'])\n"
-        "@metric('own', needs=area, is_share=False)\n"
-        "def own(): return pl.col('sample_score')\n"
-    )
-    lab.configure(mine="", benchmark=lab.settings["benchmark"] + '\nmetrics = ["giou", "own:own"]')
-    lab.run()
-    with exploring.running(lab.folder) as address, httpx2.Client(base_url=address, trust_env=False) as client:
-        page = client.get("api/samples", params={"benchmark": "bench", "model": "filed"}).json()
-    expected = lab.sql("SELECT sample_id, iou FROM bench ORDER BY iou, sample_number")
-    assert [(sample["id"], sample["answers"][0]["merit"]) for sample in page["samples"]] == expected

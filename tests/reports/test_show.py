@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import groundscore
 from groundscore.cli.app import app
+from groundscore.demo import layouts
 
 WIDTH, HEIGHT = 900, 600
 PHOTO = np.random.default_rng(0).integers(0, 255, (HEIGHT, WIDTH, 3), np.uint8)
@@ -140,6 +141,27 @@ def test_grounding_shows_the_boxes_and_points_that_were_scored(project):
     assert boxes(masked, "scored box") == [[2, 3, 9, 8]]
     assert pointed.lines[0].get_xydata().tolist() == [[20, 5]]
     assert "box IoU 50.0%" in texts(figure)
+
+
+def test_imported_overlaps_square_instances_and_further_points_are_shown_as_what_they_are():
+    instances = [block(0, 0, 10, 10, 30, 20), block(20, 10, 30, 20, 30, 20)]
+    truth = [
+        {"id": "two", "task": "segmentation", "mask": list(map(encode, instances))},
+        {"id": "point", "task": "grounding", "boxes": [2, 3, 16, 8], "width": 30, "height": 20},
+    ]
+    write_rows("truth.jsonl", truth)
+    write_rows("predictions/a/mixed.jsonl", [{"id": "point", "points": [[20, 5], [4, 4]]}])
+    layouts.write_lensbench(Path(), 1)
+    write_rows("predictions/b/lens.jsonl", [{"index": 0, "intersection": 160, "union": 200}])
+    entries = 'benchmarks.mixed.set.instance_canvas = "square"\nbenchmarks.lens.path = "test.parquet"'
+    Path("groundscore.toml").write_text(PROJECT.partition("models.")[0] + entries)
+    quietly(groundscore.run, direct=True)
+    assert "IoU 80.0%, imported" in texts(quietly(groundscore.show, "lens", 0, model="b"))
+    found = quietly(groundscore.sample, "mixed", "two").truth
+    assert (found.instances == instances).all() and (found.mask == instances[0] | instances[1]).all()
+    figure = show(Path(), "point", model="a")
+    drawn = [(line.get_marker(), line.get_xydata().tolist()) for line in figure.axes[-1].lines]
+    assert drawn == [("o", [[20, 5]]), ("X", [[4, 4]])] and "crosses are not" in texts(figure)[-1]
 
 
 def test_counts_density_and_choices(project):

@@ -142,7 +142,14 @@ class _Api:
             note = msgspec.json.decode(await request.body(), type=_Note)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise InputError(f"this is no note: {error}") from error
-        return _json({"file": await run_in_threadpool(self._write, note)})
+        file = await run_in_threadpool(self._write, note)
+        return _json({"file": file, "others": await run_in_threadpool(self._others_with, file, note.benchmark)})
+
+    def _others_with(self, file: str, benchmark: str) -> list[str]:
+        """The other benchmarks that a note in this file reaches, such as a subset's parent."""
+        project = self._watcher.current().project
+        others = (name for name in project.benchmarks if name != benchmark)
+        return [name for name in others if file in map(paths.shown, notes.files_of(project, name))]
 
     def _write(self, note: _Note) -> str:
         results = self._watcher.current()

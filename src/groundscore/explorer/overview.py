@@ -5,18 +5,13 @@ from typing import Any
 from groundscore.core.errors import InputError
 from groundscore.explorer import subgroups
 from groundscore.explorer.results import OpenResults
+from groundscore.explorer.subgroup_table import subgroup_table
 from groundscore.reports.glossary import about_metric, glossary
-from groundscore.reports.html.charts import heat_shade
-from groundscore.reports.labels import heading, show_value
-from groundscore.reports.leaderboard import Board
+from groundscore.reports.labels import heading
 from groundscore.reports.ranking import ranks
 from groundscore.schemas.names import STATUSES
 from groundscore.scoring.error_kinds import KINDS
-from groundscore.scoring.metrics import Metric
-from groundscore.store.sample_rows import Row
 from groundscore.store.sql.database import literal
-
-_MOST_SUBGROUPS = 60
 
 
 def overview(results: OpenResults, benchmark: str, *, metric: str, by: str) -> dict[str, Any]:
@@ -45,50 +40,9 @@ def overview(results: OpenResults, benchmark: str, *, metric: str, by: str) -> d
         "rows": rows,
         "notes": table.notes,
         "glossary": glossary(board.metrics, signatures, has_lens_tasks=has_lens_tasks),
-        "subgroups": _subgroups(results, board, chosen, by),
+        "subgroups": subgroup_table(results, board, chosen, by),
         "outcomes": _outcomes(results, benchmark),
     }
-
-
-def _subgroups(results: OpenResults, board: Board, chosen: Metric, by: str) -> dict[str, Any] | None:
-    """One grouping's figures. A subgroup in which the chosen metric has no value shows the first that has."""
-    benchmark = board.benchmark
-    of_benchmark = f"FROM metrics WHERE benchmark = {literal(benchmark)} AND subgroup != ''"
-    groupings: dict[str, dict[str, str]] = {}
-    # Published figures may name subgroups that have no samples here.
-    for row in results.query(f"SELECT subgroup {of_benchmark} AND n IS NOT NULL GROUP BY ALL ORDER BY min(rowid)"):
-        group = subgroups.parse_subgroup(results, benchmark, row["subgroup"])
-        labels = groupings.setdefault(" + ".join(group), {})
-        labels[row["subgroup"]] = ", ".join(value or "(none)" for value in group.values())
-    if not groupings:
-        return None
-    by = by if by in groupings else next(iter(groupings))
-    labels = dict(list(groupings[by].items())[:_MOST_SUBGROUPS])
-    figures: dict[tuple[str, str], list[Row]] = {}
-    listed = ", ".join(map(literal, labels))
-    for row in results.query(f"{of_benchmark} AND value IS NOT NULL AND subgroup IN ({listed})"):
-        figures.setdefault((row["subgroup"], row["metric"]), []).append(row)
-    largest = {metric.name: 0.0 for metric in board.metrics}
-    for (_, name), rows in figures.items():
-        largest[name] = max(largest.get(name, 0.0), *(abs(row["value"]) for row in rows))
-    columns = []
-    for subgroup, label in labels.items():
-        metric = next((one for one in (chosen, *board.metrics) if (subgroup, one.name) in figures), chosen)
-        rows = figures.get((subgroup, metric.name), [])
-        cells = {row["model"]: _cell(row, metric, largest[metric.name]) for row in rows}
-        size = max((row["n"] or 0 for row in rows), default=0)
-        columns.append({"subgroup": subgroup, "label": label, "metric": metric.name, "size": size, "cells": cells})
-    return {"by": by, "groupings": list(groupings), "columns": columns, "total": len(groupings[by])}
-
-
-def _cell(figure: Row, metric: Metric, largest: float) -> dict[str, Any]:
-    mark = ""
-    if not figure["complete"]:
-        mark = "†"
-    elif figure["n_ok"] != figure["n"]:
-        mark = "*"
-    value = figure["value"]
-    return {"text": show_value(value, metric), "mark": mark, "shade": heat_shade(value, metric, largest)}
 
 
 def outcome_counts(results: OpenResults, benchmark: str) -> dict[str, dict[str, int]]:

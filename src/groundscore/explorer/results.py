@@ -9,13 +9,15 @@ import duckdb
 
 from groundscore.core.errors import InputError, unknown
 from groundscore.core.hashing import digest
+from groundscore.files import paths
 from groundscore.files.inputs import Files, stamp
 from groundscore.files.media import Media
+from groundscore.project import notes
 from groundscore.project.project import Project
 from groundscore.reports.headlines import headline_boards
 from groundscore.store.sample_rows import Row, SampleRows
 from groundscore.store.sql import database
-from groundscore.store.sql.sql_schema import INTERNAL, added_columns, derived_names
+from groundscore.store.sql.sql_schema import INTERNAL, added_columns, derived_names, version_of
 from groundscore.store.store import Store
 
 LONGEST_QUERY_S = 30
@@ -46,6 +48,8 @@ class OpenResults:
             earlier = self.store.log.at(state["commit_number"])
             if earlier.manifest.benchmarks and not earlier.missing:
                 self.head = earlier.manifest
+            elif database.published_version(self.store) != version_of(self.head):
+                raise InputError(f"{database.FILE} is behind the stored results. Bring it up to date: groundscore run")
         derived = derived_names(added_columns(self.head))
         self.score_column, self.kind_column = derived["sample_score"], derived["error_kind"]
         self.rows = SampleRows(self.store, self.head)
@@ -101,12 +105,18 @@ class Watcher:
         self._opened: tuple[str, OpenResults] | None = None
 
     def version(self) -> str:
+        """It also changes with the files of notes, which another tab or an editor may write."""
+        project = self._project
+        files = {file for name in project.benchmarks for file in notes.files_of(project, name)}
+        return digest(self._results_version(), [stamp(file) for file in sorted(files) if not paths.is_url(file)])[:16]
+
+    def _results_version(self) -> str:
         stamps: list[Any] = [stamp(self._project.file), stamp(f"{self._project.store_url}/{database.FILE}")]
         return digest(stamps)[:16]
 
     def current(self) -> OpenResults:
         with self._lock:
-            version = self.version()
+            version = self._results_version()
             if self._opened is None or self._opened[0] != version:
                 self._opened = None
                 gc.collect()  # The old results' caches refer to their owner, and hold much memory.

@@ -1,10 +1,12 @@
 """A page of the list of samples, and one sample in full, as the viewer takes them."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
 from groundscore.core.errors import GroundscoreError, InputError, excerpt, plural
+from groundscore.core.threads import in_order
 from groundscore.explorer import subgroups
 from groundscore.explorer.results import OpenResults
 from groundscore.explorer.searches import Query, Search
@@ -66,29 +68,36 @@ def _rows_of(benchmark: str, ids: list[str], models: list[str]) -> str:
     return f"benchmark = {literal(benchmark)} AND model IN ({listed_models}) AND sample_id IN ({listed_ids})"
 
 
+def _stored_rows(
+    results: OpenResults, benchmark: str, models: list[str], sample_id: str
+) -> tuple[Row, list[Row | None]]:
+    """The truth, and each model's prediction."""
+    truth = results.rows.known_truth(benchmark, sample_id)
+    return truth, [results.rows.prediction(benchmark, model, sample_id) for model in models]
+
+
 def _samples(
     results: OpenResults, benchmark: str, ids: list[str], models: list[str], sizes: Sizes
 ) -> Iterator[dict[str, Any]]:
     if not ids:
         return
-    truths = [results.rows.known_truth(benchmark, sample_id) for sample_id in ids]
+    stored = list(in_order(partial(_stored_rows, results, benchmark, models), ids, ahead=len(ids)))
     # By their numbers, DuckDB finds the samples without reading every id.
-    numbers = ", ".join(str(truth["sample_number"]) for truth in truths)
+    numbers = ", ".join(str(truth["sample_number"]) for truth, _ in stored)
     of_models = f"benchmark = {literal(benchmark)} AND model IN ({', '.join(map(literal, models))})"
     scores = results.query(f"FROM scores WHERE {of_models} AND sample_number IN ({numbers})")
     by_sample = {(row["sample_id"], row["model"]): row for row in scores}
     described = results.query(f"FROM {subgroups.samples_table(benchmark)} WHERE sample_number IN ({numbers})")
     by_number, tags = {row["sample_number"]: row for row in described}, subgroups.tag_names(results, benchmark)
-    for truth in truths:
+    for truth, predictions in stored:
         sample_id, values = truth["sample_id"], by_number.get(truth["sample_number"], {})
         view = SampleView(truth, results.head.benchmarks[benchmark], results.media, sizes)
         sample = view.sample()
         sample["tags"] = [(tag, _tag_text(values[tag])) for tag in tags if values.get(tag) is not None]
         _add_photos(results, benchmark, sample, truth, is_small=sizes is IN_LIST)
-        for model in models:
+        for model, prediction in zip(models, predictions, strict=True):
             if (own := by_sample.get((sample_id, model))) is None:
                 raise GroundscoreError("a run is changing these results. They will show as soon as it has ended.")
-            prediction = results.rows.prediction(benchmark, model, sample_id)
             verdict = Verdict(own[results.score_column], own[results.kind_column])
             sample["answers"].append(view.answer(model, own, verdict, prediction))
         yield sample

@@ -7,9 +7,9 @@ from groundscore.explorer import subgroups
 from groundscore.explorer.results import OpenResults
 from groundscore.project.conditions import named_columns
 from groundscore.schemas.names import STATUSES, view_name
-from groundscore.scoring.choosing import metrics_named
 from groundscore.scoring.error_kinds import KINDS
-from groundscore.scoring.metrics import Metric
+from groundscore.scoring.metrics import Metric, find_metrics, registered_name
+from groundscore.scoring.protocols import protocol_of
 from groundscore.store.sql.database import literal, quoted
 
 ORDERS = ("worst", "best", "gap", "ahead", "behind", "listed")
@@ -61,7 +61,9 @@ class Query:
         return f"SELECT sample_id {self._source()}\nORDER BY {keys}"
 
     def _source(self) -> str:
-        lines = [f"FROM {self._view}"]
+        # A model that is named like the benchmark would be hidden by the view's name.
+        alias = ' AS "The samples"' if view_name(self._search.benchmark).lower() in self._joined else ""
+        lines = [f"FROM {self._view}{alias}"]
         for name, (model, columns) in self._joined.items():
             # As one struct, another model's scores leave the first's names unambiguous.
             packed = f"struct_pack({', '.join(map(quoted, columns))}) AS {quoted(name)}"
@@ -80,8 +82,10 @@ class Query:
     def _chosen_metric(self) -> Metric | None:
         if not self._search.metric:
             return None
-        info = self._results.head.benchmarks[self._search.benchmark].info
-        return metrics_named([self._search.metric], info, self._results.project.root)[0]
+        # Never by `metrics_named`: any site can link here, and a name such as `file:function` would run that code.
+        board = self._results.boards.get(self._search.benchmark)
+        shown = [metric for metric in (board.metrics if board else ()) if metric.name == self._search.metric]
+        return (shown or find_metrics([self._search.metric]))[0]
 
     def _outcome(self) -> str:
         outcome = self._search.outcome
@@ -105,8 +109,11 @@ class Query:
     def _behind_the_metric(self) -> str:
         if self._metric is None:
             return ""
+        name, rests_on = registered_name(self._metric.name), dict(_RESTS_ON)
+        if protocol_of(self._results.head.benchmarks[self._search.benchmark].info).precision_needs_target:
+            rests_on["prec@T"] = "has_target"
         applies = f"{self._score(0, self._metric.statistic.first_column)} IS NOT NULL"
-        return f"{applies} AND {_RESTS_ON[self._metric.name]}" if self._metric.name in _RESTS_ON else applies
+        return f"{applies} AND {rests_on[name]}" if name in rests_on else applies
 
     def _text_search(self) -> str:
         if not (text := self._search.find.strip()):

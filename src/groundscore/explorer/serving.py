@@ -16,12 +16,15 @@ _HOST, _USUAL_PORT = "127.0.0.1", 8750
 def listen(port: int | None) -> socket.socket:
     """Without a port, the usual one if it is free, so that bookmarks keep working."""
     try:
-        return socket.create_server((_HOST, _USUAL_PORT if port is None else port))
+        listening = socket.create_server((_HOST, _USUAL_PORT if port is None else port))
     except OSError as error:
         if port is None:
             return listen(0)
         reason = os.strerror(error.errno or 0).lower()
         raise InputError(f"port {port} cannot be used ({reason}). Choose another, or leave out --port.") from error
+    # Its connections inherit this. Otherwise the body of each answer waits 40 ms behind its headers.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening
 
 
 def make_server(project: Project) -> uvicorn.Server:

@@ -49,10 +49,24 @@ def tag_values(results: OpenResults, benchmark: str) -> dict[str, list[str]]:
 def parse_subgroup(results: OpenResults, benchmark: str, subgroup: str) -> dict[str, str]:
     """From "domain=aerial,size=small". A value may hold commas and equals signs, so the tags' names part it."""
     names = "|".join(map(re.escape, sorted(results.columns(samples_table(benchmark)), key=len, reverse=True)))
-    before, *parts = re.split(f"(?:^|,)({names})=", subgroup)
-    if before or not parts:
-        raise unknown("tag", subgroup.partition("=")[0], tag_names(results, benchmark), where=benchmark)
-    return dict(zip(parts[::2], parts[1::2], strict=True))
+    group: dict[str, str] = {}
+    rest = subgroup
+    while rest or not group:
+        if not (start := re.match(f"({names})=", rest)):
+            raise unknown("tag", rest.partition("=")[0], tag_names(results, benchmark), where=benchmark)
+        tag, rest = start[1], rest[start.end() :]
+        value = re.split(f",(?:{names})=", rest)[0]
+        if value != rest:
+            longer = (one for one in _like_subgroups(results, benchmark, tag) if f"{rest},".startswith(f"{one},"))
+            value = max([value, *longer], key=len)
+        group[tag], rest = value, rest[len(value) + 1 :]
+    return group
+
+
+def _like_subgroups(results: OpenResults, benchmark: str, tag: str) -> list[str]:
+    """The tag's values that look as if another tag began within them."""
+    values = f"SELECT DISTINCT {quoted(tag)}::VARCHAR AS value FROM {samples_table(benchmark)}"
+    return [row["value"] for row in results.remembered(f"FROM ({values}) WHERE value LIKE '%,%=%'")]
 
 
 def condition(results: OpenResults, benchmark: str, subgroup: str) -> str:

@@ -1,10 +1,15 @@
 """What a SQL condition names, as DuckDB's own parser reads it. Nothing here runs the condition."""
 
 import json
+import os
 from collections.abc import Iterator
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from groundscore.core.errors import InputError, excerpt
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 # A reference to a column as its dotted parts: ("iou",), or ("lisa/4000", "iou") for "lisa/4000".iou.
 Reference = tuple[str, ...]
@@ -26,12 +31,20 @@ def named_columns(condition: str) -> list[Reference]:
     return list(dict.fromkeys(_references(expressions[0])))
 
 
+@cache
+def _parser(_process: int) -> "DuckDBPyConnection":
+    """Opening a database takes far longer than parsing. A forked process needs its own."""
+    import duckdb
+
+    return duckdb.connect(config={"enable_external_access": False, "threads": 1})
+
+
 def _parse(query: str) -> dict[str, Any]:
     import duckdb
 
     try:
-        with duckdb.connect(config={"enable_external_access": False}) as connection:
-            ((tree,),) = connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
+        with _parser(os.getpid()).cursor() as cursor:
+            ((tree,),) = cursor.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
         parsed: dict[str, Any] = json.loads(tree)
     except (duckdb.Error, RecursionError) as error:
         return {"error": True, "error_message": str(error)}

@@ -61,6 +61,11 @@ def read_notes(project: Project, benchmark: str) -> Notes:
     )
 
 
+def files_of(project: Project, benchmark: str) -> list[str]:
+    """All files of notes that apply to the benchmark."""
+    return [*_files(project, benchmark, "exclude"), *_files(project, benchmark, "tags")]
+
+
 def set_excluded(project: Project, benchmark: str, sample_id: str, excluded: bool) -> str:
     """Returns the name of the file. Load the project again afterwards, since it may have gained a key."""
     with _locked(project) as project:

@@ -39,7 +39,7 @@ class _IdIndex:
 
     def candidates(self, sample_id: str) -> Iterator[tuple[int, int, int]]:
         """Each id with the same hash, the latest first: its place among all rows, its file's number, its row there."""
-        (wanted,) = _hashes([sample_id])
+        wanted = _hash(sample_id)
         first, last = (np.searchsorted(self._hashes, wanted, side) for side in ("left", "right"))
         for place in sorted(self._places[first:last].tolist(), reverse=True):
             number = int(np.searchsorted(self._starts, place, "right")) - 1
@@ -48,6 +48,12 @@ class _IdIndex:
 
 def _hashes(ids: pa.ChunkedArray | list[str]) -> np.ndarray[Any, Any]:
     return pl.Series(ids, dtype=pl.String).hash().to_numpy()
+
+
+@lru_cache(256)
+def _hash(sample_id: str) -> Any:
+    """A sample is looked up in its truth and in each model, one after the other."""
+    return _hashes([sample_id])[0]
 
 
 class SampleRows:

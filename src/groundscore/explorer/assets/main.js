@@ -29,9 +29,11 @@ function showLinks(root, links) {
 function showFrame(project, benchmark, view, isList) {
   document.title = `${benchmark.name} · ${project.name} · groundscore`;
   byId("project").textContent = project.name;
-  const carried = Object.fromEntries(["view", "model", "beside", "alone"].map((key) => [key, view.get(key)]));
-  showLinks(byId("benchmarks"), project.benchmarks.map(({ name }) => (
-    [name, address.link({ benchmark: name, ...carried }, ""), name === benchmark.name]
+  const carried = (models) => Object.fromEntries([
+    "view", "alone", ...["model", "beside"].filter((key) => models.includes(view.get(key))),
+  ].map((key) => [key, view.get(key)]));
+  showLinks(byId("benchmarks"), project.benchmarks.map(({ name, models }) => (
+    [name, address.link({ benchmark: name, ...carried(models) }, ""), name === benchmark.name]
   )));
   showLinks(byId("views"), [
     ["Overview", address.link({ benchmark: benchmark.name }, ""), !isList],
@@ -73,6 +75,8 @@ async function draw(view, wait) {
 
   const search = searchOf(view, benchmark), id = view.get("sample");
   list.showControls(view, benchmark, search, await wait(ask("menus", { benchmark: benchmark.name })));
+  const absent = [view.get("model"), view.get("beside")].find((name) => name && !benchmark.models.includes(name));
+  if (absent) throw new Error(`${benchmark.name} has no model "${absent}". Choose another, or start again with Samples.`);
   const page = await wait(ask("samples", { ...search, page: view.get("page") }));
   list.showPage(page, await wait(notesOn(benchmark, page.samples.map((sample) => sample.id))));
   if (!id) return viewer.sample && focusCard(list.root, viewer.close());

@@ -3,8 +3,8 @@
 // Returns whether it was written. `message` tells the user either way.
 async function writeNote(note, message) {
   try {
-    const { file } = await send("notes", note);
-    message.textContent = `Saved in ${file}. The figures follow with the next run.`;
+    const { file, others } = await send("notes", note);
+    message.textContent = `Saved in ${file}${others.length ? `, which also applies to ${others.join(", ")}` : ""}. The figures follow with the next run.`;
     message.classList.remove("failed");
   } catch (error) {
     message.textContent = `Not saved: ${error.message}`;

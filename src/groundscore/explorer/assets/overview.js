@@ -85,7 +85,6 @@ class Overview {
       const { text, mark, shade } = column.cells[row.model], search = { tag: column.subgroup, metric: column.metric };
       return element(`td.shade.h${shade}`, this.samplesLink(row, search, text, mark && element("sup", mark)));
     };
-    const marks = new Set(columns.flatMap((column) => Object.values(column.cells).map(({ mark }) => mark)));
     return element(
       "section.panel.heat",
       element("h3", "Subgroups"),
@@ -98,8 +97,7 @@ class Overview {
         rows.map((row) => element("tr", this.modelCell(row), columns.map((column) => cell(row, column)))),
       ),
       noteList([
-        marks.has("†") && "† incomplete: some samples are pending or unjudged",
-        marks.has("*") && "* some samples have no usable answer and count as misses, or were skipped",
+        ...subgroups.notes,
         total > columns.length && `These are the first ${columns.length} of ${number(total)} subgroups.`,
       ].filter(Boolean)),
     );

@@ -48,7 +48,15 @@ def key(samples: Sequence[Sample]) -> str:
         notes.append("Hatched: not scored.")
     if any(one.input_boxes is not None or one.input_points is not None for one in samples):
         notes.append("White in the image: given to the models.")
+    if any(has_unscored_points(answer) for one in samples for answer in one.predictions.values()):
+        notes.append("A dot is scored, and crosses are not.")
     return " ".join(notes)
+
+
+def has_unscored_points(shapes: Shapes) -> bool:
+    """Of several points that should hit a target, only the first counts."""
+    is_pointing = isinstance(shapes, Prediction) and shapes.measure == "point"
+    return is_pointing and shapes.points is not None and len(shapes.points) > 1
 
 
 def prediction_caption(sample: Sample, prediction: Prediction, is_share: Mapping[str, bool]) -> Caption:
@@ -64,7 +72,7 @@ def prediction_caption(sample: Sample, prediction: Prediction, is_share: Mapping
     if prediction.status == "unjudged":
         below.append("unjudged")
     if prediction.status == OK and form == "shapes" and not has_shapes(prediction):
-        below.append("nothing found")
+        below.append("imported" if prediction.is_imported else "nothing found")
     return Caption(", ".join(said), ", ".join(filter(None, below)))
 
 

@@ -94,7 +94,7 @@ class Canvas:
         size, edge = (4, 0.6) if len(points) <= 10 else (2.2, 0.3) if len(points) <= 150 else (1.2, 0.1)
         rim = "black" if colour == "white" else "white"
         style: dict[str, Any] = {"color": colour, "markeredgecolor": rim, "markeredgewidth": edge, "zorder": 4}
-        self.axes.plot(*points.T, linestyle="", marker=marker, ms=size if marker == "o" else 1.8 * size, **style)
+        self.axes.plot(*points.T, linestyle="", marker=marker, ms=1.8 * size if marker == "*" else size, **style)
 
     def density(self, values: Floats, densest: float) -> None:
         """`densest` is the top of the colour scale, in objects for each pixel of the photo."""

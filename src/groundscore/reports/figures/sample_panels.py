@@ -8,6 +8,7 @@ from matplotlib.colors import to_rgba
 
 from groundscore.core.arrays import Floats
 from groundscore.geometry.masks import Masks
+from groundscore.reports.figures.captions import has_unscored_points
 from groundscore.reports.figures.lettering import SMALL_PT, Lettering
 from groundscore.reports.figures.overlays import Canvas
 from groundscore.reports.figures.samples import Exemplar, Pixels, Sample, Shapes, Truth
@@ -98,7 +99,10 @@ class SamplePanels:
         if self._sample.task == "grounding":
             self._draw_scored_boxes(canvas, shapes, own)
         if shapes.points is not None and len(shapes.points):
-            canvas.points(shapes.points, own)
+            scored = 1 if has_unscored_points(shapes) else len(shapes.points)
+            canvas.points(shapes.points[:scored], own)
+            if scored < len(shapes.points):
+                canvas.points(shapes.points[scored:], own, "X")
         self._draw_labels(canvas, shapes, colours)
 
     def _is_dimmed(self) -> bool:

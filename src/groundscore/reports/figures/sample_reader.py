@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from groundscore.core.arrays import Floats
 from groundscore.core.errors import BadValue, GroundscoreError, InputError, first_few, plural
-from groundscore.geometry import density
+from groundscore.geometry import density, rle
 from groundscore.geometry.masks import Mask
 from groundscore.models.requests import Photo
 from groundscore.project.stored_results import StoredResults
@@ -92,8 +92,12 @@ class SampleReader:
 
     def _truth(self, row: Mapping[str, Any], size_hw: tuple[int, int] | None) -> Truth:
         masks = row["instances"] or (None if row["mask"] is None else [row["mask"]])
+        if row["instances"] and size_hw and self.benchmark.protocol.instance_canvas == "square":
+            side = size_hw[1]
+            masks = [rle.resize(Mask(side, side, counts), *size_hw).counts for counts in row["instances"]]
         return Truth(
             **shape_fields(row, masks, size_hw),
+            encoded_union=Mask(*size_hw, row["mask"]) if row["mask"] and size_hw else None,
             count=row["true_count"],
             density=self._density(row["density"]),
             answers=row["answers"],
@@ -120,6 +124,7 @@ class SampleReader:
             count=row["count"],
             density=self._density(row["density"]),
             answer=row["answer"],
+            is_imported=row["imported_union"] is not None,
             confidences=None if row["scores"] is None else np.array(row["scores"], float),
         )
 

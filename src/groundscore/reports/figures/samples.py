@@ -28,11 +28,14 @@ class Shapes:
     fields: Mapping[str, Any] = field(default_factory=dict)  # Those that a plug-in's task adds.
     # Masks stay compressed until they are asked for, since a crowd's would take gigabytes.
     encoded: Sequence[Mask] | None = field(default=None, repr=False)
+    encoded_union: Mask | None = field(default=None, repr=False)  # Where it is stored apart from the instances.
     size_hw: tuple[int, int] | None = field(default=None, repr=False)
 
     @cached_property
     def mask(self) -> Bools | None:
         """(height, width): the union of the instances."""
+        if self.encoded_union is not None:
+            return rle.to_dense(self.encoded_union)
         if self.encoded is None or self.size_hw is None:
             return None
         if not self.encoded:
@@ -71,6 +74,7 @@ class Prediction(Shapes):
     confidences: Floats | None = None  # Of each instance.
     reply: str | None = None
     detail: str | None = None  # Why it is not ok.
+    is_imported: bool = False  # Only its overlap was given, and no mask.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
