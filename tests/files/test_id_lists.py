@@ -7,6 +7,7 @@ import pytest
 from groundscore.core.errors import InputError
 from groundscore.files import id_lists
 from groundscore.files.inputs import Files
+from groundscore.sources.tag_files import read_tag_file
 
 
 def read(path, content):
@@ -28,6 +29,9 @@ def read(path, content):
         ("a # see index, page 2\n", ["a"]),
         ("why;id\nblurred, dark;4\n", ["4"]),
         ("index,sample_id\n0,a\n1,b\n", ["a", "b"]),
+        ("index,question_id,id\n0,7,a\n", ["a"]),
+        (",question_id\n0,20\n1,21\n", ["20", "21"]),
+        ("Unnamed: 0,index,question_id\n0,20,20.0\n", ["20"]),
         (codecs.BOM_UTF8 + b"a\r\nb\r\n", ["a", "b"]),
         ("é\r\nb\r\n".encode("utf-16"), ["é", "b"]),
     ],
@@ -49,12 +53,20 @@ def test_files_of_rows_give_their_id_column(tmp_path):
     ("name", "content", "message"),
     [
         ("ids.txt", "a\n\n1.23457E+11\n", r"ids.txt, line 3: .* lost digits"),
+        ("ids.csv", "index,question_id\n0,0\n1,21\n", r'ids.csv, .* 3: .*"index" and "question_id" .* to "sample_id"'),
+        ("ids.jsonl", '{"id": 1, "sample_id": 2}\n', r'"sample_id" and "id" differ.* Rename the wrong one'),
         ("ids.jsonl", '{"name": "a"}\n', r"no id column .* Rename the one that holds the ids"),
     ],
 )
 def test_a_list_that_cannot_be_right_is_refused(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path / name, content)
+
+
+def test_a_file_of_tags_with_two_id_columns_is_refused_too(tmp_path):
+    (tmp_path / "tags.csv").write_text("index,question_id,hard\n0,20,true\n")
+    with pytest.raises(InputError, match="either could hold the samples' ids"):
+        read_tag_file(Files(), str(tmp_path / "tags.csv"), [])
 
 
 @pytest.mark.parametrize("sample_id", ["a", "#7", "# 7", "a # b", "a\tb", "a\nb", '"a"', "a\\b", "猫"])

@@ -9,10 +9,12 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import combinations, islice
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from groundscore.core.errors import InputError, excerpt
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader
 from groundscore.files.cells.fields import Fields
@@ -27,8 +29,9 @@ _COMMENT = re.compile(r"(^|\s)#+(\s|$)|\t")
 _SEPARATORS = re.compile(r"[,;|\t]")
 _LINES_BEFORE_A_HEADER = 200
 ROW_FORMATS = (".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")  # Those that are never a plain list, nor CSV.
-# In an export of our own tables `sample_id` is the id, whatever other columns there are.
-ID_COLUMNS = tuple(dict.fromkeys(("sample_id", *ID_NAMES)))
+# Our own outputs call the id by one of these names, so they come before any other, such as pandas' `index`.
+_OWN_ID_COLUMNS = ("sample_id", "id")
+ID_COLUMNS = tuple(dict.fromkeys((*_OWN_ID_COLUMNS, *ID_NAMES)))
 # No option renames the id column of these files, or chooses a list in them.
 PLAIN_SEARCH = RowSearch(map_option=None, key_option=None)
 
@@ -46,7 +49,23 @@ def id_field(rows: Rows) -> Fields:
 
 
 def ids_of(rows: Rows) -> pa.Array:
+    _refuse_rival_columns(rows)
     return read_id_column(CellReader(rows), id_field(rows), None)
+
+
+def _refuse_rival_columns(rows: Rows) -> None:
+    """Row numbers often are valid ids too, so the wrong column would pick other samples without a word."""
+    rivals = [name for name in _OWN_ID_COLUMNS if name in rows.columns]
+    rivals = rivals or [name for name in ID_COLUMNS if name in rows.columns]
+    reader = CellReader(rows)
+    for first, second in combinations(rivals, 2):
+        ones, others = (reader.names(rows.columns[name], name) for name in (first, second))
+        if (row := pc.index(pc.not_equal(ones, others), True).as_py()) >= 0:
+            remedy = "Rename the wrong one" if first in _OWN_ID_COLUMNS else 'Rename the right one to "sample_id"'
+            raise InputError(
+                f'{rows.places[row]}: the columns "{first}" and "{second}" differ, as {excerpt(ones[row].as_py())} '
+                f"and {excerpt(others[row].as_py())}, and either could hold the samples' ids. {remedy}."
+            )
 
 
 def _batches(files: Files, location: str, decoder: Decoder) -> Iterator[Rows]:
