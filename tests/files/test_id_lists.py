@@ -7,6 +7,7 @@ import pytest
 from groundscore.core.errors import InputError
 from groundscore.files import id_lists
 from groundscore.files.inputs import Files
+from groundscore.reports.data_formats import to_csv
 from groundscore.sources.tag_files import read_tag_file
 
 
@@ -69,6 +70,12 @@ def test_a_file_of_tags_with_two_id_columns_is_refused_too(tmp_path):
         read_tag_file(Files(), str(tmp_path / "tags.csv"), [])
 
 
-@pytest.mark.parametrize("sample_id", ["a", "#7", "# 7", "a # b", "a\tb", "a\nb", '"a"', "a\\b", "猫"])
+@pytest.mark.parametrize("sample_id", ["a", "#7", "# 7", "a # b", "a\tb", "a\nb", '"a"', "a\\b", "猫", "-a", "'-a"])
 def test_any_id_can_be_written(tmp_path, sample_id):
     assert read(tmp_path / "ids.txt", id_lists.line_for(sample_id) + "\n") == [sample_id]
+
+
+@pytest.mark.parametrize("header", [["sample_id"], ["sample_id", "why"]])
+def test_ids_that_look_like_formulas_come_back_from_our_own_csv(tmp_path, header):
+    ids = ["-aB3", "=a", "+a", "@a", "-a,b", "-7", "'a"]
+    assert read(tmp_path / "ids.csv", to_csv(header, [[one] * len(header) for one in ids])) == ids

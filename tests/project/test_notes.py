@@ -133,3 +133,8 @@ def test_notes_written_at_once_all_stay(make):
     notes = read_notes(Project(), "b")
     assert sorted(notes.excluded) == ids
     assert notes.tags == {sample_id: {"note": sample_id} for sample_id in ids}
+
+
+def test_an_id_behind_an_apostrophe_can_be_taken_back(make):
+    set_excluded(make(bad="sample_id\n'-aB3\nx\n"), "b", "-aB3", False)
+    assert text("bad.txt") == "sample_id\nx\n"

@@ -22,6 +22,7 @@ from groundscore.files.cells.ids import read_ids as read_id_column
 from groundscore.files.encodings import Decoder
 from groundscore.files.formats import readers, text
 from groundscore.files.formats.row_search import RowSearch
+from groundscore.files.formula_guard import unguarded, unguarded_column
 from groundscore.files.inputs import Files
 from groundscore.files.rows import ID_NAMES, Places, Rows, column_name
 
@@ -41,7 +42,7 @@ def read_ids(files: Files, location: str, warnings: list[str]) -> list[str]:
     decoder = Decoder(None, None, warnings)
     with decoder.explaining_errors():
         batches = _batches(files, location, decoder)
-        return list(dict.fromkeys(one for rows in batches for one in ids_of(rows).to_pylist()))
+        return list(dict.fromkeys(one for rows in batches for one in unguarded_column(ids_of(rows)).to_pylist()))
 
 
 def id_field(rows: Rows) -> Fields:
@@ -123,5 +124,7 @@ def id_on(line: str) -> str:
 
 def line_for(sample_id: str) -> str:
     """The line, without its end, that reads back as this id."""
+    if unguarded(sample_id) != sample_id:  # Reading drops one apostrophe.
+        sample_id = f"'{sample_id}"
     is_plain = sample_id.isprintable() and id_on(sample_id) == sample_id and not sample_id.startswith('"')
     return sample_id if is_plain else json.dumps(sample_id, ensure_ascii=False)

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from groundscore.core.errors import InputError
 from groundscore.files import id_lists
 from groundscore.files.formats import sheets
+from groundscore.files.formula_guard import guarded, unguarded
 from groundscore.files.rows import Places, Rows, column_name
 from groundscore.schemas.names import tag_name
-from groundscore.sources.tag_files import guarded, unguarded
 
 
 def _line_end(content: str) -> str:
@@ -40,7 +40,7 @@ def without_id(content: str, sample_id: str, location: str) -> str:
     """Its lines go, with their reasons."""
     lines = id_lists.lines_of(content)
     listed = id_lists.ids_by_line(lines)
-    ids = dict(zip(listed, as_ids(list(listed.values()), location), strict=True))
+    ids = dict(zip(listed, as_ids(list(map(unguarded, listed.values())), location), strict=True))
     return "".join(line for number, line in enumerate(lines, 1) if ids.get(number) != sample_id)
 
 

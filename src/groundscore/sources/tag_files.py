@@ -1,33 +1,18 @@
 """A file of further tags: an id column, and a column for each tag."""
 
-import re
-
 import numpy as np
 import polars as pl
-import pyarrow.compute as pc
 
 from groundscore.core.errors import InputError, excerpt
 from groundscore.files import id_lists, paths
 from groundscore.files.cells.cell_reader import CellReader
 from groundscore.files.encodings import Decoder
 from groundscore.files.formats import readers
+from groundscore.files.formula_guard import unguarded_column
 from groundscore.files.inputs import Files
 from groundscore.files.rows import Places, Rows, filled, place_among
 from groundscore.schemas.names import tag_name
 from groundscore.sources import tags
-
-# A spreadsheet takes a cell that starts with one of these for a formula, unless an apostrophe comes first.
-_GUARDED = r"^'('*[-=+@])"
-_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
-
-
-def guarded(text: str) -> str:
-    """Text as a cell of this file should hold it, so that no spreadsheet computes it."""
-    return f"'{text}" if re.match(r"'*[-=+@]", text) and not _NUMBER.fullmatch(text) else text
-
-
-def unguarded(cell: str) -> str:
-    return re.sub(_GUARDED, r"\1", cell)
 
 
 def read_tag_file(files: Files, location: str, warnings: list[str]) -> pl.DataFrame:
@@ -49,7 +34,7 @@ def _read_batch(rows: Rows, spellings: tags.Spellings, warnings: list[str]) -> p
         if tag_name(name) != name and tag_name(name) in columns:
             warnings.append(f'{shown}: groundscore has a column "{name}" already, so this tag is "{tag_name(name)}".')
     texts = {"sample_id": ids, **columns}
-    frame = pl.DataFrame({name: pc.replace_substring_regex(text, _GUARDED, r"\1") for name, text in texts.items()})
+    frame = pl.DataFrame({name: unguarded_column(text) for name, text in texts.items()})
     # A column that is still to be filled in is a tag all the same, so `by` and `where` may name it.
     empty = {tag_name(name) for name, column in given.items() if not filled(column).any()} - set(columns)
     return frame.with_columns(pl.lit(None, pl.String).alias(name) for name in sorted(empty))
