@@ -4,7 +4,7 @@ import pickle
 import coco_layouts
 import numpy as np
 import pytest
-from support import cli, quietly, real_data, values
+from support import cli, quietly, real_data, values, write_rows
 
 import groundscore
 
@@ -77,6 +77,33 @@ def test_folds_are_averaged_and_a_class_that_was_never_drawn_counts_zero(tmp_pat
     assert values("instances.json", perfect, **options) == {"class_miou": (0.5 + 3) / 4, "fb_iou": 1}
     signature = quietly(groundscore.score, "instances.json", perfect, **options)["signature"][0]
     assert signature.endswith("|size:400|episodes:5|shot:1|unofficial|v:1")
+
+
+def test_a_whole_fold_counts_its_undrawn_classes_however_it_is_chosen(tmp_path):
+    document = coco_layouts.instances()
+    document["categories"].append({"id": 4, "name": "absent"})
+    (tmp_path / "instances.json").write_text(json.dumps(document))
+    (tmp_path / "tags.csv").write_text("id,part\n" + "".join(f"0/{episode},first\n" for episode in range(3)))
+    entry = 'format = "coco-20i"\npath = "instances.json"\nset = {episodes = 3}\ntags = "tags.csv"\n'
+    exported(tmp_path, entry)
+    truths = groundscore.connect().sql("SELECT sample_id, height, width, counts FROM truth_masks").fetchall()
+    write_rows("p.jsonl", [{"id": id_, "mask": {"size": size, "counts": counts}} for id_, *size, counts in truths])
+    (tmp_path / "groundscore.toml").write_text(
+        'models.m = { kind = "files", path = "p.jsonl" }\n'
+        'benchmarks.whole = { from = "b", where = "fold = 0" }\n'
+        f"""benchmarks.cut = {{ from = "b", where = "sample_id = '0/0'" }}\n[benchmarks.b]\n{entry}"""
+    )
+    quietly(groundscore.run, direct=True)
+
+    def figures(columns, **options):
+        frame = quietly(groundscore.table, columns=columns, metrics="class_miou", ci=True, **options)
+        return frame.select("value", "high").rows()
+
+    # Fold 0 has two classes, of which one is never drawn, and every mask is right.
+    assert figures("b[fold=0],b[part=first],whole") + figures("b", where="fold = 0") == [(0.5, 0.5)] * 4
+    assert figures("cut") == figures("b", where="sample_id = '0/0'") == [(1, None)]
+    in_sql = "SELECT value FROM metrics WHERE benchmark = 'whole' AND metric = 'class_miou'"
+    assert set(groundscore.connect().sql(in_sql).fetchall()) == {(0.5,)}
 
 
 def test_a_dense_subset_needs_a_rule(tmp_path):

@@ -108,26 +108,34 @@ def number_groups(frame: pl.DataFrame, by: Sequence[str]) -> tuple[pl.DataFrame,
     return frame.with_columns(pl.Series(GROUP, numbers)), named
 
 
-@dataclass(frozen=True)
+def _undrawn_classes(result: Result, by: Sequence[str], fold: str, label: str) -> pl.DataFrame:
+    """`GROUP`, the fold, and in `Undrawn` the number of its classes that no episode drew.
+
+    It has a row only where a group holds all of a fold's episodes, and none of them is pending.
+    """
+    benchmark = result.benchmark
+    classes = pl.col(fold).cast(pl.String).replace_strict(benchmark.info.classes_per_fold, default=None)
+    folds = benchmark.frame.group_by(fold).agg(Episodes=pl.len(), Undrawn=classes.first() - pl.col(label).n_unique())
+    finished = number_groups(result.frame, by)[0].filter(~pl.col("status").is_in(INCOMPLETE))
+    held = finished.group_by(GROUP, fold).agg(Episodes=pl.len())
+    return held.join(folds, [fold, "Episodes"]).select(GROUP, fold, "Undrawn")
+
+
+@dataclass(frozen=True, eq=False)
 class Reduction:
     """How a metric that adds up gets from rows to sums per cell, and from those to one value per group."""
 
     formula: Sums
     levels: tuple[str, ...]  # Averaged over in turn, the last first.
-    # Classes of each fold that no episode drew. They count 0 in the mean over classes.
-    undrawn: dict[str, int]
+    undrawn: pl.DataFrame | None  # As `_undrawn_classes` gives them. They count 0 in the mean over classes.
 
     @classmethod
     def of(cls, result: Result, formula: Sums, by: Sequence[str]) -> "Reduction":
-        benchmark, folds = result.benchmark, result.benchmark.protocol.mean_over
+        folds = result.benchmark.protocol.mean_over
         levels = tuple(level for level in (folds, formula.within) if level and level in result.frame.columns)
-        undrawn = {}
-        whole_folds = set(by) <= {folds} and len(result.frame) == len(benchmark)
-        if len(levels) == 2 and whole_folds and not result.frame["status"].is_in(INCOMPLETE).any():
-            drawn = benchmark.frame.group_by(pl.col(levels[0]).cast(pl.String)).agg(pl.col(levels[1]).n_unique())
-            classes = benchmark.info.classes_per_fold
-            undrawn = {fold: classes[fold] - count for fold, count in drawn.iter_rows() if fold in classes}
-        return cls(formula, levels, undrawn)
+        # A class's own figure is no mean over classes, even where it is the only one that its fold drew.
+        has_undrawn = len(levels) == 2 and levels[1] not in by and result.benchmark.info.classes_per_fold
+        return cls(formula, levels, _undrawn_classes(result, by, *levels) if has_undrawn else None)
 
     def sums(self, frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
         """The sum of each term for each value of `keys` and of the levels."""
@@ -143,14 +151,15 @@ class Reduction:
         return cells.with_columns(**sums)
 
     def values(self, sums: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-        """One row of `keys` and `value` for each of their values."""
+        """One row of `keys` and `value` for each of their values. `GROUP` is among the keys."""
         values = sums.select(*keys, *self.levels, value=self.formula.combine(*map(pl.col, self.formula.names)))
         # A metric of a user's may divide by a sum of 0.
         values = values.with_columns(value=pl.when(pl.col("value").cast(pl.Float64).is_finite()).then("value"))
         for depth in reversed(range(len(self.levels))):
             mean = pl.col("value").mean()
-            if self.undrawn and depth == 1:
-                absent = pl.col(self.levels[0]).first().cast(pl.String).replace_strict(self.undrawn, default=0)
+            if self.undrawn is not None and depth == 1:
+                values = values.join(self.undrawn, [GROUP, self.levels[0]], "left", maintain_order="left")
+                absent = pl.col("Undrawn").first().fill_null(0)
                 mean = mean * pl.col("value").count() / (pl.col("value").count() + absent)
             values = values.group_by(*keys, *self.levels[:depth], maintain_order=True).agg(value=mean)
         return values

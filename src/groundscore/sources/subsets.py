@@ -34,7 +34,7 @@ def subset_of(
         options=marks,
         metrics=list(options.metrics),
         by=list(options.by),
-        classes_per_fold=_classes_per_fold(parent, kept) if matches.all() else {},
+        classes_per_fold=_classes_per_fold(parent, matches, kept),
     )
     subset = with_further_tags(_only(parent, kept, name, info), amendments)
     chosen_metrics(subset)
@@ -72,14 +72,18 @@ def _matching(frame: pl.DataFrame, parent: str, where: str) -> Bools:
     return matches
 
 
-def _classes_per_fold(parent: Benchmark, kept: Bools) -> dict[str, int]:
-    """A class that is never drawn counts 0 in its fold's mean. One whose episodes are all excluded must not."""
-    classes = dict(parent.info.classes_per_fold)
-    if classes:
-        drawn = parent.frame.select(pl.col("fold").cast(pl.String), "label")
-        for fold in drawn.unique().join(drawn.filter(kept), on=drawn.columns, how="anti")["fold"]:
-            classes[fold] -= 1
-    return classes
+def _classes_per_fold(parent: Benchmark, matches: Bools, kept: Bools) -> dict[str, int]:
+    """Of the folds that the condition keeps whole, in whose mean a class that is never drawn counts 0.
+
+    A class whose episodes are all excluded must not count so.
+    """
+    if not parent.info.classes_per_fold:
+        return {}
+    drawn = parent.frame.select(pl.col("fold").cast(pl.String), "label")
+    cut_folds = set(drawn.filter(~matches)["fold"])
+    emptied = drawn.unique().join(drawn.filter(kept), on=drawn.columns, how="anti")["fold"].to_list()
+    classes = parent.info.classes_per_fold
+    return {fold: count - emptied.count(fold) for fold, count in classes.items() if fold not in cut_folds}
 
 
 def _only(parent: Benchmark, kept: Bools, name: str, info: BenchmarkInfo) -> Benchmark:
