@@ -17,6 +17,8 @@ from groundscore.reports.leaderboard import Board
 from groundscore.reports.paper.average import averages
 from groundscore.reports.paper.column_specs import parse_columns
 from groundscore.reports.paper.columns import Column
+from groundscore.reports.paper.headers import across_benchmarks
+from groundscore.scoring.metrics import find_metrics
 
 BOTH = ["--columns", "find:box_prec@0.5,look:box_prec@0.5"]
 
@@ -94,12 +96,21 @@ def test_json_and_csv_have_todays_rows_under_the_real_names(project, capsys):
         ("t*", ["tally: MAE ↓"]),
         ("find[light]", [f"FindIt (Box Prec@0.5): {light}" for light in ("day", "dusk", "night")]),
         ("find[place=land],find", ["FindIt (Box Prec@0.5): land", "FindIt (Box Prec@0.5): all"]),
+        ("find[place=land],find[light=day]", [f"FindIt (Box Prec@0.5): {one}" for one in ("place land", "light day")]),
         ("look[light=day]:box_iou", ["look day: Box IoU"]),
         ("look[light=day],look:box_iou", ["look day: Box Prec@0.5", "look day: Box IoU", "look all: Box IoU"]),
     ],
 )
 def test_what_a_column_stands_for(project, columns, headings):
     assert markdown_rows(printed(project, "--columns", columns))["Model"] == headings
+
+
+@pytest.mark.parametrize(
+    ("value", "label"), [("Yes", "blur Yes"), ("false", "blur false"), ("3", "blur 3"), ("all", "blur all")]
+)
+def test_a_value_that_does_not_speak_for_itself_gets_its_tag(value, label):
+    columns = [Column(Board("b", []), group, find_metrics(["ciou"])[0]) for group in ((("blur", value),), ())]
+    assert across_benchmarks(columns) == [["b (cIoU)", label], ["b (cIoU)", "all"]]
 
 
 def test_without_columns_the_average_is_over_the_benchmarks_named(project):

@@ -71,6 +71,11 @@ def tag_in_words(tag: str) -> str:
     return tag.replace("_", " ")
 
 
+def is_yes_or_no(value: str) -> bool:
+    """Such a value of a tag says nothing without the tag's name."""
+    return value.lower() in ("true", "false", "yes", "no")
+
+
 def group_label(group: Group) -> str:
     return ", ".join("(none)" if value is None else value for _, value in group) or "all"
 

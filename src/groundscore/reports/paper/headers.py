@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from groundscore.reports.labels import Group, group_label, grouping_label, paper_heading, tag_in_words
+from groundscore.reports.labels import group_label, grouping_label, is_yes_or_no, paper_heading, tag_in_words
 from groundscore.reports.leaderboard import lens_level
 from groundscore.reports.paper.columns import Column
 
@@ -14,9 +14,10 @@ Labels = list[str]
 def across_benchmarks(columns: Sequence[Column]) -> list[Labels]:
     """A benchmark stands over its metrics, or over its splits and subgroups, or over both."""
     labels = []
-    for title, run in groupby(columns, lambda column: _title_and_part(column)[0]):
+    for title, run in groupby(columns, _title):
         block = list(run)
-        parts = [_title_and_part(column)[1] for column in block]
+        names_tags = _are_ambiguous([column for column in columns if _title(column) == title])
+        parts = [_part(column, names_tags=names_tags) for column in block]
         metrics = [paper_heading(column.metric) for column in block]
         for part, metric in zip(parts, metrics, strict=True):
             if len(set(parts)) == 1:
@@ -28,19 +29,31 @@ def across_benchmarks(columns: Sequence[Column]) -> list[Labels]:
     return labels
 
 
-def _title_and_part(column: Column) -> tuple[str, str]:
-    title, split = column.board.names.benchmark_and_split(column.board.benchmark)
-    return title, ", ".join(filter(None, [split, _subgroup(column.group) if column.group else ""]))
+def _title(column: Column) -> str:
+    return column.board.names.benchmark_and_split(column.board.benchmark)[0]
 
 
-def _subgroup(group: Group) -> str:
-    """A word speaks for itself, but "true" or "2 to 4" needs its tag."""
-    labels = []
-    for tag, value in group:
+def _part(column: Column, *, names_tags: bool) -> str:
+    """Its split and its subgroup. Empty for a whole benchmark."""
+    split = column.board.names.benchmark_and_split(column.board.benchmark)[1]
+    labels = [split] if split else []
+    for tag, value in column.group:
         label = group_label(((tag, value),))
-        is_a_word = value and label[0].isalpha() and label not in ("true", "false") and not label.startswith("under ")
-        labels.append(label if is_a_word else f"{tag_in_words(tag)} {label}")
+        labels.append(f"{tag_in_words(tag)} {label}" if names_tags or _needs_its_tag(label) else label)
     return ", ".join(labels)
+
+
+def _needs_its_tag(label: str) -> bool:
+    """A word speaks for itself, but "yes", "3", "under 2" and "(none)" do not."""
+    return not label[:1].isalpha() or is_yes_or_no(label) or label.startswith("under ")
+
+
+def _are_ambiguous(columns: Sequence[Column]) -> bool:
+    """Whether values alone would leave in doubt what these columns of one benchmark stand for."""
+    tags = {tag for column in columns for tag, _ in column.group}
+    subgroups = {(column.board.benchmark, column.group) for column in columns}
+    labels = {_part(column, names_tags=False) or "all" for column in columns}
+    return len(tags) > 1 or len(labels) < len(subgroups)
 
 
 def within_a_benchmark(columns: Sequence[Column]) -> list[Labels]:

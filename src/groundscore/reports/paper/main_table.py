@@ -8,7 +8,7 @@ from groundscore.project.project import Project
 from groundscore.project.sample_filters import SampleFilter
 from groundscore.project.stored_results import StoredResults
 from groundscore.reports.boards import Boards, StoredBoards
-from groundscore.reports.labels import tag_in_words
+from groundscore.reports.labels import is_yes_or_no, tag_in_words
 from groundscore.reports.paper.average import AVERAGE, averages, check_alike
 from groundscore.reports.paper.column_specs import parse_columns
 from groundscore.reports.paper.columns import (
@@ -98,7 +98,7 @@ def _heading(tag: str, value: str | None) -> str:
     """A word speaks for itself, but "true" or "7" needs its tag."""
     if value is None:
         return _UNGROUPED
-    is_a_word = any(map(str.isalpha, value)) and value.lower() not in ("true", "false", "yes", "no")
+    is_a_word = any(map(str.isalpha, value)) and not is_yes_or_no(value)
     return value if is_a_word else f"{tag_in_words(tag)}: {value}"
 
 
