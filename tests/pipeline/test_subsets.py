@@ -231,6 +231,21 @@ def test_published_figures_stay_with_the_samples_that_they_are_for(lab):
     assert quietly(groundscore.table, lab.config)["model"].unique().to_list() == ["filed"]
 
 
+def test_only_a_subset_that_is_nothing_but_its_exclusions_keeps_published_figures(lab):
+    (lab.folder / "bad.txt").write_text("s0")
+    subsets = {
+        "clean": 'from = "bench"\nexclude = "bad.txt"',
+        "of_clean": 'from = "clean"\nwhere = "domain = \'aerial\'"',
+        "both": 'from = "bench"\nwhere = "domain = \'aerial\'"\nexclude = "bad.txt"',
+    }
+    figures = "".join(f"\non.{name}.figures.giou.all = 50.0" for name in subsets)
+    entries = {name: f"[benchmarks.{name}]\n{keys}" for name, keys in subsets.items()}
+    configure(lab, head="", mine=f'[models.paper]\nkind = "published"\ncitation = "Ann 2025"{figures}', **entries)
+    warned = lab.attempt()[1]
+    assert "paper on both: its published figures include" in warned and warned.count("published figures") == 1
+    assert lab.sql("SELECT benchmark FROM metrics ORDER BY ALL") == [("clean",), ("of_clean",)]
+
+
 def test_a_subset_that_cannot_be_made_fails_alone(lab):
     conditions = {"none": "domain = 'sea'", "scored": "iou > 0", "reads": "sample_id IN (FROM 'truth.jsonl')"}
     subsets = {name: f'[benchmarks.{name}]\nfrom = "bench"\nwhere = "{sql}"' for name, sql in conditions.items()}

@@ -19,3 +19,5 @@ class BenchmarkInfo(msgspec.Struct, frozen=True):
     # The protocol as it was when the samples were read, with `overrides`. Its scores go with this one.
     protocol_fields: dict[str, Any] = {}
     implied_choices: list[str] = []  # The columns that were taken for options without being called `choices`.
+    # Of the excluded samples, those of subsets that have no `where`. Leaving them out is what such a subset is.
+    excluded_by_definition: int = 0

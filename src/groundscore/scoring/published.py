@@ -1,6 +1,6 @@
 """A paper's figures, brought in beside ours. They have no samples, so no coverage and no intervals."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from groundscore.core.errors import InputError
@@ -15,12 +15,23 @@ SIGNATURE = "published"
 def published_figures(benchmark: Benchmark, model: str, about: Mapping[str, Any]) -> Iterator[Figure]:
     """`about["figures"]` maps a metric and then a subgroup to a value, with shares in percent as papers print them."""
     figures = list(_given_figures(benchmark, model, about))
-    return iter([] if are_for_other_samples(benchmark, about) else figures)
+    return iter([] if are_for_other_samples(benchmark) else figures)
 
 
-def are_for_other_samples(benchmark: Benchmark, about: Mapping[str, Any]) -> bool:
-    """A paper scored the samples that are excluded here, unless its figures were given for that very subset."""
-    return "excluded" in benchmark.info.options and not about.get("for_its_exclusions")
+def are_for_other_samples(benchmark: Benchmark) -> bool:
+    """A paper scored the samples that are excluded here, unless a subset is defined by nothing but their exclusion."""
+    return int(benchmark.info.options.get("excluded", 0)) > benchmark.info.excluded_by_definition
+
+
+def exclusion_warnings(benchmark: Benchmark, models: Iterable[str]) -> list[str]:
+    """For each of these published models, why it has no figures here, if so."""
+    if not are_for_other_samples(benchmark):
+        return []
+    return [
+        f"{model} on {benchmark.name}: its published figures include the samples that are excluded, so tables leave "
+        "them out. To have both, move `exclude` to a new subset that has only `from` and `exclude`."
+        for model in models
+    ]
 
 
 def _given_figures(benchmark: Benchmark, model: str, about: Mapping[str, Any]) -> Iterator[Figure]:

@@ -32,6 +32,7 @@ def subset_of(
     info = msgspec.structs.replace(
         parent.info,
         options=marks,
+        excluded_by_definition=parent.info.excluded_by_definition + (excluded if where is None else 0),
         metrics=list(options.metrics),
         by=list(options.by),
         classes_per_fold=_classes_per_fold(parent, matches, kept),
