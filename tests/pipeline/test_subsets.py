@@ -2,7 +2,7 @@
 
 import pytest
 from PIL import Image
-from support import block, quietly, square, write_rows
+from support import block, quietly, square, with_warnings, write_rows
 
 import groundscore
 from groundscore.core.errors import InputError
@@ -228,7 +228,9 @@ def test_published_figures_stay_with_the_samples_that_they_are_for(lab):
     exclude(lab, "s1")
     assert "paper on bench: its published figures include the samples that are excluded" in lab.attempt()[1]
     assert lab.sql("FROM metrics WHERE model = 'paper'") == []
-    assert quietly(groundscore.table, lab.config)["model"].unique().to_list() == ["filed"]
+    for options in ({}, {"columns": "bench"}):
+        frame, warned = with_warnings(groundscore.table, lab.config, **options)
+        assert set(frame["model"]) == {"filed"} and "paper on bench: its published figures include" in warned
 
 
 def test_only_a_subset_that_is_nothing_but_its_exclusions_keeps_published_figures(lab):

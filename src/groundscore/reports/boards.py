@@ -15,7 +15,7 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
 from groundscore.scoring.metrics import Metric, Sums
 from groundscore.scoring.protocols import signature
-from groundscore.scoring.published import published_figures
+from groundscore.scoring.published import exclusion_warnings, published_figures
 from groundscore.scoring.result_warnings import result_warnings
 from groundscore.scoring.results import Result
 
@@ -80,6 +80,7 @@ class Boards:
         if not only:  # A paper's figures are for the whole benchmark.
             about |= published
             figures += _published_in_table(benchmark, published, metrics, groupings)
+            self.warnings += exclusion_warnings(benchmark, published)
         models = list(about)
         figures.sort(key=lambda figure: (models.index(figure.model), groupings.index(tuple(figure.group))))
         board = Board(benchmark.name, figures, about, only)
