@@ -278,6 +278,21 @@ def test_a_mean_has_the_caveats_of_each_seed():
         mean_figures("m", [[one], [replace(one, model="b", signature="other")]])
 
 
+@pytest.mark.parametrize(
+    ("counts", "expected"),
+    [
+        ([(22, 22, 0), (21, 21, 0)], (21, 21, 0)),
+        ([(5, 5, 0), (22, 20, 0)], (22, 20, 0)),
+        ([(8, 8, 0), (8, 6, 2)], (8, 6, 2)),
+        ([(8, 0, 8), (8, 8, 0)], (8, 8, 0)),
+    ],
+)
+def test_a_means_counts_are_all_of_the_seed_with_the_most_misses(counts, expected):
+    seeds = [[figure(f"s{ok}", 0.5 if ok else None, n=n, n_ok=ok, n_skipped=skipped)] for n, ok, skipped in counts]
+    (mean,) = mean_figures("m", seeds)
+    assert (mean.n, mean.n_ok, mean.n_skipped) == expected
+
+
 def families(seeds, **others):
     members = [Member(name, {} if seed is None else {"seed": str(seed), **others}) for name, seed in seeds.items()]
     return {family.name: [member.model for member in family.members] for family in find_families(members, ["seed"])}

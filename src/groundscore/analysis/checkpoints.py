@@ -66,12 +66,14 @@ def mean_figures(name: str, seeds: Sequence[Sequence[Figure]]) -> list[Summary]:
 
 
 def _mean_figure(name: str, figures: list[Figure], seeds: int) -> Summary:
-    """It is complete only if every seed's figure is, and its coverage is that of the worst."""
+    """It is complete only if every seed's figure is, and its coverage is that of the seed with the most misses."""
     values = {figure.model: figure.value for figure in figures if figure.value is not None}
     _check_comparable([figure for figure in figures if figure.model in values])
     # A metric that applies to none of the seeds lacks nothing.
     has_all = len(values or figures) == seeds
-    worst = min(figures, key=lambda figure: figure.n_ok or 0)
+    # All counts come from one seed, since a condition on their own scores gives the seeds different samples.
+    were_run = [figure for figure in figures if figure.n_skipped < (figure.n or 0)]
+    worst = max(were_run or figures, key=lambda figure: (figure.n_missed, -(figure.n_ok or 0)))
     readings = dict.fromkeys(figure.mask_reading or "no option" for figure in figures)
     return Summary.of(
         next((figure for figure in figures if figure.model in values), worst),
@@ -81,10 +83,11 @@ def _mean_figure(name: str, figures: list[Figure], seeds: int) -> Summary:
         value=statistics.fmean(values.values()) if values else None,
         std=statistics.stdev(values.values()) if len(values) > 1 else None,
         complete=has_all and all(figure.complete for figure in figures),
+        n=worst.n,
         n_ok=worst.n_ok,
-        n_scored=min(figure.n_scored or 0 for figure in figures),
+        n_scored=min(figure.n_scored or 0 for figure in figures if figure.n == worst.n),
         mask_reading="; or ".join(readings) if any(figure.mask_reading for figure in figures) else None,
-        n_skipped=worst.n_skipped if not values else min(figure.n_skipped for figure in figures),
+        n_skipped=worst.n_skipped,
         is_partial=any(figure.is_partial for figure in figures),
         low=None,
         high=None,

@@ -106,12 +106,8 @@ def plan_rows(stored: StoredResults, globs: Sequence[str], options: RowOptions) 
             f"no model with the tag {options.best} has a complete {metric.name} on {name}. "
             "Finish their run, or name another benchmark or metric with --on."
         )
-    with_misses = [model for model, one in figures.items() if can_be_chosen(one) and _has_misses(one)]
+    with_misses = [model for model, one in figures.items() if can_be_chosen(one) and one.n_missed]
     return TableRows([_row(family, options, figures) for family in families], options, name, metric, with_misses)
-
-
-def _has_misses(figure: Figure) -> bool:
-    return (figure.n_ok or 0) + figure.n_skipped < (figure.n or 0)
 
 
 def stored_members(stored: StoredResults, globs: Sequence[str], tags: Sequence[str]) -> list[Member]:

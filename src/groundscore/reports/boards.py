@@ -102,7 +102,7 @@ class Boards:
             for figure in board.figures
             if not figure.group
         }
-        return sum((figure.n or 0) - (figure.n_ok or 0) - figure.n_skipped for figure in overall.values())
+        return sum(figure.n_missed for figure in overall.values())
 
 
 def _published_in_table(

@@ -154,7 +154,7 @@ def _mean_notes(rows: list[TableRow], plan: TableRows, most_seeds: int, *, has_m
     if means:
         yield f"mean ± sample standard deviation over {tag}s"
     if means and has_misses:
-        yield f"a mean's ok is that of its {tag} with the fewest usable answers"
+        yield f"a mean's ok is that of its {tag} with the most misses"
     if any(len(row.picks) < most_seeds for row in means):
         yield f"{_FEWER_SEEDS} fewer than {most_seeds} {tag}s, so its mean is less certain"
 

@@ -50,6 +50,11 @@ class Figure:
         return self.complete and not self.is_partial and not self.on_own_samples
 
     @property
+    def n_missed(self) -> int:
+        """The samples that were neither ok nor skipped."""
+        return (self.n or 0) - (self.n_ok or 0) - self.n_skipped
+
+    @property
     def subgroup(self) -> str:
         return subgroup_name(self.group)
 

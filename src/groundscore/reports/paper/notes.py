@@ -66,7 +66,7 @@ def fine_print(table: PaperTable) -> Iterator[str]:
         for line in scored.fine_print():
             yield f"{', '.join(filter(None, [board.benchmark, board.extent()]))}: {line}"
         overall = [figure for figure in board.figures if not figure.group and figure.model in scored.models]
-        with_gaps = {one.model: None for one in overall if (one.n_ok or 0) + one.n_skipped < (one.n or 0)}
+        with_gaps = {one.model: None for one in overall if one.n_missed}
         if with_gaps:
             counts = (f"{model} {board.coverage(model)[0].text}" for model in with_gaps)
             yield f"{board.benchmark}, ok: {', '.join(counts)}"
