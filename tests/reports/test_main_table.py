@@ -233,6 +233,32 @@ def test_an_entrys_splits_stand_under_its_name(tmp_path):
     assert r" & \multicolumn{2}{c}{val} & \multicolumn{2}{c}{testA} \\" in latex
 
 
+@pytest.fixture(scope="module")
+def checkpoints(tmp_path_factory):
+    """Step 2 is the best on val, and has no result on test."""
+    folder = tmp_path_factory.mktemp("checkpoints")
+    write_rows(folder / "truth.jsonl", [row | {"width": 99, "height": 99, **tags_of(row["id"])} for row in boxes(SIZE)])
+    for path, right in {"net/1/val": 6, "net/2/val": 12, "net/1/test": 6}.items():
+        write_rows(folder / f"in/{path}.jsonl", boxes(right))
+    (folder / "groundscore.toml").write_text(
+        'inbox = "in/{model}/{step}/{benchmark}.jsonl"\nmodels.net.tags.family = "Ours"\n'
+        + "".join(f'benchmarks.{name} = {{ path = "truth.jsonl", metrics = "box_iou" }}\n' for name in ("val", "test"))
+        + "".join(f"""benchmarks.{one} = {{ from = "val", where = "light = '{one}'" }}\n""" for one in ("day", "dusk"))
+        + """benchmarks.land = { from = "val", where = "place = 'land'" }"""
+    )
+    quietly(groundscore.run, folder, direct=True)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("shown", "on", "overlap"),
+    [("day", "val", True), ("val", "day", True), ("day", "land", True), ("day", "dusk", False), ("test", "val", False)],
+)
+def test_a_choice_on_some_of_the_same_samples_is_called_optimistic(checkpoints, capsys, shown, on, overlap):
+    text = printed(checkpoints, "--columns", shown, "--best", "step", "--on", on)
+    assert ("optimistic" in text, "optimistic" in capsys.readouterr().err) == (overlap, overlap)
+
+
 def test_the_average_of_seeds_has_the_spread_of_each_seeds_average(tmp_path):
     # By seed and step, on val, a and b. Each seed does best on val at another step than on the others.
     right = {(0, 1): (20, 6, 18), (0, 2): (10, 24, 24), (1, 1): (5, 23, 23), (1, 2): (15, 18, 12)}

@@ -56,6 +56,21 @@ class StoredResults(Snapshot):
         names = self.model_names(benchmark, globs)
         return [name for name in names if not self.head.units[benchmark][name].is_published]
 
+    def share_samples(self, benchmark: Benchmark, other: str) -> bool:
+        """Equal ids mean the same sample only within one benchmark and its subsets."""
+        if benchmark.name == other:
+            return True
+        if self._root_of(benchmark.name) != self._root_of(other):
+            return False
+        return bool((benchmark.rows_of(self.benchmark(other).tags["sample_id"]) >= 0).any())
+
+    def _root_of(self, name: str) -> str:
+        """The benchmark whose files its stored samples came from."""
+        lineage = [name]
+        while (record := self.head.benchmarks.get(lineage[-1])) and record.parent and record.parent not in lineage:
+            lineage.append(record.parent)
+        return lineage[-1]
+
     def one_benchmark(self, globs: Sequence[str], prefer: str = "") -> str:
         """The only match, or the only one of the protocol `prefer`."""
         names = self.benchmark_names(globs)

@@ -200,8 +200,10 @@ class StoredBoards:
         board = replace(boards.boards.pop(), names=self._names)
         if plan:
             records = stored.head.units.get(benchmark.name, {})
-            board = summarise(board, plan, records, self._blanks(board, benchmark, metrics))
-            boards.warnings += summary_warnings(plan, benchmark.name, records)
+            is_optimistic = plan.on_benchmark is not None and stored.share_samples(benchmark, plan.on_benchmark)
+            blanks = self._blanks(board, benchmark, metrics)
+            board = summarise(board, plan, records, blanks, is_optimistic=is_optimistic)
+            boards.warnings += summary_warnings(plan, benchmark.name, records, is_optimistic=is_optimistic)
         boards.boards.append(board)
         return board
 

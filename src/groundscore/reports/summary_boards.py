@@ -15,13 +15,15 @@ from groundscore.scoring.aggregate import Figure
 from groundscore.store.manifest import UnitRecord
 
 _FEWER_SEEDS = "§"
-_OPTIMISTIC = "{} is chosen on this very benchmark, so its figures are optimistic"
 
 
-def summarise(board: Board, plan: TableRows, records: Mapping[str, UnitRecord], blanks: Sequence[Figure]) -> Board:
+def summarise(
+    board: Board, plan: TableRows, records: Mapping[str, UnitRecord], blanks: Sequence[Figure], *, is_optimistic: bool
+) -> Board:
     """The board with a row for each of the plan's that has any model among this benchmark's `records`.
 
-    `blanks` are the figures of a row that has no result here.
+    `blanks` are the figures of a row that has no result here. `is_optimistic` says that some of this benchmark's
+    samples took part in choosing the checkpoints.
     """
     figures: dict[str, list[Figure]] = {}
     for figure in board.figures:
@@ -43,24 +45,26 @@ def summarise(board: Board, plan: TableRows, records: Mapping[str, UnitRecord], 
         board.only,
         remarks={row.name: _remarks(row, plan, records, most_seeds) for row in rows},
         own_notes=[
-            *_choice_notes(rows, plan, board.benchmark),
+            *_choice_notes(rows, plan, board.benchmark, is_optimistic=is_optimistic),
             *_mean_notes(rows, plan, most_seeds, has_misses=any(one.n_ok != one.n for one in summaries)),
             *(f"† {note}" for note in _lacking(rows, plan, records, board.benchmark)),
         ],
         names=board.names,
         paper_notes=[
-            *_paper_choice_notes(rows, plan, board),
+            *_paper_choice_notes(rows, plan, board, is_optimistic=is_optimistic),
             *_mean_notes(rows, plan, most_seeds, has_misses=False),
             *(f"† {note}" for note in _lacking(rows, plan, records, board.benchmark, board.names)),
         ],
     )
 
 
-def summary_warnings(plan: TableRows, benchmark: str, records: Mapping[str, UnitRecord]) -> Iterator[str]:
+def summary_warnings(
+    plan: TableRows, benchmark: str, records: Mapping[str, UnitRecord], *, is_optimistic: bool
+) -> Iterator[str]:
     """What must also reach those who take the figures as JSON, CSV or a frame, which have no notes."""
     rows = _shown(plan, records)
-    if benchmark == plan.on_benchmark:
-        yield f"{benchmark}: {_OPTIMISTIC.format(plan.options.best)}."
+    if is_optimistic:
+        yield f"{benchmark}: {_optimism(plan, benchmark)}."
     yield from (f"{note}." for note in _lacking(rows, plan, records, benchmark))
     for row in rows:
         readings = [records[model].reading for model in _present(row, records)]
@@ -125,7 +129,16 @@ def _choice(pick: Pick) -> str:
     return f"{pick.step}, best of {usable}{passed_over}"
 
 
-def _choice_notes(rows: list[TableRow], plan: TableRows, benchmark: str) -> Iterator[str]:
+def _optimism(plan: TableRows, benchmark: str) -> str:
+    on = (
+        "this very benchmark"
+        if benchmark == plan.on_benchmark
+        else f"{plan.on_benchmark}, with which it shares samples"
+    )
+    return f"{plan.options.best} is chosen on {on}, so its figures are optimistic"
+
+
+def _choice_notes(rows: list[TableRow], plan: TableRows, benchmark: str, *, is_optimistic: bool) -> Iterator[str]:
     chosen, best = [row for row in rows if row.is_chosen], plan.options.best
     if not chosen:
         return
@@ -133,20 +146,22 @@ def _choice_notes(rows: list[TableRow], plan: TableRows, benchmark: str) -> Iter
     if any(pick.passed_over for row in chosen for pick in row.picks):
         rule += "; those without a complete figure there are left out"
     yield rule
-    if benchmark == plan.on_benchmark:
-        yield _OPTIMISTIC.format(best)
+    if is_optimistic:
+        yield _optimism(plan, benchmark)
     for row in (row for row in chosen if row.is_mean):
         picks = (f"{plan.options.mean_over} {pick.seed} at {best} {_choice(pick)}" for pick in row.picks)
         yield f"{row.name}: {'; '.join(picks)}"
 
 
-def _paper_choice_notes(rows: list[TableRow], plan: TableRows, board: Board) -> Iterator[str]:
+def _paper_choice_notes(rows: list[TableRow], plan: TableRows, board: Board, *, is_optimistic: bool) -> Iterator[str]:
     """Shorter, and true of a table that shows other benchmarks too."""
     if plan.metric and plan.on_benchmark and any(row.is_chosen for row in rows):
         on = board.names.benchmark(plan.on_benchmark)
         yield f"The {plan.options.best} is chosen by {paper_name(plan.metric)} on {on}"
         if board.benchmark == plan.on_benchmark:
             yield f"The figures on {on} are therefore optimistic"
+        elif is_optimistic:
+            yield f"{board.names.benchmark(board.benchmark)} shares samples with {on}, so its figures are optimistic"
 
 
 def _mean_notes(rows: list[TableRow], plan: TableRows, most_seeds: int, *, has_misses: bool) -> Iterator[str]:
