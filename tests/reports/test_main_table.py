@@ -259,6 +259,11 @@ def test_a_choice_on_some_of_the_same_samples_is_called_optimistic(checkpoints, 
     assert ("optimistic" in text, "optimistic" in capsys.readouterr().err) == (overlap, overlap)
 
 
+def test_a_winner_without_a_result_keeps_its_row_and_its_group(checkpoints):
+    text = printed(checkpoints, "--columns", "test[place]", "--best", "step", "--on", "val", "--group-by", "family")
+    assert list(markdown_rows(text).items())[1:] == [("*Ours*", ["", ""]), ("net (step 2, best of 2)", ["–†", "–†"])]
+
+
 def test_the_average_of_seeds_has_the_spread_of_each_seeds_average(tmp_path):
     # By seed and step, on val, a and b. Each seed does best on val at another step than on the others.
     right = {(0, 1): (20, 6, 18), (0, 2): (10, 24, 24), (1, 1): (5, 23, 23), (1, 2): (15, 18, 12)}

@@ -4,13 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from groundscore.analysis.bootstrap import Draws, Resampler, add_intervals
 from groundscore.analysis.paired_tests import mark_ties
 from groundscore.core.errors import GroundscoreError, InputError, first_few, plural
 from groundscore.project.display_names import DisplayNames
 from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
+from groundscore.reports.labels import Group
 from groundscore.reports.leaderboard import Board
-from groundscore.scoring.aggregate import Figure, aggregate
+from groundscore.scoring.aggregate import GROUP, Figure, aggregate, number_groups
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
 from groundscore.scoring.metrics import Metric, Sums
@@ -201,20 +204,22 @@ class StoredBoards:
         if plan:
             records = stored.head.units.get(benchmark.name, {})
             is_optimistic = plan.on_benchmark is not None and stored.share_samples(benchmark, plan.on_benchmark)
-            blanks = self._blanks(board, benchmark, metrics)
+            blanks = self._blanks(board, benchmark, metrics, groupings)
             board = summarise(board, plan, records, blanks, is_optimistic=is_optimistic)
             boards.warnings += summary_warnings(plan, benchmark.name, records, is_optimistic=is_optimistic)
         boards.boards.append(board)
         return board
 
-    def _blanks(self, board: Board, benchmark: Benchmark, metrics: Sequence[Metric]) -> list[Figure]:
-        """The figures of a row that has no result here."""
-        size = max((figure.n or 0 for figure in board.figures), default=0) if self._only else len(benchmark)
+    def _blanks(
+        self, board: Board, benchmark: Benchmark, metrics: Sequence[Metric], groupings: Sequence[tuple[str, ...]]
+    ) -> list[Figure]:
+        """The figures of a row that has no result here, in each subgroup."""
+        sizes = _sizes_in(board) if self._only else _subgroup_sizes(benchmark, groupings)
         return [
             Figure(
                 benchmark=benchmark.name,
                 model="",
-                group={},
+                group=dict(group),
                 metric=metric.name,
                 definition=metric,
                 value=None,
@@ -226,5 +231,24 @@ class StoredBoards:
                 where=self._only.short_where,
                 answered_by=self._only.answered_by,
             )
+            for group, size in sizes.items()
             for metric in metrics
         ]
+
+
+def _subgroup_sizes(benchmark: Benchmark, groupings: Sequence[tuple[str, ...]]) -> dict[Group, int]:
+    sizes = {}
+    for by in groupings:
+        frame, groups = number_groups(benchmark.frame, by)
+        for group, size in zip(groups, np.bincount(frame[GROUP].to_numpy()).tolist(), strict=True):
+            sizes[tuple(group.items())] = size
+    return sizes
+
+
+def _sizes_in(board: Board) -> dict[Group, int]:
+    """Under a filter, only the other models' figures show which subgroups are left."""
+    sizes: dict[Group, int] = {(): 0}
+    for figure in board.figures:
+        group = tuple(figure.group.items())
+        sizes[group] = max(sizes.get(group, 0), figure.n or 0)
+    return sizes

@@ -1,8 +1,8 @@
 """The main table: a project's models by the columns of several benchmarks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from groundscore.analysis.table_rows import RowOptions, TableRows
+from groundscore.analysis.table_rows import RowOptions, TableRow, TableRows
 from groundscore.core.errors import InputError, first_few, unknown
 from groundscore.project.project import Project
 from groundscore.project.sample_filters import SampleFilter
@@ -77,12 +77,11 @@ def _row_groups(
     stored: StoredResults, models: list[str], benchmarks: list[str], tag: str, plan: TableRows | None
 ) -> dict[str, str]:
     """Each model's heading, with the models in their new order. Groups come as their first models do."""
-    behind = {row.name: [pick.model or pick.candidates[0] for pick in row.picks] for row in plan.rows} if plan else {}
+    rows = {row.name: row for row in plan.rows} if plan else {}
     known: set[str] = set()
     members: dict[str | None, list[str]] = {}
     for model in models:
-        records = [stored.head.unit(name, one) for name in benchmarks for one in behind.get(model, [model])]
-        tags = [record.tags for record in records if record]
+        tags = _tags_behind(rows[model], stored, benchmarks) if plan else _stored_tags(model, stored, benchmarks)
         known.update(*tags)
         values = sorted({own[tag] for own in tags if tag in own})
         if len(values) > 1:
@@ -92,6 +91,17 @@ def _row_groups(
         raise unknown("model tag", tag, known, where="the table's rows")
     in_order = sorted(members, key=lambda value: value is None)
     return {model: _heading(tag, value) for value in in_order for model in members[value]}
+
+
+def _stored_tags(model: str, stored: StoredResults, benchmarks: list[str]) -> list[Mapping[str, str]]:
+    return [record.tags for name in benchmarks if (record := stored.head.unit(name, model))]
+
+
+def _tags_behind(row: TableRow, stored: StoredResults, benchmarks: list[str]) -> list[Mapping[str, str]]:
+    """Those of each model that makes up the row. One with no result in the table has them from other benchmarks."""
+    members = {member.model: member for member in row.family.members}
+    models = [pick.model or pick.candidates[0] for pick in row.picks]
+    return [tags for model in models for tags in _stored_tags(model, stored, benchmarks) or [members[model].tags]]
 
 
 def _heading(tag: str, value: str | None) -> str:
