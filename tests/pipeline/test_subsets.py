@@ -118,6 +118,20 @@ def test_tags_are_joined_without_scoring_and_notes_cannot_break_a_run(lab):
     assert giou(lab, "hard")[0] == by_hand([2, 3])
 
 
+@pytest.mark.parametrize(
+    ("key", "problem"),
+    [('by = "diff:2"', "diff cannot be binned"), ('metrics = "mine:weighted"', 'the metric "weighted" cannot be')],
+)
+def test_a_note_cannot_turn_a_number_that_is_needed_into_text(lab, key, problem):
+    (lab.folder / "notes.csv").write_text("id,diff\ns0,1\ns2,3\n")
+    (lab.folder / "mine.py").write_text("import polars as pl\ndef weighted(): return pl.col('iou') * pl.col('diff')")
+    configure(lab, head="", mine="", benchmark=BENCH + 'tags = "notes.csv"', subset=AERIAL + key)
+    assert lab.attempt()[0] == ""
+    with pytest.raises(InputError, match=f"would fail for aerial: .*{problem}"):
+        set_tag(Project(lab.config), "bench", "s4", "diff", "hard")
+    set_tag(Project(lab.config), "bench", "s4", "diff", "5")
+
+
 def test_a_subset_pays_for_nothing_twice(chat_lab, server):
     lab = chat_lab
     lab.truth = [row | {"prompt": f"thing {row['id']}"} for row in lab.truth]
