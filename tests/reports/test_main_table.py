@@ -235,11 +235,12 @@ def test_an_entrys_splits_stand_under_its_name(tmp_path):
 
 @pytest.fixture(scope="module")
 def checkpoints(tmp_path_factory):
-    """Step 2 is the best on val, and has no result on test."""
+    """Step 2 of net is the best on val, and has no result on test. The other model gives only points."""
     folder = tmp_path_factory.mktemp("checkpoints")
     write_rows(folder / "truth.jsonl", [row | {"width": 99, "height": 99, **tags_of(row["id"])} for row in boxes(SIZE)])
     for path, right in {"net/1/val": 6, "net/2/val": 12, "net/1/test": 6}.items():
         write_rows(folder / f"in/{path}.jsonl", boxes(right))
+    write_rows(folder / "in/pointer/1/test.jsonl", [{"id": number, "points": [[5, 5]]} for number in range(SIZE)])
     (folder / "groundscore.toml").write_text(
         'inbox = "in/{model}/{step}/{benchmark}.jsonl"\nmodels.net.tags.family = "Ours"\n'
         + "".join(f'benchmarks.{name} = {{ path = "truth.jsonl", metrics = "box_iou" }}\n' for name in ("val", "test"))
@@ -260,8 +261,27 @@ def test_a_choice_on_some_of_the_same_samples_is_called_optimistic(checkpoints, 
 
 
 def test_a_winner_without_a_result_keeps_its_row_and_its_group(checkpoints):
-    text = printed(checkpoints, "--columns", "test[place]", "--best", "step", "--on", "val", "--group-by", "family")
+    text = printed(
+        checkpoints,
+        "--columns",
+        "test[place]",
+        "--best",
+        "step",
+        "--on",
+        "val",
+        "--group-by",
+        "family",
+        "--model",
+        "net/*",
+    )
     assert list(markdown_rows(text).items())[1:] == [("*Ours*", ["", ""]), ("net (step 2, best of 2)", ["–†", "–†"])]
+
+
+def test_a_model_that_can_answer_no_column_has_no_row(checkpoints, capsys):
+    text = printed(checkpoints, "--columns", "test[place]", "--average")
+    assert list(markdown_rows(text)) == ["Model", "net/1"]
+    assert not any(part in text for part in ("pointer", "†", "no result"))
+    assert "pointer/1: no value for box_iou" in capsys.readouterr().err
 
 
 def test_the_average_of_seeds_has_the_spread_of_each_seeds_average(tmp_path):

@@ -57,7 +57,9 @@ def main_table(
     if not with_figures:
         raise InputError(f"none of the table's models has results on {first_few(names)}. Run: groundscore run")
     in_order = [row.name for row in source.plan.rows] if source.plan else project.in_order(with_figures)
-    models = [model for model in in_order if model in with_figures]
+    candidates = [model for model in in_order if model in with_figures]
+    # Where no row has anything to show, all stay, and the warnings say why.
+    models = [model for model in candidates if _has_something_to_show(model, columns)] or candidates
     row_groups = _row_groups(stored, models, names, settings.group_by, source.plan) if settings.group_by else {}
     if settings.average:
         check_alike([column.metric for column in columns])
@@ -71,6 +73,12 @@ def main_table(
     )
     source.boards.warnings += _warnings(table, stored, settings)
     return table, source.boards
+
+
+def _has_something_to_show(model: str, columns: Sequence[Column]) -> bool:
+    """A value, or a cell that is empty only until a result arrives, or since the filter left the model no sample."""
+    cells = [column.rivals.figures[model] for column in columns if model in column.rivals.figures]
+    return any(cell.value is not None or not cell.complete or cell.n == 0 for cell in cells)
 
 
 def _row_groups(
@@ -117,6 +125,9 @@ def _warnings(table: PaperTable, stored: StoredResults, settings: TableSettings)
     for column in table.columns:
         if all(figure.value is None for figure in column.rivals.figures.values()):
             yield f"no model has a value in the column {column.spec}."
+    skipped = {model: None for column in table.columns for model, one in column.rivals.figures.items() if one.n_skipped}
+    if not_run := [model for model in skipped if model not in table.models]:
+        yield f"{first_few(not_run)}: left out, for lack of a run on the tasks of these columns."
     if table.average and (lacking := [model for model, one in table.average.figures.items() if not one.complete]):
         yield f"{first_few(lacking)}: the average lacks a column or rests on an incomplete one, so it is not ranked."
     published = {

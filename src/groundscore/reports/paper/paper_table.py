@@ -60,4 +60,5 @@ class PaperTable:
         ]
 
     def shown_part(self, board: Board) -> list[Figure]:
-        return [figure for column in self.columns if column.board is board for figure in column.rivals.figures.values()]
+        columns = [column.rivals.figures for column in self.columns if column.board is board]
+        return [figure for figures in columns for model, figure in figures.items() if model in self.models]
