@@ -2,11 +2,14 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
+from functools import partial
 
 import pytest
 from support import quietly, with_warnings, write_rows
 
 import groundscore
+from groundscore.core.errors import GroundscoreError
 
 HEAD = 'inbox = "in/{model}/{benchmark}.jsonl"\n[benchmarks.b]\npath = "truth.jsonl"\n'
 MAIN = '[tables.main]\ncolumns = "b:count_mae"\n'
@@ -31,9 +34,13 @@ def run(scored, tmp_path):
     """Runs a copy of the project with these further settings, and gives the warnings."""
     shutil.copytree(scored, tmp_path, dirs_exist_ok=True)
 
-    def with_settings(settings=MAIN):
+    def run_and_go_on(**scope):
+        with suppress(GroundscoreError):
+            groundscore.run(direct=True, **scope)
+
+    def with_settings(settings=MAIN, *, may_fail=False, **scope):
         (tmp_path / "groundscore.toml").write_text(HEAD + settings)
-        return with_warnings(groundscore.run, direct=True)[1]
+        return with_warnings(run_and_go_on if may_fail else partial(groundscore.run, direct=True), **scope)[1]
 
     return with_settings
 
@@ -124,10 +131,51 @@ def test_a_broken_table_costs_no_result_and_no_other_table(run, tmp_path, broken
     assert quietly(groundscore.table, metrics="count_mae")["value"].to_list() == [4]
 
 
-def test_a_run_with_nothing_to_do_imports_nothing_heavy(run, tmp_path):
-    run()
+def idle_run(arguments=""):
+    """The heavy libraries that a run in a new process imports, and its warnings."""
     script = (
-        "import sys, groundscore; groundscore.run();"
-        "print([name for name in ('polars', 'pyarrow', 'duckdb', 'prefect') if name in sys.modules])"
+        f"import sys, groundscore; groundscore.run({arguments});"
+        "print(*[name for name in ('polars', 'pyarrow', 'duckdb', 'prefect') if name in sys.modules])"
     )
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    return ended.stdout.split(), ended.stderr
+
+
+def test_a_run_with_nothing_to_do_imports_nothing_heavy(run):
+    run()
+    assert idle_run()[0] == []
+
+
+def test_a_table_waits_until_all_of_its_results_are_current(run, tmp_path):
+    def settings(where="sample_id = 's1'"):
+        return (
+            f'[benchmarks.part]\nfrom = "b"\nwhere = "{where}"\n[tables.main]\ncolumns = "b:count_mae,part:count_mae"'
+        )
+
+    file = tmp_path / "tables" / "main.tex"
+    run(settings())
+    before = file.read_text()
+    answer(tmp_path, 2)
+    assert "out of date: m on part" in run(settings(), benchmark="b")
+    imported, warned = idle_run("benchmark='b'")
+    assert imported == [] and "[tables.main] is not refreshed" in warned
+    assert "out of date: part (its settings changed)" in run(settings("false"), may_fail=True)
+    assert file.read_text() == before
+    assert run(settings()) == ""
+    assert "m & 4.00 & 2.00" in file.read_text()
+
+
+def test_a_failing_model_holds_a_table_back_only_with_a_figure_in_it(run, tmp_path):
+    two_answers = [{"id": "s1", "count": count} for count in (1, 2)]
+    write_rows(tmp_path / "in" / "broken" / "b.jsonl", two_answers)
+    assert "not refreshed" not in run(may_fail=True)
+    assert "m & 2.00" in (tmp_path / "tables" / "main.tex").read_text()
+    write_rows(tmp_path / "in" / "m" / "b.jsonl", two_answers)
+    assert "out of date: m on b" in run(may_fail=True)
+
+
+def test_a_model_that_is_marked_as_pending_holds_no_table_back(run, tmp_path):
+    (tmp_path / "slow.py").write_text("def count(sample): return {'count': 5}")
+    model = '[models.slow]\nkind = "python"\ncallable = "slow:count"\nin_process = true\n'
+    assert "not refreshed" not in run(f'{model}{MAIN}to = "t.md"', model="slow", limit=1)
+    assert "0.00†" in (tmp_path / "t.md").read_text()

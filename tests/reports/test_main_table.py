@@ -18,6 +18,8 @@ from groundscore.reports.paper.average import averages
 from groundscore.reports.paper.column_specs import parse_columns
 from groundscore.reports.paper.columns import Column
 from groundscore.reports.paper.headers import across_benchmarks
+from groundscore.reports.paper.main_table import main_table
+from groundscore.schemas.settings import TableSettings
 from groundscore.scoring.metrics import find_metrics
 
 BOTH = ["--columns", "find:box_prec@0.5,look:box_prec@0.5"]
@@ -275,6 +277,15 @@ def test_a_winner_without_a_result_keeps_its_row_and_its_group(checkpoints):
         "net/*",
     )
     assert list(markdown_rows(text).items())[1:] == [("*Ours*", ["", ""]), ("net (step 2, best of 2)", ["–†", "–†"])]
+
+
+def test_a_table_also_rests_on_the_results_that_chose_its_rows_and_samples(checkpoints):
+    def trusted(**keys):
+        return main_table(Project(checkpoints), TableSettings(**keys))[0].trusted
+
+    assert trusted(columns="day", best="step", on="val") == [("day", "net/2"), ("val", "net/1"), ("val", "net/2")]
+    for keys in ({"answered_by": "net/2"}, {"where": '"net/2".box_iou > 0'}):
+        assert trusted(columns="val", models="net/1", **keys) == [("val", "net/1"), ("val", "net/2")]
 
 
 def test_a_model_that_can_answer_no_column_has_no_row(checkpoints, capsys):

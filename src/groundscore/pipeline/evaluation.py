@@ -65,7 +65,7 @@ class Evaluation:
             housekeeping.after_a_run(self._survey)
             # It is no node, since it is also due when nothing else is, and must not start Prefect then.
             if "report" in self._stages and not self._run.halted.is_set():
-                refresh_saved_tables(self._run.project, self._store, self._outcome)
+                refresh_saved_tables(self._survey, self._outcome)
         finally:
             self._run.close()
         return self._outcome

@@ -5,16 +5,15 @@ from contextlib import suppress
 
 import msgspec
 
-from groundscore.core.errors import GroundscoreError, InputError
+from groundscore.core.errors import GroundscoreError, InputError, first_few
 from groundscore.core.hashing import digest, digest_bytes
 from groundscore.files import paths
 from groundscore.files.inputs import Files, InputStamps
 from groundscore.pipeline import table_files
 from groundscore.pipeline.outcome import RunOutcome, labelled
 from groundscore.project.fingerprints import source_digest
-from groundscore.project.project import Project
+from groundscore.project.survey import Scope, Survey, take_survey
 from groundscore.store.manifest import Manifest
-from groundscore.store.store import Store
 
 _RECORDS = "saved-tables.json"
 # Several checkouts may share a store, and each has the file as of its own last run.
@@ -26,6 +25,7 @@ class _Made(msgspec.Struct, kw_only=True):
 
     key: str
     benchmarks: list[str]  # Those whose results it shows.
+    trusted: list[tuple[str, str]] = []  # The benchmark and the model of each result that it presents as final.
     inputs: InputStamps  # Its files of ids and of metrics.
     contents: dict[str, str]  # The digest of what each of its files should hold.
 
@@ -35,12 +35,17 @@ class _Records(msgspec.Struct):
     written: dict[str, list[str]] = {}  # For each file, the digests of what was written there.
 
 
-def refresh_saved_tables(project: Project, store: Store, outcome: RunOutcome) -> None:
-    """A table that cannot be made is a warning, and leaves its files and all other tables alone."""
-    if not project.settings.tables or not (head := store.head()).benchmarks:
+def refresh_saved_tables(survey: Survey, outcome: RunOutcome) -> None:
+    """`survey` is the one that the run began with.
+
+    A table that cannot be made, or would show a result that is out of date, is a warning. It leaves its files and all
+    other tables alone.
+    """
+    tables = survey.project.settings.tables
+    if not tables or not (head := survey.store.head()).benchmarks:
         return
-    refresh = _Refresh(project, store, head, outcome)
-    for name in project.settings.tables:
+    refresh = _Refresh(survey, head, outcome)
+    for name in tables:
         try:
             refresh.table(name)
         except Exception as error:
@@ -51,9 +56,10 @@ def refresh_saved_tables(project: Project, store: Store, outcome: RunOutcome) ->
 
 
 class _Refresh:
-    def __init__(self, project: Project, store: Store, head: Manifest, outcome: RunOutcome) -> None:
-        self._project, self._store, self._head, self._outcome = project, store, head, outcome
-        self._stored = store.get_file(_RECORDS) or b""
+    def __init__(self, survey: Survey, head: Manifest, outcome: RunOutcome) -> None:
+        self._project, self._store, self._head, self._outcome = survey.project, survey.store, head, outcome
+        self._is_all_current = survey.found_all_current
+        self._stored = self._store.get_file(_RECORDS) or b""
         self._records = _Records()
         with suppress(msgspec.DecodeError):
             self._records = msgspec.json.decode(self._stored, type=_Records)
@@ -71,11 +77,25 @@ class _Refresh:
         made = self._records.tables.get(name)
         is_current = made is not None and made.key == self._key(name, made.benchmarks)
         if made and is_current and Files(self._project.root).first_change(made.inputs) is None:
+            self._require_current(made.trusted)
             behind = [file for file in files if not self._holds(file, made.contents.get(self._portable(file)))]
             files_to_write = [file for file in behind if self._may_replace(file)]
             if not files_to_write:
                 return
         self._make(name, files)
+
+    def _require_current(self, results: list[tuple[str, str]]) -> None:
+        """A run of part of the project, or one that failed in part, leaves old results beside new ones."""
+        if self._is_all_current or not results:
+            return
+        benchmarks, models = {benchmark for benchmark, _ in results}, {model for _, model in results}
+        survey = take_survey(self._project, Scope(benchmarks=list(benchmarks), models=list(models)), self._store)
+        not_shown = survey.stale_subjects() - {*results, *((benchmark, None) for benchmark in benchmarks)}
+        if stale := survey.out_of_date(not_shown):
+            raise GroundscoreError(
+                f"it would show results that are out of date: {first_few(stale, 3)}. Run the whole project, and mend "
+                "what fails or leave it out of the table."
+            )
 
     def _key(self, name: str, benchmarks: list[str]) -> str:
         """The digest of all that can change the table, apart from the files that it reads."""
@@ -125,20 +145,31 @@ class _Refresh:
         contents = {}
         for file in files:
             output = table_files.output_of(file)
-            content = table_files.file_content(render_main_table(table, output, for_a_file=True), output)
-            portable, wanted = self._portable(file), digest_bytes(content)
-            contents[portable] = wanted
-            if not self._holds(file, wanted):
-                if not self._may_replace(file):
-                    continue
-                table_files.write_table_file(file, content)
-                self._outcome.tables.append(file)
-                self._outcome.warnings += boards.warnings
-            earlier = [one for one in self._records.written.get(portable, []) if one != wanted]
-            self._records.written[portable] = [*earlier, wanted][-_VERSIONS_REMEMBERED:]
+            contents[file] = table_files.file_content(render_main_table(table, output, for_a_file=True), output)
         benchmarks = [board.benchmark for board in table.boards]
-        key = self._key(name, benchmarks)
-        self._records.tables[name] = _Made(key=key, benchmarks=benchmarks, inputs=inputs, contents=contents)
+        # Recorded even if it is not written, so that the next run need not make it to find that out.
+        self._records.tables[name] = _Made(
+            key=self._key(name, benchmarks),
+            benchmarks=benchmarks,
+            trusted=table.trusted,
+            inputs=inputs,
+            contents={self._portable(file): digest_bytes(content) for file, content in contents.items()},
+        )
+        self._require_current(table.trusted)
+        for file, content in contents.items():
+            self._write(file, content, boards.warnings)
+
+    def _write(self, file: str, content: bytes, warnings: list[str]) -> None:
+        """The table's warnings are given only if the file changes."""
+        portable, wanted = self._portable(file), digest_bytes(content)
+        if not self._holds(file, wanted):
+            if not self._may_replace(file):
+                return
+            table_files.write_table_file(file, content)
+            self._outcome.tables.append(file)
+            self._outcome.warnings += warnings
+        earlier = [one for one in self._records.written.get(portable, []) if one != wanted]
+        self._records.written[portable] = [*earlier, wanted][-_VERSIONS_REMEMBERED:]
 
     def _input_stamps(self, name: str) -> InputStamps:
         """Of the files of ids and of metrics that the table names."""

@@ -67,6 +67,11 @@ class Survey:
     def has_work(self) -> bool:
         return bool(self.stale_benchmarks or self.stale_units)
 
+    @property
+    def found_all_current(self) -> bool:
+        """Whether it looked at the whole project, and found nothing stale."""
+        return not (self.has_work or self.left_alone or self.scope.benchmarks or self.scope.models)
+
     def _file_change(self, file: DataFile) -> str | None:
         """Says which of the input files that `file` lists has changed. Their digests are remembered on the way."""
         try:
@@ -143,13 +148,13 @@ class Survey:
         names = self.project.ancestry(benchmark) if benchmark in self.project.benchmarks else [benchmark]
         return any((name, None) in self.left_alone for name in names) or (benchmark, model) in self.left_alone
 
-    def out_of_date(self, failures: Collection[Subject], *, with_unfinished: bool = False) -> list[str]:
-        """What has changed since it was stored, and why, apart from what these failures explain."""
-        stale = [f"{name} ({why})" for name, why in self.stale_benchmarks.items() if (name, None) not in failures]
+    def out_of_date(self, apart_from: Collection[Subject], *, with_unfinished: bool = False) -> list[str]:
+        """What has changed since it was stored, and why. A benchmark that is set apart takes its units with it."""
+        stale = [f"{name} ({why})" for name, why in self.stale_benchmarks.items() if (name, None) not in apart_from]
         for (name, model), why in self.stale_units.items():
             record = self.head.unit(name, model)
-            has_failed = (name, model) in failures or (name, None) in failures
-            if not has_failed and (with_unfinished or record is None or why != record.unfinished):
+            is_apart = (name, model) in apart_from or (name, None) in apart_from
+            if not is_apart and (with_unfinished or record is None or why != record.unfinished):
                 stale.append(f"{model} on {name} ({why})")
         return stale
 

@@ -21,6 +21,7 @@ from groundscore.reports.paper.columns import (
     wanted_of,
 )
 from groundscore.reports.paper.paper_table import PaperTable
+from groundscore.reports.paper.trusted_results import trusted_results
 from groundscore.schemas.settings import TableSettings
 
 DEFAULT_NAME = "main"
@@ -70,6 +71,7 @@ def main_table(
         average=averages(columns, models) if settings.average else None,
         row_groups=row_groups,
         caption=settings.caption,
+        trusted=trusted_results(columns, source.plan, settings, stored.head),
     )
     source.boards.warnings += _warnings(table, stored, settings)
     return table, source.boards

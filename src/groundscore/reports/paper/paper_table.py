@@ -18,6 +18,7 @@ class PaperTable:
     average: Rivals | None = None
     row_groups: dict[str, str] = field(default_factory=dict)  # The heading that each model stands under.
     caption: str | None = None
+    trusted: list[tuple[str, str]] = field(default_factory=list)  # As `trusted_results` gives them.
 
     @cached_property
     def boards(self) -> list[Board]:
