@@ -31,6 +31,7 @@ def read(path, content):
         ("why;id\nblurred, dark;4\n", ["4"]),
         ("index,sample_id\n0,a\n1,b\n", ["a", "b"]),
         ("index,question_id,id\n0,7,a\n", ["a"]),
+        ("index,valid\n4,no\n", ["4"]),
         (",question_id\n0,20\n1,21\n", ["20", "21"]),
         ("Unnamed: 0,index,question_id\n0,20,20.0\n", ["20"]),
         (codecs.BOM_UTF8 + b"a\r\nb\r\n", ["a", "b"]),
@@ -55,6 +56,8 @@ def test_files_of_rows_give_their_id_column(tmp_path):
     [
         ("ids.txt", "a\n\n1.23457E+11\n", r"ids.txt, line 3: .* lost digits"),
         ("ids.csv", "index,question_id\n0,0\n1,21\n", r'ids.csv, .* 3: .*"index" and "question_id" .* to "sample_id"'),
+        ("ids.csv", "Index,Sample Id\n0,a\n", r'"index" and "sample id" differ'),
+        ("ids.csv", "idx,sent_id\n0,7\n", r'"idx" and "sent_id" differ'),
         ("ids.jsonl", '{"id": 1, "sample_id": 2}\n', r'"sample_id" and "id" differ.* Rename the wrong one'),
         ("ids.jsonl", '{"name": "a"}\n', r"no id column .* Rename the one that holds the ids"),
     ],

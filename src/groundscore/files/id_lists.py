@@ -33,6 +33,7 @@ ROW_FORMATS = (".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")  # Those that 
 # Our own outputs call the id by one of these names, so they come before any other, such as pandas' `index`.
 _OWN_ID_COLUMNS = ("sample_id", "id")
 ID_COLUMNS = tuple(dict.fromkeys((*_OWN_ID_COLUMNS, *ID_NAMES)))
+_LIKE_AN_ID = re.compile(r"([ _-]|sample|question|task|^q|^u|^uu)id$")
 # No option renames the id column of these files, or chooses a list in them.
 PLAIN_SEARCH = RowSearch(map_option=None, key_option=None)
 
@@ -54,12 +55,19 @@ def ids_of(rows: Rows) -> pa.Array:
     return read_id_column(CellReader(rows), id_field(rows), None)
 
 
+def _rival_columns(rows: Rows) -> list[str]:
+    """Those that could hold the ids."""
+    if own := [name for name in _OWN_ID_COLUMNS if name in rows.columns]:
+        return own
+    if "index" in rows.columns or "idx" in rows.columns:  # It may only number the rows, beside `sent_id` or the like.
+        return [name for name in rows.columns if name in ID_COLUMNS or _LIKE_AN_ID.search(name)]
+    return [name for name in ID_COLUMNS if name in rows.columns]
+
+
 def _refuse_rival_columns(rows: Rows) -> None:
     """Row numbers often are valid ids too, so the wrong column would pick other samples without a word."""
-    rivals = [name for name in _OWN_ID_COLUMNS if name in rows.columns]
-    rivals = rivals or [name for name in ID_COLUMNS if name in rows.columns]
     reader = CellReader(rows)
-    for first, second in combinations(rivals, 2):
+    for first, second in combinations(_rival_columns(rows), 2):
         ones, others = (reader.names(rows.columns[name], name) for name in (first, second))
         if (row := pc.index(pc.not_equal(ones, others), True).as_py()) >= 0:
             remedy = "Rename the wrong one" if first in _OWN_ID_COLUMNS else 'Rename the right one to "sample_id"'
