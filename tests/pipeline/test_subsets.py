@@ -2,7 +2,7 @@
 
 import pytest
 from PIL import Image
-from support import block, quietly, square, write_rows
+from support import block, quietly, square, with_warnings, write_rows
 
 import groundscore
 from groundscore.core.errors import InputError
@@ -118,6 +118,20 @@ def test_tags_are_joined_without_scoring_and_notes_cannot_break_a_run(lab):
     assert giou(lab, "hard")[0] == by_hand([2, 3])
 
 
+@pytest.mark.parametrize(
+    ("key", "problem"),
+    [('by = "diff:2"', "diff cannot be binned"), ('metrics = "mine:weighted"', 'the metric "weighted" cannot be')],
+)
+def test_a_note_cannot_turn_a_number_that_is_needed_into_text(lab, key, problem):
+    (lab.folder / "notes.csv").write_text("id,diff\ns0,1\ns2,3\n")
+    (lab.folder / "mine.py").write_text("import polars as pl\ndef weighted(): return pl.col('iou') * pl.col('diff')")
+    configure(lab, head="", mine="", benchmark=BENCH + 'tags = "notes.csv"', subset=AERIAL + key)
+    assert lab.attempt()[0] == ""
+    with pytest.raises(InputError, match=f"would fail for aerial: .*{problem}"):
+        set_tag(Project(lab.config), "bench", "s4", "diff", "hard")
+    set_tag(Project(lab.config), "bench", "s4", "diff", "5")
+
+
 def test_a_subset_pays_for_nothing_twice(chat_lab, server):
     lab = chat_lab
     lab.truth = [row | {"prompt": f"thing {row['id']}"} for row in lab.truth]
@@ -228,7 +242,24 @@ def test_published_figures_stay_with_the_samples_that_they_are_for(lab):
     exclude(lab, "s1")
     assert "paper on bench: its published figures include the samples that are excluded" in lab.attempt()[1]
     assert lab.sql("FROM metrics WHERE model = 'paper'") == []
-    assert quietly(groundscore.table, lab.config)["model"].unique().to_list() == ["filed"]
+    for options in ({}, {"columns": "bench"}):
+        frame, warned = with_warnings(groundscore.table, lab.config, **options)
+        assert set(frame["model"]) == {"filed"} and "paper on bench: its published figures include" in warned
+
+
+def test_only_a_subset_that_is_nothing_but_its_exclusions_keeps_published_figures(lab):
+    (lab.folder / "bad.txt").write_text("s0")
+    subsets = {
+        "clean": 'from = "bench"\nexclude = "bad.txt"',
+        "of_clean": 'from = "clean"\nwhere = "domain = \'aerial\'"',
+        "both": 'from = "bench"\nwhere = "domain = \'aerial\'"\nexclude = "bad.txt"',
+    }
+    figures = "".join(f"\non.{name}.figures.giou.all = 50.0" for name in subsets)
+    entries = {name: f"[benchmarks.{name}]\n{keys}" for name, keys in subsets.items()}
+    configure(lab, head="", mine=f'[models.paper]\nkind = "published"\ncitation = "Ann 2025"{figures}', **entries)
+    warned = lab.attempt()[1]
+    assert "paper on both: its published figures include" in warned and warned.count("published figures") == 1
+    assert lab.sql("SELECT benchmark FROM metrics ORDER BY ALL") == [("clean",), ("of_clean",)]
 
 
 def test_a_subset_that_cannot_be_made_fails_alone(lab):

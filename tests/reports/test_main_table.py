@@ -17,6 +17,10 @@ from groundscore.reports.leaderboard import Board
 from groundscore.reports.paper.average import averages
 from groundscore.reports.paper.column_specs import parse_columns
 from groundscore.reports.paper.columns import Column
+from groundscore.reports.paper.headers import across_benchmarks
+from groundscore.reports.paper.main_table import main_table
+from groundscore.schemas.settings import TableSettings
+from groundscore.scoring.metrics import find_metrics
 
 BOTH = ["--columns", "find:box_prec@0.5,look:box_prec@0.5"]
 
@@ -94,12 +98,21 @@ def test_json_and_csv_have_todays_rows_under_the_real_names(project, capsys):
         ("t*", ["tally: MAE ↓"]),
         ("find[light]", [f"FindIt (Box Prec@0.5): {light}" for light in ("day", "dusk", "night")]),
         ("find[place=land],find", ["FindIt (Box Prec@0.5): land", "FindIt (Box Prec@0.5): all"]),
+        ("find[place=land],find[light=day]", [f"FindIt (Box Prec@0.5): {one}" for one in ("place land", "light day")]),
         ("look[light=day]:box_iou", ["look day: Box IoU"]),
         ("look[light=day],look:box_iou", ["look day: Box Prec@0.5", "look day: Box IoU", "look all: Box IoU"]),
     ],
 )
 def test_what_a_column_stands_for(project, columns, headings):
     assert markdown_rows(printed(project, "--columns", columns))["Model"] == headings
+
+
+@pytest.mark.parametrize(
+    ("value", "label"), [("Yes", "blur Yes"), ("false", "blur false"), ("3", "blur 3"), ("all", "blur all")]
+)
+def test_a_value_that_does_not_speak_for_itself_gets_its_tag(value, label):
+    columns = [Column(Board("b", []), group, find_metrics(["ciou"])[0]) for group in ((("blur", value),), ())]
+    assert across_benchmarks(columns) == [["b (cIoU)", label], ["b (cIoU)", "all"]]
 
 
 def test_without_columns_the_average_is_over_the_benchmarks_named(project):
@@ -220,6 +233,66 @@ def test_an_entrys_splits_stand_under_its_name(tmp_path):
     latex = printed(tmp_path, "--columns", "ref:box_iou+box_prec@0.5", output="latex")
     assert r" & \multicolumn{4}{c}{RefCOCO} \\" in latex
     assert r" & \multicolumn{2}{c}{val} & \multicolumn{2}{c}{testA} \\" in latex
+
+
+@pytest.fixture(scope="module")
+def checkpoints(tmp_path_factory):
+    """Step 2 of net is the best on val, and has no result on test. The other model gives only points."""
+    folder = tmp_path_factory.mktemp("checkpoints")
+    write_rows(folder / "truth.jsonl", [row | {"width": 99, "height": 99, **tags_of(row["id"])} for row in boxes(SIZE)])
+    for path, right in {"net/1/val": 6, "net/2/val": 12, "net/1/test": 6}.items():
+        write_rows(folder / f"in/{path}.jsonl", boxes(right))
+    write_rows(folder / "in/pointer/1/test.jsonl", [{"id": number, "points": [[5, 5]]} for number in range(SIZE)])
+    (folder / "groundscore.toml").write_text(
+        'inbox = "in/{model}/{step}/{benchmark}.jsonl"\nmodels.net.tags.family = "Ours"\n'
+        + "".join(f'benchmarks.{name} = {{ path = "truth.jsonl", metrics = "box_iou" }}\n' for name in ("val", "test"))
+        + "".join(f"""benchmarks.{one} = {{ from = "val", where = "light = '{one}'" }}\n""" for one in ("day", "dusk"))
+        + """benchmarks.land = { from = "val", where = "place = 'land'" }"""
+    )
+    quietly(groundscore.run, folder, direct=True)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("shown", "on", "overlap"),
+    [("day", "val", True), ("val", "day", True), ("day", "land", True), ("day", "dusk", False), ("test", "val", False)],
+)
+def test_a_choice_on_some_of_the_same_samples_is_called_optimistic(checkpoints, capsys, shown, on, overlap):
+    text = printed(checkpoints, "--columns", shown, "--best", "step", "--on", on)
+    assert ("optimistic" in text, "optimistic" in capsys.readouterr().err) == (overlap, overlap)
+
+
+def test_a_winner_without_a_result_keeps_its_row_and_its_group(checkpoints):
+    text = printed(
+        checkpoints,
+        "--columns",
+        "test[place]",
+        "--best",
+        "step",
+        "--on",
+        "val",
+        "--group-by",
+        "family",
+        "--model",
+        "net/*",
+    )
+    assert list(markdown_rows(text).items())[1:] == [("*Ours*", ["", ""]), ("net (step 2, best of 2)", ["–†", "–†"])]
+
+
+def test_a_table_also_rests_on_the_results_that_chose_its_rows_and_samples(checkpoints):
+    def trusted(**keys):
+        return main_table(Project(checkpoints), TableSettings(**keys))[0].trusted
+
+    assert trusted(columns="day", best="step", on="val") == [("day", "net/2"), ("val", "net/1"), ("val", "net/2")]
+    for keys in ({"answered_by": "net/2"}, {"where": '"net/2".box_iou > 0'}):
+        assert trusted(columns="val", models="net/1", **keys) == [("val", "net/1"), ("val", "net/2")]
+
+
+def test_a_model_that_can_answer_no_column_has_no_row(checkpoints, capsys):
+    text = printed(checkpoints, "--columns", "test[place]", "--average")
+    assert list(markdown_rows(text)) == ["Model", "net/1"]
+    assert not any(part in text for part in ("pointer", "†", "no result"))
+    assert "pointer/1: no value for box_iou" in capsys.readouterr().err
 
 
 def test_the_average_of_seeds_has_the_spread_of_each_seeds_average(tmp_path):

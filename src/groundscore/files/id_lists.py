@@ -9,10 +9,12 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import combinations, islice
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from groundscore.core.errors import InputError, excerpt
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader
 from groundscore.files.cells.fields import Fields
@@ -20,6 +22,7 @@ from groundscore.files.cells.ids import read_ids as read_id_column
 from groundscore.files.encodings import Decoder
 from groundscore.files.formats import readers, text
 from groundscore.files.formats.row_search import RowSearch
+from groundscore.files.formula_guard import unguarded, unguarded_column
 from groundscore.files.inputs import Files
 from groundscore.files.rows import ID_NAMES, Places, Rows, column_name
 
@@ -27,8 +30,10 @@ _COMMENT = re.compile(r"(^|\s)#+(\s|$)|\t")
 _SEPARATORS = re.compile(r"[,;|\t]")
 _LINES_BEFORE_A_HEADER = 200
 ROW_FORMATS = (".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")  # Those that are never a plain list, nor CSV.
-# In an export of our own tables `sample_id` is the id, whatever other columns there are.
-ID_COLUMNS = tuple(dict.fromkeys(("sample_id", *ID_NAMES)))
+# Our own outputs call the id by one of these names, so they come before any other, such as pandas' `index`.
+_OWN_ID_COLUMNS = ("sample_id", "id")
+ID_COLUMNS = tuple(dict.fromkeys((*_OWN_ID_COLUMNS, *ID_NAMES)))
+_LIKE_AN_ID = re.compile(r"([ _-]|sample|question|task|^q|^u|^uu)id$")
 # No option renames the id column of these files, or chooses a list in them.
 PLAIN_SEARCH = RowSearch(map_option=None, key_option=None)
 
@@ -38,7 +43,7 @@ def read_ids(files: Files, location: str, warnings: list[str]) -> list[str]:
     decoder = Decoder(None, None, warnings)
     with decoder.explaining_errors():
         batches = _batches(files, location, decoder)
-        return list(dict.fromkeys(one for rows in batches for one in ids_of(rows).to_pylist()))
+        return list(dict.fromkeys(one for rows in batches for one in unguarded_column(ids_of(rows)).to_pylist()))
 
 
 def id_field(rows: Rows) -> Fields:
@@ -46,7 +51,30 @@ def id_field(rows: Rows) -> Fields:
 
 
 def ids_of(rows: Rows) -> pa.Array:
+    _refuse_rival_columns(rows)
     return read_id_column(CellReader(rows), id_field(rows), None)
+
+
+def _rival_columns(rows: Rows) -> list[str]:
+    """Those that could hold the ids."""
+    if own := [name for name in _OWN_ID_COLUMNS if name in rows.columns]:
+        return own
+    if "index" in rows.columns or "idx" in rows.columns:  # It may only number the rows, beside `sent_id` or the like.
+        return [name for name in rows.columns if name in ID_COLUMNS or _LIKE_AN_ID.search(name)]
+    return [name for name in ID_COLUMNS if name in rows.columns]
+
+
+def _refuse_rival_columns(rows: Rows) -> None:
+    """Row numbers often are valid ids too, so the wrong column would pick other samples without a word."""
+    reader = CellReader(rows)
+    for first, second in combinations(_rival_columns(rows), 2):
+        ones, others = (reader.names(rows.columns[name], name) for name in (first, second))
+        if (row := pc.index(pc.not_equal(ones, others), True).as_py()) >= 0:
+            remedy = "Rename the wrong one" if first in _OWN_ID_COLUMNS else 'Rename the right one to "sample_id"'
+            raise InputError(
+                f'{rows.places[row]}: the columns "{first}" and "{second}" differ, as {excerpt(ones[row].as_py())} '
+                f"and {excerpt(others[row].as_py())}, and either could hold the samples' ids. {remedy}."
+            )
 
 
 def _batches(files: Files, location: str, decoder: Decoder) -> Iterator[Rows]:
@@ -104,5 +132,7 @@ def id_on(line: str) -> str:
 
 def line_for(sample_id: str) -> str:
     """The line, without its end, that reads back as this id."""
+    if unguarded(sample_id) != sample_id:  # Reading drops one apostrophe.
+        sample_id = f"'{sample_id}"
     is_plain = sample_id.isprintable() and id_on(sample_id) == sample_id and not sample_id.startswith('"')
     return sample_id if is_plain else json.dumps(sample_id, ensure_ascii=False)

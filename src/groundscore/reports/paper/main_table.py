@@ -1,14 +1,14 @@
 """The main table: a project's models by the columns of several benchmarks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from groundscore.analysis.table_rows import RowOptions, TableRows
+from groundscore.analysis.table_rows import RowOptions, TableRow, TableRows
 from groundscore.core.errors import InputError, first_few, unknown
 from groundscore.project.project import Project
 from groundscore.project.sample_filters import SampleFilter
 from groundscore.project.stored_results import StoredResults
 from groundscore.reports.boards import Boards, StoredBoards
-from groundscore.reports.labels import tag_in_words
+from groundscore.reports.labels import is_yes_or_no, tag_in_words
 from groundscore.reports.paper.average import AVERAGE, averages, check_alike
 from groundscore.reports.paper.column_specs import parse_columns
 from groundscore.reports.paper.columns import (
@@ -21,6 +21,7 @@ from groundscore.reports.paper.columns import (
     wanted_of,
 )
 from groundscore.reports.paper.paper_table import PaperTable
+from groundscore.reports.paper.trusted_results import trusted_results
 from groundscore.schemas.settings import TableSettings
 
 DEFAULT_NAME = "main"
@@ -57,7 +58,9 @@ def main_table(
     if not with_figures:
         raise InputError(f"none of the table's models has results on {first_few(names)}. Run: groundscore run")
     in_order = [row.name for row in source.plan.rows] if source.plan else project.in_order(with_figures)
-    models = [model for model in in_order if model in with_figures]
+    candidates = [model for model in in_order if model in with_figures]
+    # Where no row has anything to show, all stay, and the warnings say why.
+    models = [model for model in candidates if _has_something_to_show(model, columns)] or candidates
     row_groups = _row_groups(stored, models, names, settings.group_by, source.plan) if settings.group_by else {}
     if settings.average:
         check_alike([column.metric for column in columns])
@@ -68,21 +71,27 @@ def main_table(
         average=averages(columns, models) if settings.average else None,
         row_groups=row_groups,
         caption=settings.caption,
+        trusted=trusted_results(columns, source.plan, settings, stored.head),
     )
     source.boards.warnings += _warnings(table, stored, settings)
     return table, source.boards
+
+
+def _has_something_to_show(model: str, columns: Sequence[Column]) -> bool:
+    """A value, or a cell that is empty only until a result arrives, or since the filter left the model no sample."""
+    cells = [column.rivals.figures[model] for column in columns if model in column.rivals.figures]
+    return any(cell.value is not None or not cell.complete or cell.n == 0 for cell in cells)
 
 
 def _row_groups(
     stored: StoredResults, models: list[str], benchmarks: list[str], tag: str, plan: TableRows | None
 ) -> dict[str, str]:
     """Each model's heading, with the models in their new order. Groups come as their first models do."""
-    behind = {row.name: [pick.model or pick.candidates[0] for pick in row.picks] for row in plan.rows} if plan else {}
+    rows = {row.name: row for row in plan.rows} if plan else {}
     known: set[str] = set()
     members: dict[str | None, list[str]] = {}
     for model in models:
-        records = [stored.head.unit(name, one) for name in benchmarks for one in behind.get(model, [model])]
-        tags = [record.tags for record in records if record]
+        tags = _tags_behind(rows[model], stored, benchmarks) if plan else _stored_tags(model, stored, benchmarks)
         known.update(*tags)
         values = sorted({own[tag] for own in tags if tag in own})
         if len(values) > 1:
@@ -94,11 +103,22 @@ def _row_groups(
     return {model: _heading(tag, value) for value in in_order for model in members[value]}
 
 
+def _stored_tags(model: str, stored: StoredResults, benchmarks: list[str]) -> list[Mapping[str, str]]:
+    return [record.tags for name in benchmarks if (record := stored.head.unit(name, model))]
+
+
+def _tags_behind(row: TableRow, stored: StoredResults, benchmarks: list[str]) -> list[Mapping[str, str]]:
+    """Those of each model that makes up the row. One with no result in the table has them from other benchmarks."""
+    members = {member.model: member for member in row.family.members}
+    models = [pick.model or pick.candidates[0] for pick in row.picks]
+    return [tags for model in models for tags in _stored_tags(model, stored, benchmarks) or [members[model].tags]]
+
+
 def _heading(tag: str, value: str | None) -> str:
     """A word speaks for itself, but "true" or "7" needs its tag."""
     if value is None:
         return _UNGROUPED
-    is_a_word = any(map(str.isalpha, value)) and value.lower() not in ("true", "false", "yes", "no")
+    is_a_word = any(map(str.isalpha, value)) and not is_yes_or_no(value)
     return value if is_a_word else f"{tag_in_words(tag)}: {value}"
 
 
@@ -107,6 +127,9 @@ def _warnings(table: PaperTable, stored: StoredResults, settings: TableSettings)
     for column in table.columns:
         if all(figure.value is None for figure in column.rivals.figures.values()):
             yield f"no model has a value in the column {column.spec}."
+    skipped = {model: None for column in table.columns for model, one in column.rivals.figures.items() if one.n_skipped}
+    if not_run := [model for model in skipped if model not in table.models]:
+        yield f"{first_few(not_run)}: left out, for lack of a run on the tasks of these columns."
     if table.average and (lacking := [model for model, one in table.average.figures.items() if not one.complete]):
         yield f"{first_few(lacking)}: the average lacks a column or rests on an incomplete one, so it is not ranked."
     published = {

@@ -18,6 +18,7 @@ class PaperTable:
     average: Rivals | None = None
     row_groups: dict[str, str] = field(default_factory=dict)  # The heading that each model stands under.
     caption: str | None = None
+    trusted: list[tuple[str, str]] = field(default_factory=list)  # As `trusted_results` gives them.
 
     @cached_property
     def boards(self) -> list[Board]:
@@ -60,4 +61,5 @@ class PaperTable:
         ]
 
     def shown_part(self, board: Board) -> list[Figure]:
-        return [figure for column in self.columns if column.board is board for figure in column.rivals.figures.values()]
+        columns = [column.rivals.figures for column in self.columns if column.board is board]
+        return [figure for figures in columns for model, figure in figures.items() if model in self.models]
