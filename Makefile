@@ -48,7 +48,8 @@ $(FLOORS)/installed: pyproject.toml | .venv/installed
 	touch $@
 
 FLOOR_TESTS ?= tests/geometry tests/files tests/scoring tests/store tests/training tests/sources/test_logits.py \
-	tests/sources/test_maps.py tests/sources/test_saved_files.py tests/models/test_worker_values.py
+	tests/sources/test_maps.py tests/sources/test_saved_files.py tests/models/test_worker_values.py \
+	tests/explorer/test_awkward_projects.py tests/project/test_notes.py tests/reports/test_plots.py tests/reports/test_show.py
 FLOOR_MODEL_TESTS ?= tests/models/test_local_vlms.py tests/models/test_segmenters.py -k "own_replies or own_processor or lacks"
 
 # The kernels get a cache of their own, since two versions of numba would overwrite each other's.
