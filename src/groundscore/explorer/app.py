@@ -155,7 +155,7 @@ class _Api:
         results = self._watcher.current()
         results.models(note.benchmark)
         if note.excluded is not False:  # One that was excluded has left the store.
-            results.rows.known_truth(note.benchmark, note.id, [])
+            results.rows.known_truth(note.benchmark, note.id)
         if note.excluded is not None:
             return notes.set_excluded(results.project, note.benchmark, note.id, note.excluded)
         return notes.set_tag(results.project, note.benchmark, note.id, note.tag, note.value)

@@ -57,7 +57,7 @@ def one_sample(results: OpenResults, benchmark: str, sample_id: str, models: lis
 def photo(results: OpenResults, benchmark: str, sample_id: str, name: str, *, is_small: bool) -> bytes:
     """A photo is asked for by its sample and never by its path, and only its decoded pixels leave the server."""
     results.models(benchmark)
-    named = photos.photos_of(results.rows.known_truth(benchmark, sample_id, photos.COLUMNS), results.media)
+    named = photos.photos_of(results.rows.known_truth(benchmark, sample_id), results.media)
     if name not in named:
         raise InputError(f"the sample {excerpt(sample_id)} has no {excerpt(name)}.")
     return photos.as_jpeg(named[name].load(), (IN_LIST if is_small else IN_FULL).side)

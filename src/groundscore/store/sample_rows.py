@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import IO, Any
 
 import numpy as np
@@ -24,6 +24,7 @@ Row = dict[str, Any]
 # These bound the memory. An index takes 12 bytes a sample, and a footer some 100 KB.
 _MOST_INDEXES = 12
 _MOST_FOOTERS = 64
+_MOST_TRUTHS = 48  # A page of samples is followed by a request for each one's photo.
 _VALUE_COLUMNS = [name for name in tables.PREDICTIONS.names if name not in MASK_COLUMNS]
 
 
@@ -66,18 +67,19 @@ class SampleRows:
         self._store, self._head = store, head
         self._index = lru_cache(_MOST_INDEXES)(self._read_index)
         self._footer = lru_cache(_MOST_FOOTERS)(self._read_footer)
+        self._truth_row = lru_cache(_MOST_TRUTHS)(partial(self._row, columns=tables.SAMPLES.names))
 
-    def truth(self, benchmark: str, sample_id: str, columns: Sequence[str] = tables.SAMPLES.names) -> Row | None:
+    def truth(self, benchmark: str, sample_id: str) -> Row | None:
         """The row, with its `sample_number`. None if the benchmark has no such sample."""
         files = tuple(self._head.benchmarks[benchmark].samples)
         for place, number, row in self._index(files).candidates(sample_id):
-            found = self._row(files[number], row, ["sample_id", *columns])
+            found = self._truth_row(files[number], row)
             if found["sample_id"] == sample_id:
                 return found | {"sample_number": place}
         return None
 
-    def known_truth(self, benchmark: str, sample_id: str, columns: Sequence[str] = tables.SAMPLES.names) -> Row:
-        if (found := self.truth(benchmark, sample_id, columns)) is None:
+    def known_truth(self, benchmark: str, sample_id: str) -> Row:
+        if (found := self.truth(benchmark, sample_id)) is None:
             raise InputError(f"{benchmark} has no sample {excerpt(sample_id)}.")
         return found
 

@@ -80,7 +80,7 @@ def _add_photos(gallery: Gallery, stored: StoredResults, truths: list[Row]) -> N
         except (GroundscoreError, OSError) as error:
             return error
         size_wh = image.size  # Before it is shrunk.
-        return _Thumbnail(data_uri(as_jpeg(image, IN_REPORT.side), "jpeg"), size_wh)
+        return _Thumbnail(data_uri(as_jpeg(image, IN_REPORT.side, is_kept=True), "jpeg"), size_wh)
 
     users: dict[Photo, list[dict[str, Any]]] = {}
     for user, photo in _wanted_photos(gallery, stored, truths):

@@ -11,7 +11,6 @@ from groundscore.store.sample_rows import Row
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-COLUMNS = ("image_ref", "width", "height", "stored_frame", "exemplars", "images")
 _LARGEST_THUMBNAIL = 480
 
 
@@ -32,12 +31,12 @@ def size_of(row: Row) -> tuple[int, int] | None:
     return (row["width"], row["height"]) if row["width"] and row["height"] else None
 
 
-def as_jpeg(image: "Image", side: int) -> bytes:
-    """The image is shrunk in place, to at most `side` pixels."""
+def as_jpeg(image: "Image", side: int, *, is_kept: bool = False) -> bytes:
+    """The image is shrunk in place, to at most `side` pixels. Fewer bytes are worth more time only if it `is_kept`."""
     image.thumbnail((side, side))
     buffer = io.BytesIO()
     if side <= _LARGEST_THUMBNAIL:
-        image.save(buffer, "JPEG", quality=72, optimize=True)
+        image.save(buffer, "JPEG", quality=72, optimize=is_kept)
     else:  # It will be looked at pixel by pixel.
         image.save(buffer, "JPEG", quality=95, subsampling=0)
     return buffer.getvalue()
