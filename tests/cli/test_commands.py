@@ -46,6 +46,18 @@ def test_export_splits_the_requests_by_image_and_holds_no_truth(lab):
     assert set(rows[0]) == {"id", "task", "prompt", "width", "height", "image"}
 
 
+def test_an_option_that_does_not_add_up_says_so_when_it_is_repeated():
+    truth = write_rows("truth.jsonl", [{"id": number, "count": 3} for number in range(3)])
+    lists = [write_rows(f"{number}.jsonl", [{"id": number}]) for number in range(2)]
+    done = cli("score", truth, truth, "--exclude", lists[0], f"--exclude={lists[1]}", "--by", "task", "--by", "none")
+    assert done.stderr.count("more than once") == 1 and "--exclude is given" in done.stderr
+
+
+def test_ids_in_place_of_their_file_are_refused():
+    with pytest.raises(groundscore.InputError, match="`exclude` should be a path"):
+        groundscore.score([{"id": 1, "count": 3}], [{"id": 1, "count": 3}], exclude=[1])
+
+
 def test_strict_fails_on_a_miss_and_csv_keeps_formulas_as_text():
     truth = write_rows("truth.jsonl", [{"id": 1, "count": 3}, {"id": 2, "count": 4}])
     predictions = write_rows("=cmd.jsonl", [{"id": 1, "count": 1}])

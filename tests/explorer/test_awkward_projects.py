@@ -81,6 +81,11 @@ def test_an_address_cannot_name_code_to_run(folder, client):
     assert not (folder / "ran").exists()
 
 
+def test_a_statistic_that_is_not_stored_is_not_taken_for_no_match(client):
+    for condition in ("boundary_iou < 0.5", "b.Boundary_IoU < 0.5"):
+        assert "no stored boundary_iou" in ids(client, where=condition)
+
+
 def test_a_model_may_be_named_like_its_benchmark(client):
     assert ids(client, where="b.iou < 0.6 AND has_target") == ["x1", "x2", "y1", "y2"]
 

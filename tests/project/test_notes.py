@@ -79,6 +79,12 @@ def test_a_csv_keeps_its_other_cells(make):
     assert text("notes.csv") == "\r\n".join(rows)
 
 
+def test_a_number_gets_the_decimal_comma_of_its_file(make):
+    project = make(notes="id;weight\ns1;0,7\n")
+    set_tag(project, "b", "s2", "weight", "1.5")
+    assert text("notes.csv") == "id;weight\ns1;0,7\ns2;1,5\n"
+
+
 def test_utf_16_and_links_stay(make, tmp_path):
     project = make()
     (tmp_path / "real.csv").write_bytes("id\tnote\ns1\té\n".encode("utf-16"))

@@ -132,7 +132,8 @@ def test_a_curve_has_a_line_for_each_seed_or_their_mean_in_a_band(project):
     assert lines(figure.axes[0], "Ours/0")[0].get_xydata() == pytest.approx(np.array(expected))
     assert list(lines(figure.axes[0], ODD_NAME)[0].get_ydata()) == pytest.approx([30, 30])
 
-    figure = plot(project, "curve", model="ours*", mean_over="seed")
+    figure, warned = with_warnings(groundscore.plot, project, "curve", model="ours*", mean_over="seed")
+    assert "ours has fewer seeds at some values of step" in warned
     (axes,) = figure.axes
     seeds = 100 * np.array([[IOUS[seed, step].mean() for step in STEPS[:2]] for seed in SEEDS])
     mean, spread = seeds.mean(axis=0), seeds.std(axis=0, ddof=1)
@@ -140,9 +141,22 @@ def test_a_curve_has_a_line_for_each_seed_or_their_mean_in_a_band(project):
     assert list(line.get_ydata()) == pytest.approx([*mean, np.nan], nan_ok=True)
     band = np.unique(axes.collections[0].get_paths()[0].vertices[:, 1])
     assert band == pytest.approx(np.sort([*mean - spread, *mean + spread]))
-    # The last step lacks a seed, so the line does not go there.
+    # The last step lacks a seed, so only a dotted line goes there.
     assert hollow.get_xydata() == pytest.approx(np.array(expected[2:]))
+    (dotted,) = lines(axes, None)
+    assert list(dotted.get_ydata()) == pytest.approx([*mean, expected[2][1]])
     assert "§ fewer than 2 seeds" in words(figure)
+
+
+def test_a_model_keeps_its_colour_from_plot_to_plot_and_shares_it_with_none(project):
+    def colours(kind, *models, **options):
+        figure = plot(project, kind, model=models, **options)
+        return dict(zip(legend(figure), (one.get_color() for one in figure.legends[0].legend_handles), strict=True))
+
+    curve = colours("curve", "ours*", "cjk")
+    assert len(set(curve.values())) == 3
+    assert colours("subgroups", "cjk", by="side") == {"通义": curve["通义*"]}
+    assert colours("precision", "gappy", "ours/1/500")["Ours/1/500"] == curve["Ours/0"]
 
 
 def test_a_curve_can_go_over_one_tag_with_the_best_of_another(project):

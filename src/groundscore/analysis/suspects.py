@@ -60,7 +60,7 @@ class Outcomes:
 def find_suspects(stored: StoredResults, outcomes: Outcomes, which: str = "any") -> pl.DataFrame:
     """One row for each suspect sample, the most telling first. `docs/errors.md` explains the columns."""
     if which not in get_args(Which):
-        raise unknown("choice of samples", which, get_args(Which))
+        raise unknown("choice of samples", str(which), get_args(Which))
     benchmark, tally = outcomes.benchmark, outcomes.tally()
     models = voters(stored, benchmark.name, list(outcomes.kinds))
     right_votes = _votes(models, {model: kinds == NO_ERROR for model, kinds in outcomes.kinds.items()})

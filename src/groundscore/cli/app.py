@@ -3,11 +3,12 @@
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 import groundscore
 from groundscore.cli import (
     comparing,
+    console,
     explore,
     failures,
     figures,
@@ -70,6 +71,19 @@ class _CommandsUnderHeadings(TyperGroup):
                 )
 
 
+class _WarnsOfRepeats(TyperCommand):
+    """Some options add up, so a user expects it of the others too, of which only the last value counts."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = [argument.partition("=")[0] for argument in args]
+        for option in self.params:
+            takes_one = isinstance(option, TyperOption) and not option.multiple and not option.is_flag
+            if takes_one and sum(name in option.opts for name in given) > 1:
+                remedy = "Join the conditions with AND." if option.name == "where" else "Give it once."
+                console.warn([f"{option.opts[0]} is given more than once, and only the last counts. {remedy}"])
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
     cls=_CommandsUnderHeadings,
     help="Evaluate models on language-guided segmentation, grounding, counting and visual reasoning.",
@@ -97,4 +111,4 @@ def _options(
 
 for _commands in _COMMANDS.values():
     for _name, _command, _arguments in _commands:
-        app.command(_name, epilog=f"Example: groundscore {_name} {_arguments}")(_command)
+        app.command(_name, cls=_WarnsOfRepeats, epilog=f"Example: groundscore {_name} {_arguments}")(_command)

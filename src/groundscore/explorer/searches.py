@@ -10,6 +10,7 @@ from groundscore.schemas.names import STATUSES, view_name
 from groundscore.scoring.error_kinds import KINDS
 from groundscore.scoring.metrics import Metric, find_metrics, registered_name
 from groundscore.scoring.protocols import protocol_of
+from groundscore.scoring.statistic import built_in_statistics
 from groundscore.store.sql.database import literal, quoted
 
 ORDERS = ("worst", "best", "gap", "ahead", "behind", "listed")
@@ -134,6 +135,8 @@ class Query:
             return ""
         models, scores = self._results.models(self._search.benchmark), self._results.columns("scores")
         for first, *rest in named_columns(condition):
+            if rest or first.lower() not in self._tags:
+                self._require_stored((rest or [first])[0].lower())
             alike = [model for model in models if model.lower() == first.lower()]
             if rest and alike and rest[0].lower() in scores:
                 model = first if first in alike else alike[0]
@@ -142,6 +145,17 @@ class Query:
                     raise InputError(f"SQL ignores case, so it cannot tell {model} from {joined_model}. Use only one.")
                 columns[rest[0].lower()] = None
         return f"({condition}\n)"
+
+    def _require_stored(self, column: str) -> None:
+        """`--where` computes such a statistic when it is asked for. Here it would be null, and nothing would match."""
+        for statistic in built_in_statistics():
+            if column in statistic.columns and not statistic.is_always_computed:
+                stored = f"SELECT true FROM scores WHERE {self._of_benchmark} AND {column} IS NOT NULL LIMIT 1"
+                if not self._results.remembered(stored):
+                    raise InputError(
+                        f"{self._search.benchmark} has no stored {column}. Add a metric that needs it to the "
+                        "benchmark's `metrics`, then: groundscore run"
+                    )
 
     def _merit(self, side: int) -> str:
         column = self._metric.statistic.first_column if self._metric else ""

@@ -101,6 +101,9 @@ def with_tag(content: str, sample_id: str, tag: str, value: str | None, location
     ids = as_ids([unguarded(row.cells[id_place].strip()) for row in rows], location)
     own = [row for row, row_id in zip(rows, ids, strict=True) if row_id == sample_id]
     cell = guarded(value or "")
+    # A spreadsheet that writes 0,7 would take 1.5 for a date.
+    if separator == ";" and any(re.fullmatch(r"-?\d+,\d+", one) for row in rows for one in row.cells):
+        cell = re.sub(r"^(-?\d+)\.(\d+)$", r"\1,\2", cell)
     for row in own:
         for place in places:
             row.put(place, cell, separator)

@@ -4,6 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
+from groundscore.core.errors import InputError
 from groundscore.schemas.names import ROW_SUFFIXES
 
 _LONGEST_CONDITION, _KEPT_OF_A_LONG_ONE = 80, 56
@@ -19,6 +20,12 @@ class SampleFilter:
 
     where: str | None = None
     answered_by: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.where, str | None):
+            raise InputError('`where` should be text: a SQL condition, or a file of ids as in "@ids.txt".')
+        if not isinstance(self.answered_by, str | None):
+            raise InputError("`answered_by` should be the name of one model.")
 
     def __bool__(self) -> bool:
         return bool(self.where or self.answered_by)

@@ -67,11 +67,12 @@ def _cost_grid(failures: Failures, number: int, kinds: list[str]) -> Grid:
             gains = [*(costs.by_kind[kind] for kind in kinds), costs.of_all, costs.shortfall]
             cells = [plain(show_spread(round(gain, 12) + 0.0, value or 0.0, metric)) for gain in gains]
         rows.append([_model_cell(one), plain(show_value(value, metric)), *cells])
-    title = (
-        f"The points of {metric.name} that each kind costs"
-        if metric.is_share
-        else f"The {metric.name} that each kind adds"
-    )
+    if metric.better == "nearer":
+        title = f"How much nearer to 0 {metric.name} would be without each kind"
+    elif metric.is_share:
+        title = f"The points of {metric.name} that each kind costs"
+    else:
+        title = f"The {metric.name} that each kind adds"
     header = ["model", heading(metric), *kinds, "all failures", "shortfall"]
     return Grid(header, rows, title, notes=_cost_notes(known))
 
@@ -83,7 +84,7 @@ def _cost_notes(known: list[Costs]) -> list[str]:
         return ["The kinds add up to the whole shortfall from a perfect score"]
     notes = ["The kinds add up to all failures"]
     if not all(costs.is_additive for costs in known):
-        notes = ["The kinds do not add up, since this metric is no plain mean. Each is the gain from mending it alone"]
+        notes = ["Each is the gain from mending that kind alone. They do not add up, as one changes what another costs"]
     if any(abs(costs.shortfall - costs.of_all) > 1e-9 for costs in known):
         notes.append("The rest of the shortfall from a perfect score is lost on samples that count as right")
     return notes

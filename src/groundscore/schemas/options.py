@@ -136,7 +136,11 @@ def split_options(*, in_project: bool = False, **given: Any) -> tuple[TruthOptio
     """Sort the options of `score` into those on the truth and those on the predictions."""
     given |= {name: as_pairs(given[name]) for name in ("set", "map", "truth_map")}
     given |= {name: as_names(given[name]) for name in ("metrics", "by")}
-    given |= {name: os.fspath(given[name]) for name in ("images", "exclude", "tags") if given.get(name)}
+    for name in ("images", "exclude", "tags"):
+        if not isinstance(given.get(name), str | os.PathLike | None):
+            raise InputError(f"`{name}` should be a path, and not {excerpt(given[name])}.")
+        if given.get(name):
+            given[name] = os.fspath(given[name])
     on_truth = {name: given.pop(name) for name in TruthOptions.__dataclass_fields__ if name in given}
     for limit in ("max_pixels", "min_pixels", "max_edge", "max_tiles"):
         if (most := on_truth["set"].pop(limit, None)) is not None:

@@ -112,7 +112,7 @@ class Overview {
     const heading = ({ name, about, isStatus }) => element("th", { title: about }, isStatus ? `status ${name}` : name);
     return rows.length && element(
       "section.panel.outcomes",
-      element("h3", "Outcomes", element("span", "samples by their kind of error")),
+      element("h3", "Outcomes", element("span", "samples by their kind of error; a status counts some of them again")),
       tableOf(
         [element("th.words", "model"), ...outcomes.map(heading)],
         rows.map((row) => element("tr", this.modelCell(row), outcomes.map((outcome) => count(row, outcome)))),

@@ -36,6 +36,8 @@ class Chart:
     board: Board
     names: Mapping[str, str]  # Of each row of the board, as a paper shows it.
     metrics: Sequence[Metric]
+    all_models: Sequence[str]  # The project's, in its order.
+    cautions: list[str] = field(default_factory=list)  # Warnings that drawing has found.
     _marks: set[str] = field(default_factory=set)
     _spreads: set[str] = field(default_factory=set)
 
@@ -102,7 +104,9 @@ class Chart:
     def warnings(self) -> list[str]:
         """A model that has nothing to draw should not pass for one that was not asked for."""
         blank = [model for model in self.board.models if not self.has_figures(model)]
-        return [f"{first_few(blank)}: no figure to draw, since the table has none either."] if blank else []
+        if not blank:
+            return self.cautions
+        return [*self.cautions, f"{first_few(blank)}: no figure to draw, since the table has none either."]
 
     def _remarks(self) -> list[str]:
         """What the table says after a model's name, for which a label has no room."""

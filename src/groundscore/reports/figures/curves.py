@@ -27,7 +27,8 @@ def draw_precision(figure: PaperFigure, chart: Chart) -> None:
             series = []
             for model in filter(chart.has_figures, chart.board.models):
                 points = [(metric.threshold or 0, chart.point(model, group, metric)) for metric in metrics]
-                series.append(Series(label=chart.label(model), points=points, is_joined=not chart.is_published(model)))
+                is_joined = not chart.is_published(model)
+                series.append(Series(model=model, label=chart.label(model), points=points, is_joined=is_joined))
             if any(chart.has_values(group, metric) for metric in metrics):
                 label = f"{name}@T (%)" if metrics[0].is_share else f"{name}@T"
                 panels.append(LinePanel(title=chart.title(group), y_label=label, series=series))
@@ -69,12 +70,18 @@ def draw_curve(figure: PaperFigure, chart: Chart, runs: Sequence[Run], over: str
     scale = scale_of(over, (value for run in runs for value in run.rows))
     in_runs = {row for run in runs for row in run.rows.values()}
     others = [model for model in chart.board.models if model not in in_runs and chart.has_figures(model)]
+    chart.cautions += [
+        f"{run.name} has fewer seeds at some values of {over}, which are drawn hollow. "
+        "To leave out a seed that is still training, choose the others with --model."
+        for run in runs
+        if len(set(run.seeds.values())) > 1
+    ]
     panels = []
     for panel in chart.panels():
         series = [_run_series(chart, run, panel, scale) for run in runs]
         for model in others:
             point = chart.point(model, panel.group, panel.metric)
-            series.append(Series(label=chart.label(model), points=[(0, point)], is_level=True))
+            series.append(Series(model=model, label=chart.label(model), points=[(0, point)], is_level=True))
         panels.append(LinePanel(title=chart.title(panel.group), y_label=metric_label(panel.metric), series=series))
     draw_lines(figure, chart, panels, scale, from_0=False)
 
@@ -88,4 +95,5 @@ def _run_series(chart: Chart, run: Run, panel: Panel, scale: Scale) -> Series:
             # A mean of other seeds than its neighbours' would make a step in the line that training did not.
             point = point._replace(marks=point.marks + _FEWER_SEEDS, is_whole=False)
         points.append((scale.places[value], point))
-    return Series(label=chart.names[next(iter(run.rows.values()))], points=points)
+    first_row = next(iter(run.rows.values()))
+    return Series(model=first_row, label=chart.names[first_row], points=points)

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from groundscore.reports.figures import frame
 from groundscore.reports.figures.chart import Chart, check_room, metric_label
 from groundscore.reports.figures.lettering import SMALL_PT, TEXT_PT, line_height
-from groundscore.reports.figures.palette import Look, look_of
+from groundscore.reports.figures.palette import Look, looks_of
 from groundscore.reports.figures.paper import FAINT_INK, PaperFigure
 from groundscore.reports.labels import Group, group_label, grouping_label
 from groundscore.scoring.metrics import Metric
@@ -29,6 +29,7 @@ def draw_subgroups(figure: PaperFigure, chart: Chart) -> None:
     check_room(
         len(chart.groups) - 1, _MOST_SUBGROUPS, "subgroup", "Name another tag with --by, or narrow with --where."
     )
+    looks = looks_of(models, chart.all_models)
     rows_of = {metric.name: _rows(chart, metric) for metric in chart.metrics}
     metrics = [metric for metric in chart.metrics if rows_of[metric.name]]
     # Where each task has its own metric, the panels have different rows, and each needs its own labels.
@@ -45,7 +46,7 @@ def draw_subgroups(figure: PaperFigure, chart: Chart) -> None:
         for place, model in enumerate(models):
             shift = (place - (len(models) - 1) / 2) * _LANE
             heights_by_group = {row: y + shift for row, y in zip(rows, middles, strict=True) if isinstance(row, tuple)}
-            _draw_model(axes, chart, metric, model, look_of(place), heights_by_group)
+            _draw_model(axes, chart, metric, model, looks[place], heights_by_group)
         for row, top, bottom in zip(rows, edges, edges[1:], strict=False):
             if not isinstance(row, str):
                 axes.axhspan(top + 0.012, bottom - 0.012, color="#f3f3f3", linewidth=0, zorder=0)
@@ -58,8 +59,7 @@ def draw_subgroups(figure: PaperFigure, chart: Chart) -> None:
         _style(axes, (width - 0.9) / columns)
 
     legend: list[tuple[Artist, str]] = []
-    for place, model in enumerate(models):
-        colour, marker = look_of(place)
+    for model, (colour, marker) in zip(models, looks, strict=True):
         legend.append((Line2D([], [], color=colour, marker=marker, markersize=3.6, linestyle=""), chart.label(model)))
     frame.finish(figure, sum(heights) + len(heights) * _AXIS_HEIGHT, legend, chart.notes())
 

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from groundscore.reports.figures import frame
 from groundscore.reports.figures.chart import Chart, Point, check_room
 from groundscore.reports.figures.lettering import TEXT_PT
-from groundscore.reports.figures.palette import DASHES, look_of
+from groundscore.reports.figures.palette import DASHES, looks_of
 from groundscore.reports.figures.paper import PaperFigure
 from groundscore.reports.figures.steps import Scale
 
@@ -23,6 +23,7 @@ _MOST_MARKERS, _FEW_MARKERS = 20, 8
 
 @dataclass(frozen=True, kw_only=True)
 class Series:
+    model: str
     label: str
     # In the order of x. It is None where the model has no figure, and the line then has a gap.
     points: Sequence[tuple[float, Point | None]]
@@ -50,7 +51,7 @@ def draw_lines(figure: PaperFigure, chart: Chart, panels: Sequence[LinePanel], s
         if first is not axes:
             axes.sharey(first)
         for place, series in enumerate(panel.series):
-            _draw_series(axes, chart, series, _line_options(panel.series, place))
+            _draw_series(axes, chart, series, _line_options(chart, panel.series, place))
         if number % columns == 0 or panels[number - 1].y_label != panel.y_label:
             axes.set_ylabel(panel.y_label)
         else:
@@ -68,8 +69,9 @@ def draw_lines(figure: PaperFigure, chart: Chart, panels: Sequence[LinePanel], s
     frame.finish(figure, math.ceil(len(panels) / columns) * height, legend, chart.notes())
 
 
-def _line_options(all_series: Sequence[Series], place: int) -> dict[str, Any]:
-    series, (colour, marker) = all_series[place], look_of(place)
+def _line_options(chart: Chart, all_series: Sequence[Series], place: int) -> dict[str, Any]:
+    series = all_series[place]
+    colour, marker = looks_of([one.model for one in all_series], chart.all_models)[place]
     if series.is_level:
         levels_before = sum(other.is_level for other in all_series[:place])
         return {"color": colour, "linestyle": DASHES[levels_before % len(DASHES)], "linewidth": 0.9}
@@ -84,7 +86,7 @@ def _line_options(all_series: Sequence[Series], place: int) -> dict[str, Any]:
 
 
 def _draw_series(axes: Axes, chart: Chart, series: Series, options: Mapping[str, Any]) -> None:
-    """Figures that are not whole are hollow markers, which the line does not pass through."""
+    """Figures that are not whole are hollow markers, which only a dotted line passes through."""
     known = [(x, point) for x, point in series.points if point]
     if not known:
         return
@@ -107,6 +109,9 @@ def _draw_series(axes: Axes, chart: Chart, series: Series, options: Mapping[str,
     if partial := [(x, point.value) for x, point in known if not point.is_whole]:
         hollow = {**options, "linestyle": "", "markerfacecolor": "white"}
         axes.plot(*zip(*partial, strict=True), zorder=2.6, gid=series.label, **hollow)
+        if series.is_joined:  # Otherwise a seed that is still training would leave no curve at all.
+            faint = {"color": options["color"], "linestyle": ":", "linewidth": 0.6, "alpha": 0.7}
+            axes.plot(xs, [point.value if point else math.nan for _, point in series.points], zorder=2.4, **faint)
     # The legend has the marks of the whole line. A few that only some points have are also put beside those.
     marked = [(x, point) for x, point in known if _marks(point)]
     if len(marked) <= _FEW_MARKERS and len({_marks(point) for _, point in known}) > 1:
@@ -135,7 +140,7 @@ def _marked_places(points: Sequence[Point | None]) -> list[int]:
 
 def _legend_entry(chart: Chart, panels: Sequence[LinePanel], place: int) -> tuple[Artist, str]:
     points = [point for panel in panels for _, point in panel.series[place].points if point]
-    options = _line_options(panels[0].series, place)
+    options = _line_options(chart, panels[0].series, place)
     if not any(point.is_whole for point in points):
         options["markerfacecolor"] = "white"
     return Line2D([], [], **options), panels[0].series[place].label + chart.shown(map(_marks, points))

@@ -70,7 +70,8 @@ def make_plot(project: Project, options: PlotOptions) -> Drawn:
     run_names = told_apart({run.name: _run_name(project, run) for run in runs})
     names |= {row: run_names[run.name] for run in runs for row in run.rows.values()}
 
-    chart = Chart(board, names, board.metrics)
+    all_models = project.in_order(model for _, model, _ in stored.head.all_units())
+    chart = Chart(board, names, board.metrics, all_models)
     if not options.metrics and options.kind in ("subgroups", "curve"):
         chart.metrics = _first_metrics(chart)
     if not any(chart.has_values(group, metric) for group in chart.groups for metric in chart.metrics):

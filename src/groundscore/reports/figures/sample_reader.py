@@ -1,6 +1,7 @@
 """Reading chosen samples from a project's store, with their photos and each model's score."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,10 @@ class SampleReader:
 
     def rows_of(self, ids: Sequence[str]) -> list[int]:
         rows = self.benchmark.rows_of(pa.array(ids, pa.string())).tolist()
+        if left_out := list(compress(ids, self.benchmark.is_left_out(pa.array(ids, pa.string())))):
+            raise InputError(
+                f"{self.benchmark.name} leaves out {first_few(left_out)}, by `exclude` or `where`. Name other samples."
+            )
         if absent := [f'"{one}"' for one, row in zip(ids, rows, strict=True) if row < 0]:
             examples = first_few(self.benchmark.tags["sample_id"][:3].to_list(), total=len(self.benchmark))
             raise InputError(f"{self.benchmark.name} has no sample {first_few(absent)}. Its ids are {examples}.")

@@ -50,7 +50,7 @@ class Viewer {
       zooming: element(
         "span.zooming",
         button("−", "Zoom out (-)", this.zoomKeys["-"]), button("+", "Zoom in (+)", this.zoomKeys["+"]),
-        button("Fit", "Show the whole photo (0)", this.zoomKeys[0]), button("Target", "Zoom to the shapes (z)", this.zoomKeys.z),
+        button("Fit", "Show the whole photo (0)", this.zoomKeys[0]), button("Target", "Zoom to the truth, and then to all shapes (z)", this.zoomKeys.z),
       ),
       body: element("div.body"),
       extra: element("div.extra"),

@@ -25,19 +25,27 @@ class Zoom {
     });
   }
 
-  // Fills the picture with the truth and these answers, for a target that is too small to see.
+  // Fills the picture with the truth, which may be too small to see. The next time, it takes in the answers too.
   toShapes(picture, answers) {
+    const { truth } = picture.sample, ofTruth = this.viewOf(picture, [truth]);
+    const isThere = JSON.stringify(ofTruth) === JSON.stringify(this.settings.view);
+    const view = ofTruth && !isThere ? ofTruth : this.viewOf(picture, [truth, ...answers]);
+    if (view) this.set(view);
+  }
+
+  // Null if none of them has a shape.
+  viewOf(picture, sides) {
     const [width, height] = picture.frame, box = [1, 1, 0, 0];
-    for (const shapes of [picture.sample.truth, ...answers]) {
+    for (const shapes of sides) {
       const inPixels = [...(shapes.boxes ?? []), ...(shapes.points ?? [])].filter(Boolean);
       const boxes = inPixels.map((one) => [one[0] / width, one[1] / height, one.at(-2) / width, one.at(-1) / height]);
       for (const one of [...boxes, ...(shapes.masks ?? []).map((mask) => outlineOf(mask).box)].filter(Boolean)) {
         one.forEach((value, at) => (box[at] = (at < 2 ? Math.min : Math.max)(box[at], value)));
       }
     }
-    if (box[0] > box[2]) return;
+    if (box[0] > box[2]) return null;
     const zoom = Math.max(1, Math.min(MOST_ZOOM / 4, 0.8 / Math.max(box[2] - box[0], box[3] - box[1])));
-    this.set({ zoom, x: (box[0] + box[2]) / 2, y: (box[1] + box[3]) / 2 });
+    return { zoom, x: (box[0] + box[2]) / 2, y: (box[1] + box[3]) / 2 };
   }
 
   follow(picture) {
