@@ -320,3 +320,15 @@ def test_the_average_of_seeds_has_the_spread_of_each_seeds_average(tmp_path):
     chosen = printed(tmp_path, "--columns", "val,a", "--best", "step", "--on", "val")
     assert markdown_rows(chosen)["Net/1 (step 2, best of 2)"][1] == "**75.0**"
     assert "The figures on val are therefore optimistic" in chosen
+
+    assert "to choose from" not in text
+    for name in names:  # A seed that is still training.
+        write_rows(f"in/net/2/1/{name}.jsonl", boxes(1))
+    uneven = "the seeds had different steps to choose from (seeds 0, 1 from steps 1, 2; seed 2 from step 1)"
+    assert f"net: {uneven}" in with_warnings(groundscore.run, direct=True)[1]
+    assert (
+        f"net: {uneven}" in with_warnings(groundscore.table, benchmark="a", best="step", on="val", mean_over="seed")[1]
+    )
+    lines = (tmp_path / "tables/main.tex").read_text().splitlines()
+    assert f"Net: {uneven}." in lines
+    assert "% net: seed 0 at step 1, best of 2; seed 1 at step 2, best of 2; seed 2 at step 1, best of 1" in lines

@@ -45,6 +45,7 @@ class Pick:
     seed: str | None = None  # Its value of `mean_over`, if it has that tag.
     step: str | None = None  # Its value of `best`, likewise.
     passed_over: Sequence[str] = ()  # The candidates that have no complete figure to be chosen by.
+    compared_steps: tuple[str, ...] = ()  # The steps of the other candidates, in their order.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,4 +163,5 @@ def _pick(members: list[Member], seed: str | None, step_tag: str | None, figures
         seed=seed,
         step=members[candidates.index(best.model)].tags[step_tag] if best else None,
         passed_over=[model for model in candidates if not can_be_chosen(figures.get(model))],
+        compared_steps=tuple(one.tags[step_tag] for one in members if can_be_chosen(figures.get(one.model))),
     )

@@ -32,6 +32,7 @@ class Board:
     own_notes: Sequence[str] = ()  # Likewise, below the table.
     names: DisplayNames = REAL_NAMES  # For a paper. A terminal shows the names that commands take.
     paper_notes: Sequence[str] = ()  # `own_notes` under those names.
+    paper_fine_print: Sequence[str] = ()  # Those of `own_notes` that are too detailed for a paper.
 
     @cached_property
     def models(self) -> list[str]:

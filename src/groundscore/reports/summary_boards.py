@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -15,6 +16,7 @@ from groundscore.scoring.aggregate import Figure
 from groundscore.store.manifest import UnitRecord
 
 _FEWER_SEEDS = "§"
+_MOST_STEPS_LISTED = 3
 
 
 def summarise(
@@ -38,23 +40,25 @@ def summarise(
             summaries += [Summary.of(blank, model=row.name, chosen_on=chosen_on) for blank in blanks]
     about = {row.name: _merged([board.about.get(model, {}) for model in _present(row, records)]) for row in rows}
     most_seeds = max((len(row.picks) for row in rows), default=0)
-    return Board(
-        board.benchmark,
-        summaries,
-        about,
-        board.only,
+    return replace(
+        board,
+        figures=summaries,
+        about=about,
         remarks={row.name: _remarks(row, plan, records, most_seeds) for row in rows},
         own_notes=[
             *_choice_notes(rows, plan, board.benchmark, is_optimistic=is_optimistic),
+            *_seed_choices(rows, plan),
+            *_uneven_choices(rows, plan),
             *_mean_notes(rows, plan, most_seeds, has_misses=any(one.n_ok != one.n for one in summaries)),
             *(f"† {note}" for note in _lacking(rows, plan, records, board.benchmark)),
         ],
-        names=board.names,
         paper_notes=[
             *_paper_choice_notes(rows, plan, board, is_optimistic=is_optimistic),
+            *_uneven_choices(rows, plan, board.names),
             *_mean_notes(rows, plan, most_seeds, has_misses=False),
             *(f"† {note}" for note in _lacking(rows, plan, records, board.benchmark, board.names)),
         ],
+        paper_fine_print=list(_seed_choices(rows, plan)),
     )
 
 
@@ -66,6 +70,8 @@ def summary_warnings(
     if is_optimistic:
         yield f"{benchmark}: {_optimism(plan, benchmark)}."
     yield from (f"{note}." for note in _lacking(rows, plan, records, benchmark))
+    for note in _uneven_choices(rows, plan):
+        yield f"{note}. If one is still training, the mean is not final: wait for it, or leave it out with --model."
     for row in rows:
         readings = [records[model].reading for model in _present(row, records)]
         options = [reading.options for reading in readings if reading and reading.options is not None]
@@ -148,9 +154,41 @@ def _choice_notes(rows: list[TableRow], plan: TableRows, benchmark: str, *, is_o
     yield rule
     if is_optimistic:
         yield _optimism(plan, benchmark)
-    for row in (row for row in chosen if row.is_mean):
-        picks = (f"{plan.options.mean_over} {pick.seed} at {best} {_choice(pick)}" for pick in row.picks)
-        yield f"{row.name}: {'; '.join(picks)}"
+
+
+def _seed_choices(rows: list[TableRow], plan: TableRows) -> Iterator[str]:
+    """The chosen checkpoint of each seed of each mean."""
+    for row in rows:
+        if row.is_chosen and row.is_mean:
+            picks = (f"{plan.options.mean_over} {one.seed} at {plan.options.best} {_choice(one)}" for one in row.picks)
+            yield f"{row.name}: {'; '.join(picks)}"
+
+
+def _uneven_choices(rows: list[TableRow], plan: TableRows, names: DisplayNames = REAL_NAMES) -> Iterator[str]:
+    """Names the means whose seeds had different checkpoints to choose from, as when one is still training."""
+    best, seed_tag = plan.options.best or "", plan.options.mean_over
+    for row in rows:
+        seeds_by_steps: dict[tuple[str, ...], list[str]] = {}
+        for pick in row.picks:
+            if pick.compared_steps:
+                seeds_by_steps.setdefault(pick.compared_steps, []).append(pick.seed or "")
+        if len(seeds_by_steps) > 1:
+            each = "; ".join(
+                f"{_tag_and_values(seed_tag or '', seeds)} from {_steps_in_words(best, steps)}"
+                for steps, seeds in seeds_by_steps.items()
+            )
+            yield f"{names.model(row.name)}: the {seed_tag}s had different {best}s to choose from ({each})"
+
+
+def _tag_and_values(tag: str, values: Sequence[str]) -> str:
+    """As in "seed 3" or "seeds 1, 2"."""
+    return f"{tag} {values[0]}" if len(values) == 1 else f"{tag}s {', '.join(values)}"
+
+
+def _steps_in_words(tag: str, steps: Sequence[str]) -> str:
+    if len(steps) <= _MOST_STEPS_LISTED:
+        return _tag_and_values(tag, steps)
+    return f"{plural(len(steps), tag)}, {steps[0]} to {steps[-1]}"
 
 
 def _paper_choice_notes(rows: list[TableRow], plan: TableRows, board: Board, *, is_optimistic: bool) -> Iterator[str]:

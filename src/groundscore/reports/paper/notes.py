@@ -60,7 +60,8 @@ def _citations(table: PaperTable) -> Iterator[str]:
 
 
 def fine_print(table: PaperTable) -> Iterator[str]:
-    """Each benchmark's size, signatures and coverage, under the real names."""
+    """Each benchmark's size, signatures and coverage, and each seed's checkpoint, under the real names."""
+    yield from dict.fromkeys(line for board in table.boards for line in board.paper_fine_print)
     for board in table.boards:
         scored = replace(board, figures=[figure for figure in table.shown_part(board) if figure.n is not None])
         for line in scored.fine_print():
