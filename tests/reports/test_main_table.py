@@ -1,17 +1,20 @@
 import csv
 import io
 import json
+import shutil
 import statistics
 from dataclasses import replace
 
 import pytest
-from paper_project import RIGHT, SIZE, boxes, markdown_rows, printed, tags_of, write_project
+from paper_project import CONFIG, RIGHT, SIZE, boxes, markdown_rows, printed, tags_of, write_project
 from support import quietly, with_warnings, write_rows
 
 import groundscore
 from groundscore.core.errors import InputError
 from groundscore.demo import layouts
+from groundscore.pipeline.commands.check import check_project
 from groundscore.project.project import Project
+from groundscore.project.survey import Scope, take_survey
 from groundscore.reports.boards import stored_tables
 from groundscore.reports.leaderboard import Board
 from groundscore.reports.paper.average import averages
@@ -161,6 +164,23 @@ def test_names_may_hold_the_signs_of_the_syntax():
 def test_a_mistake_is_named(project, options, message):
     with pytest.raises(InputError, match=message):
         quietly(groundscore.table, project, **options)
+
+
+def test_a_published_subgroup_is_one_that_the_samples_have(project, tmp_path):
+    shutil.copytree(project, tmp_path, dirs_exist_ok=True)
+    given = '"place=LAND" = 70.0, "place=lnd" = 1.0, "plce=land" = 2.0, "width=under 100" = 3.0'
+    (tmp_path / "groundscore.toml").write_text(CONFIG.replace('"place=land" = 70.0', given))
+    checked = " ".join(one.finding for one in check_project(take_survey(Project(tmp_path), Scope())))
+    ran = with_warnings(groundscore.run, direct=True)[1]
+    frame, tabled = with_warnings(groundscore.table, columns="find[place]", average=True)
+    for said in (checked, ran, tabled):
+        assert 'subgroup "place=lnd": unknown place "lnd". Did you mean "land"?' in said
+        assert 'unknown tag "plce". Did you mean "place"?' in said
+        assert "LAND" not in said and "width" not in said
+    assert set(frame["subgroup"]) == {"place=land", "place=sea, open", ""}
+    assert frame.filter(model="paper", subgroup="place=land")["value"].to_list() == [0.7]
+    assert frame.filter(model="strong", benchmark="average")["complete"].item()
+    assert quietly(groundscore.table, columns="find[width:100]", model="paper")["value"].to_list() == [0.03]
 
 
 def test_a_filter_is_in_the_caption_and_drops_published_rows(project, capsys):

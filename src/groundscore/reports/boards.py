@@ -18,9 +18,10 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
 from groundscore.scoring.metrics import Metric, Sums
 from groundscore.scoring.protocols import signature
-from groundscore.scoring.published import exclusion_warnings, published_figures
+from groundscore.scoring.published import published_figures, published_warnings
 from groundscore.scoring.result_warnings import result_warnings
 from groundscore.scoring.results import Result
+from groundscore.scoring.sample_subgroups import SampleSubgroups
 
 if TYPE_CHECKING:
     from groundscore.analysis.table_rows import RowOptions
@@ -83,10 +84,11 @@ class Boards:
         if not only:  # A paper's figures are for the whole benchmark.
             about |= published
             figures += _published_in_table(benchmark, published, metrics, groupings)
-            self.warnings += exclusion_warnings(benchmark, published)
+            for model, recorded in published.items():
+                self.warnings += published_warnings(benchmark, model, recorded, groupings)
         models = list(about)
         figures.sort(key=lambda figure: (models.index(figure.model), groupings.index(tuple(figure.group))))
-        board = Board(benchmark.name, figures, about, only)
+        board = Board(benchmark.name, figures, about, only, empty_groups=_empty_groups(benchmark, figures, groupings))
         self.boards.append(board)
         if models := board.under_other_rules():
             self.warnings.append(
@@ -115,10 +117,16 @@ def _published_in_table(
     names = {metric.name for metric in metrics}
     tags_in_order = {frozenset(tags): tags for tags in groupings}
     for model, about in published.items():
-        for figure in published_figures(benchmark, model, about):
+        for figure in published_figures(benchmark, model, about, groupings):
             tags = tags_in_order.get(frozenset(figure.group))
             if tags is not None and figure.metric in names:
                 yield replace(figure, group={tag: figure.group[tag] for tag in tags})
+
+
+def _empty_groups(benchmark: Benchmark, figures: Sequence[Figure], groupings: Sequence[tuple[str, ...]]) -> set[Group]:
+    """The subgroups that a paper names, and that no sample is in."""
+    subgroups = SampleSubgroups(benchmark, groupings)
+    return {tuple(figure.group.items()) for figure in figures if figure.n is None and subgroups.problem(figure.group)}
 
 
 def published_models(stored: "StoredResults", benchmark: str, globs: Sequence[str]) -> Published:

@@ -1,7 +1,7 @@
 """One benchmark's figures as a table of models by subgroups, with every caveat in sight."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -33,6 +33,7 @@ class Board:
     names: DisplayNames = REAL_NAMES  # For a paper. A terminal shows the names that commands take.
     paper_notes: Sequence[str] = ()  # `own_notes` under those names.
     paper_fine_print: Sequence[str] = ()  # Those of `own_notes` that are too detailed for a paper.
+    empty_groups: Collection[Group] = ()  # The subgroups that a paper names, and that no sample is in.
 
     @cached_property
     def models(self) -> list[str]:

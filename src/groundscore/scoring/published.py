@@ -1,37 +1,59 @@
 """A paper's figures, brought in beside ours. They have no samples, so no coverage and no intervals."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from groundscore.core.errors import InputError
 from groundscore.scoring.aggregate import Figure
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import metrics_named
+from groundscore.scoring.sample_subgroups import SampleSubgroups
 
 OVERALL = "all"
 SIGNATURE = "published"
 
 
-def published_figures(benchmark: Benchmark, model: str, about: Mapping[str, Any]) -> Iterator[Figure]:
-    """`about["figures"]` maps a metric and then a subgroup to a value, with shares in percent as papers print them."""
+def published_figures(
+    benchmark: Benchmark, model: str, about: Mapping[str, Any], groupings: Sequence[tuple[str, ...]] = ()
+) -> Iterator[Figure]:
+    """`about["figures"]` maps a metric and then a subgroup to a value, with shares in percent as papers print them.
+
+    A subgroup's values get the case that the samples give them. `groupings` are those of the table at hand.
+    """
     figures = list(_given_figures(benchmark, model, about))
-    return iter([] if are_for_other_samples(benchmark) else figures)
+    if are_for_other_samples(benchmark):
+        return iter([])
+    subgroups = SampleSubgroups(benchmark, groupings)
+    for figure in figures:
+        spelt = subgroups.as_samples_spell(figure.group)
+        if spelt != figure.group and not any(one.metric == figure.metric and one.group == spelt for one in figures):
+            figure.group = spelt
+    return iter(figures)
+
+
+def published_warnings(
+    benchmark: Benchmark, model: str, about: Mapping[str, Any], groupings: Sequence[tuple[str, ...]] = ()
+) -> list[str]:
+    """Why some of a paper's figures cannot stand beside ours. Raises `InputError` for those that no table could show."""
+    figures = list(published_figures(benchmark, model, about, groupings))
+    label = f"{model} on {benchmark.name}"
+    if are_for_other_samples(benchmark):
+        return [
+            f"{label}: its published figures include the samples that are excluded, so tables leave them out. "
+            "To have both, move `exclude` to a new subset that has only `from` and `exclude`."
+        ]
+    subgroups = SampleSubgroups(benchmark, groupings)
+    problems = {figure.subgroup: subgroups.problem(figure.group) for figure in figures}
+    return [
+        f'{label}: no sample is in its published subgroup "{subgroup}": {problem}'
+        for subgroup, problem in problems.items()
+        if problem
+    ]
 
 
 def are_for_other_samples(benchmark: Benchmark) -> bool:
     """A paper scored the samples that are excluded here, unless a subset is defined by nothing but their exclusion."""
     return int(benchmark.info.options.get("excluded", 0)) > benchmark.info.excluded_by_definition
-
-
-def exclusion_warnings(benchmark: Benchmark, models: Iterable[str]) -> list[str]:
-    """For each of these published models, why it has no figures here, if so."""
-    if not are_for_other_samples(benchmark):
-        return []
-    return [
-        f"{model} on {benchmark.name}: its published figures include the samples that are excluded, so tables leave "
-        "them out. To have both, move `exclude` to a new subset that has only `from` and `exclude`."
-        for model in models
-    ]
 
 
 def _given_figures(benchmark: Benchmark, model: str, about: Mapping[str, Any]) -> Iterator[Figure]:

@@ -31,6 +31,7 @@ from groundscore.project.units import Unit, has_file, selected
 from groundscore.schemas.options import ReadingOptions
 from groundscore.scoring.batches import score_batch
 from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.published import published_warnings
 from groundscore.scoring.statistics.boxes_and_points import BOX, POINT
 from groundscore.sources.loading import read_prediction_file
 from groundscore.store.repair import find_damage
@@ -150,7 +151,7 @@ def _check_benchmark(survey: Survey, name: str, units: list[Unit]) -> Iterator[F
     parent = survey.project.benchmarks[name].parent
     if parent is not None and selected(parent, survey.scope.benchmarks):  # Nothing is said twice.
         checked = {unit.model: unit.settings for unit in survey.units if unit.benchmark == parent}
-        units = [unit for unit in units if checked.get(unit.model) != unit.settings]
+        units = [unit for unit in units if unit.is_published or checked.get(unit.model) != unit.settings]
     else:
         warnings += [*_image_advice(benchmark, media.files), *_truth_advice(benchmark)]
     yield from (Finding("warning", name, advice) for advice in warnings)
@@ -167,6 +168,10 @@ def _check_benchmark(survey: Survey, name: str, units: list[Unit]) -> Iterator[F
                 answerer.backend.check()
                 for request in requests(benchmark, np.flatnonzero(of_its_tasks(benchmark, unit.settings))[:100], media):
                     next(answerer.script(request))
+            elif unit.is_published:
+                about = {"citation": unit.settings.citation, "figures": unit.settings.figures}
+                for warning in published_warnings(benchmark, unit.model, about):
+                    yield Finding("warning", unit.label, warning.removeprefix(f"{unit.label}: "))
             elif unit.reads_a_file and has_file(media.files, unit):
                 yield from (Finding("warning", unit.label, advice) for advice in _file_advice(benchmark, unit, media))
         except GroundscoreError as error:

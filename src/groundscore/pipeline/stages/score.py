@@ -23,7 +23,7 @@ from groundscore.project import rewording, selection, setting_digests
 from groundscore.project.fingerprints import PREDICTION_READER, REPLY_READER, fingerprints
 from groundscore.schemas.names import INCOMPLETE
 from groundscore.scoring.batches import score_batch
-from groundscore.scoring.published import exclusion_warnings, published_figures
+from groundscore.scoring.published import published_warnings
 from groundscore.store.leases import holding
 from groundscore.store.manifest import Manifest, Reading, UnitRecord
 from groundscore.store.parts import Batches, write_parts
@@ -121,10 +121,10 @@ class _Scoring:
     def published_figures(self) -> tuple[UnitRecord, Ended]:
         about: dict[str, Any] = {"citation": self._unit.settings.citation, "figures": self._unit.settings.figures}
         # Reading the figures refuses those that no table could show.
-        list(published_figures(self._benchmark, self._unit.model, about))
+        warnings = published_warnings(self._benchmark, self._unit.model, about)
         stamps = self._run.store.write_stamps(InputStamps())
         record = self._record(stamps=stamps, components={}, statistics=self._samples.statistics, about=about)
-        return record, Ended(saved=True, warnings=exclusion_warnings(self._benchmark, [self._unit.model]))
+        return record, Ended(saved=True, warnings=warnings)
 
     def _record(self, **details: Any) -> UnitRecord:
         project, unit, tags = self._run.project, self._unit, self._unit.settings.tags

@@ -124,6 +124,7 @@ def _groups(wanted: Wanted, board: Board) -> list[Group]:
         return [()]
     place = f'the column "{wanted.spec.text}"'
     groups = [group for group in board.groups if dict(group).keys() == wanted.values.keys()]
+    groups = [group for group in groups if group not in board.empty_groups]
     if not groups:
         raise InputError(f"{place}: none of the table's models has such figures on {board.benchmark}.")
     for tag, value in wanted.values.items():
