@@ -1,6 +1,7 @@
 """`exclude`, `tags`, and `from` with `where`, through whole runs. `Lab.run` also checks that `plan` foresaw each."""
 
 import pytest
+from paper_project import printed
 from PIL import Image
 from support import block, quietly, square, with_warnings, write_rows
 
@@ -245,6 +246,7 @@ def test_published_figures_stay_with_the_samples_that_they_are_for(lab):
     for options in ({}, {"columns": "bench"}):
         frame, warned = with_warnings(groundscore.table, lab.config, **options)
         assert set(frame["model"]) == {"filed"} and "paper on bench: its published figures include" in warned
+    assert "\nbench: without 1 of its 12 samples.\n" in printed(lab.folder, "bench", output="latex")
 
 
 def test_only_a_subset_that_is_nothing_but_its_exclusions_keeps_published_figures(lab):
@@ -260,6 +262,13 @@ def test_only_a_subset_that_is_nothing_but_its_exclusions_keeps_published_figure
     warned = lab.attempt()[1]
     assert "paper on both: its published figures include" in warned and warned.count("published figures") == 1
     assert lab.sql("SELECT benchmark FROM metrics ORDER BY ALL") == [("clean",), ("of_clean",)]
+    notes = printed(lab.folder, "--columns", "clean:giou,both:giou", output="text").splitlines()
+    assert "clean: bench without 1 of its 12 samples" in notes
+    assert (
+        "both: a subset of bench, with 5 of its 12 samples, after excluding 1. "
+        "The published figures of paper are for more samples, so they are left out (–)"
+    ) in notes
+    assert "– no result" not in notes
 
 
 def test_a_subset_that_cannot_be_made_fails_alone(lab):

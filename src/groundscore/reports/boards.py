@@ -12,13 +12,14 @@ from groundscore.core.errors import GroundscoreError, InputError, first_few, plu
 from groundscore.project.display_names import DisplayNames
 from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
 from groundscore.reports.labels import Group
+from groundscore.reports.lacking_samples import LackingSamples
 from groundscore.reports.leaderboard import Board
 from groundscore.scoring.aggregate import GROUP, Figure, aggregate, number_groups
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
 from groundscore.scoring.metrics import Metric, Sums
 from groundscore.scoring.protocols import signature
-from groundscore.scoring.published import published_figures, published_warnings
+from groundscore.scoring.published import are_for_other_samples, published_figures, published_warnings
 from groundscore.scoring.result_warnings import result_warnings
 from groundscore.scoring.results import Result
 from groundscore.scoring.sample_subgroups import SampleSubgroups
@@ -88,7 +89,14 @@ class Boards:
                 self.warnings += published_warnings(benchmark, model, recorded, groupings)
         models = list(about)
         figures.sort(key=lambda figure: (models.index(figure.model), groupings.index(tuple(figure.group))))
-        board = Board(benchmark.name, figures, about, only, empty_groups=_empty_groups(benchmark, figures, groupings))
+        board = Board(
+            benchmark.name,
+            figures,
+            about,
+            only,
+            empty_groups=_empty_groups(benchmark, figures, groupings),
+            lacking_samples=LackingSamples.of(benchmark),
+        )
         self.boards.append(board)
         if models := board.under_other_rules():
             self.warnings.append(
@@ -209,6 +217,7 @@ class StoredBoards:
         published = published_models(stored, benchmark.name, self._models)
         boards.add_grouped(benchmark, results, metrics, groupings, self._only, published)
         board = replace(boards.boards.pop(), names=self._names)
+        board.lacking_samples = self._with_parents(board, benchmark)
         if plan:
             records = stored.head.units.get(benchmark.name, {})
             is_optimistic = plan.on_benchmark is not None and stored.share_samples(benchmark, plan.on_benchmark)
@@ -217,6 +226,18 @@ class StoredBoards:
             boards.warnings += summary_warnings(plan, benchmark.name, records, is_optimistic=is_optimistic)
         boards.boards.append(board)
         return board
+
+    def _with_parents(self, board: Board, benchmark: Benchmark) -> LackingSamples | None:
+        """What the board lacks, with what only the project knows: whose subset it is, and who published on those."""
+        project = self._stored.project
+        if board.lacking_samples is None or board.benchmark not in project.benchmarks:
+            return board.lacking_samples
+        ancestry = [name for name in project.ancestry(board.benchmark) if name in self._stored.head.benchmarks]
+        # A paper's own figures for this very benchmark count, unless samples were excluded since.
+        applying = [] if are_for_other_samples(benchmark) else published_models(self._stored, benchmark.name, ())
+        published = {model: None for name in ancestry for model in published_models(self._stored, name, self._models)}
+        for_more = [model for model in published if model not in applying]
+        return replace(board.lacking_samples, whole=ancestry[-1], published_for_more=for_more)
 
     def _blanks(
         self, board: Board, benchmark: Benchmark, metrics: Sequence[Metric], groupings: Sequence[tuple[str, ...]]

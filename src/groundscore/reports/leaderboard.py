@@ -13,6 +13,7 @@ from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
 from groundscore.reports.cells import Rivals, figures_cell, mark_notes, rests_on_fewer_samples
 from groundscore.reports.grid import Cell, Grid, plain
 from groundscore.reports.labels import Group, group_label, grouping_label, heading
+from groundscore.reports.lacking_samples import LackingSamples
 from groundscore.schemas.names import LENS_TASKS
 from groundscore.scoring.aggregate import Figure
 from groundscore.scoring.metrics import Metric
@@ -34,6 +35,7 @@ class Board:
     paper_notes: Sequence[str] = ()  # `own_notes` under those names.
     paper_fine_print: Sequence[str] = ()  # Those of `own_notes` that are too detailed for a paper.
     empty_groups: Collection[Group] = ()  # The subgroups that a paper names, and that no sample is in.
+    lacking_samples: LackingSamples | None = None
 
     @cached_property
     def models(self) -> list[str]:

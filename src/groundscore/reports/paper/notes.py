@@ -6,6 +6,7 @@ from dataclasses import replace
 from groundscore.core.errors import plural
 from groundscore.reports.cells import mark_notes, was_not_run
 from groundscore.reports.labels import NO_VALUE
+from groundscore.reports.leaderboard import Board
 from groundscore.reports.paper.paper_table import PaperTable
 
 
@@ -13,7 +14,8 @@ def notes(table: PaperTable) -> list[str]:
     """All that a reader of the paper needs."""
     on_rows = list(dict.fromkeys(note for board in table.boards for note in board.paper_notes))
     marks = mark_notes(table.rivals, may_lack_results=bool(on_rows or table.average))
-    return [*_ranks(table), *_blanks(table), *marks, *_average(table), *on_rows, *_caveats(table), *_citations(table)]
+    on_columns = [*_average(table), *_lacking_samples(table)]
+    return [*_ranks(table), *_blanks(table), *marks, *on_columns, *on_rows, *_caveats(table), *_citations(table)]
 
 
 def _ranks(table: PaperTable) -> Iterator[str]:
@@ -23,7 +25,11 @@ def _ranks(table: PaperTable) -> Iterator[str]:
 
 
 def _blanks(table: PaperTable) -> Iterator[str]:
-    figures = [rivals.figures.get(model) for rivals in table.rivals for model in table.models]
+    """Without those that the note on their benchmark's samples explains."""
+    figures = [table.average.figures.get(model) for model in table.models] if table.average else []
+    for column in table.columns:
+        explained = _published_for_more(table, column.board)
+        figures += [column.rivals.figures.get(model) for model in table.models if model not in explained]
     blanks = [figure for figure in figures if figure is None or figure.value is None]
     not_run = [figure for figure in blanks if figure and (was_not_run(figure) or figure.is_partial)]
     if len(blanks) > len(not_run):
@@ -37,6 +43,23 @@ def _average(table: PaperTable) -> Iterator[str]:
         has_intervals = any(figure.low is not None for figure in table.figures())
         without = ", and has no interval" if has_intervals else ""
         yield f"Avg. is the unweighted mean of the {plural(len(table.columns), 'column')}{without}"
+
+
+def _lacking_samples(table: PaperTable) -> Iterator[str]:
+    for board in table.boards:
+        if board.lacking_samples is None:
+            continue
+        note = board.lacking_samples.note(board.benchmark, board.names)
+        if models := _published_for_more(table, board):
+            names = ", ".join(table.model_names[model] for model in models)
+            note += f". The published figures of {names} are for more samples, so they are left out ({NO_VALUE})"
+        yield note
+
+
+def _published_for_more(table: PaperTable, board: Board) -> list[str]:
+    """The rows that are blank on this board, since their paper's figures include samples that it lacks."""
+    models = board.lacking_samples.published_for_more if board.lacking_samples else ()
+    return [model for model in table.models if model in models]
 
 
 def _caveats(table: PaperTable) -> Iterator[str]:
