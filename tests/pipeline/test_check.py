@@ -3,6 +3,10 @@ import json
 from PIL import Image
 from support import cli, write_rows
 
+from groundscore.pipeline.commands.check import check_project
+from groundscore.project.project import Project
+from groundscore.project.survey import Scope, take_survey
+
 
 def test_a_sound_project_has_nothing_to_report_and_nothing_is_written(lab):
     assert cli("check", cwd=lab.folder).stdout == "Nothing to report.\n"
@@ -36,3 +40,14 @@ def test_what_would_stop_a_run_is_an_error(lab):
     said = cli("check", cwd=lab.folder, status=2).stdout
     assert "no answer column" in said
     assert "weights.bin" in said
+
+
+def test_an_entry_for_no_model_of_the_inbox_is_named_and_by_a_run_only_if_one_is_near(lab):
+    lab.configure(mine="[models.Filled]\n[models.later]\nfrom = 'base'\n[models.base]")
+    survey = take_survey(Project(lab.config), Scope())
+    misspelt, awaited = (one.finding for one in check_project(survey))
+    assert misspelt.startswith("[models.Filled]") and misspelt.endswith('Did you mean "filed"?')
+    assert awaited.startswith("[models.later]")
+    assert survey.warnings == [misspelt]
+    lab.configure(mine="[models.filed]\n[models.filed2]")
+    assert take_survey(Project(lab.config), Scope()).warnings == []

@@ -173,6 +173,10 @@ class Project:
         places = {name: place for place, name in enumerate(self.settings.models)}
         return sorted(set(models), key=lambda model: (places.get(model, len(places)), natural_key(model)))
 
+    def inbox_entries(self) -> list[str]:
+        """The entries without a `kind`, which hold settings for the inbox's models."""
+        return [name for name, lineage in self._models.items() if _kind(lineage) is None]
+
     def units(self) -> list[Unit]:
         """The project's entries, then the inbox's models as they are now."""
         units = []

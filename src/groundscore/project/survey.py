@@ -14,6 +14,7 @@ from groundscore.project.project import Project
 from groundscore.project.setting_digests import benchmark_settings, made_from, unit_settings
 from groundscore.project.shared_files import stored_copy, with_its_file
 from groundscore.project.units import Unit, check_globs, has_file, selected
+from groundscore.project.unmatched_entries import unmatched_entries
 from groundscore.schemas.names import MISSES, UNSCORED
 from groundscore.store import integrity
 from groundscore.store.journal import Journal
@@ -54,6 +55,7 @@ class Survey:
     # Files that were touched but are the same, with their new stamps.
     restamped: dict[DataFile, InputStamps] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # Too slight for every run to repeat, so only `check` says them.
     ignored: list[str] = field(default_factory=list)  # Files in the inbox that are not read.
     absent: dict[Subject, InputError] = field(default_factory=dict)  # Units whose prediction file was never there.
     recorded: dict[Subject, Failure] = field(default_factory=dict)  # The failures of earlier runs.
@@ -227,6 +229,11 @@ def take_survey(project: Project, scope: Scope, store: Store | None = None) -> S
         survey.warnings.append(
             f"{first_few(survey.ignored)}: in the inbox, but not read. It takes {project.settings.inbox}, for {names}."
         )
+    for entry in unmatched_entries(project, everything):
+        if entry.nearest:
+            survey.warnings.append(entry.warning)
+        else:
+            survey.doubts.append(entry.warning)
     survey.recorded = read_failures(store) if store.exists else {}
     return survey
 

@@ -187,7 +187,7 @@ def check_store(store: Store) -> Iterator[Finding]:
 
 
 def check_project(survey: Survey) -> Iterator[Finding]:
-    yield from (Finding("warning", "project", warning) for warning in survey.warnings)
+    yield from (Finding("warning", "project", warning) for warning in (*survey.warnings, *survey.doubts))
     yield from (Finding("error", "project", str(failure)) for failure in survey.failures)
     try:
         survey.project.settings.require_extras()
