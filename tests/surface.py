@@ -48,7 +48,8 @@ def _commands():
     for name, command in COMMANDS.items():
         yield f"command {name}"
         for parameter in command.params:
-            spellings = parameter.opts if parameter.opts[0].startswith("-") else [f"<{parameter.name}>"]
+            is_option = parameter.opts[0].startswith("-")
+            spellings = [*parameter.opts, *parameter.secondary_opts] if is_option else [f"<{parameter.name}>"]
             yield from (f"command {name} {spelling}" for spelling in spellings)
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 import pytest
+from paper_project import printed
 from support import quietly, with_warnings, write_rows
 
 import groundscore
@@ -56,6 +57,21 @@ def test_a_table_follows_its_results_its_entry_and_its_names(run, tmp_path):
     assert r"\caption{Counting.}" in file.read_text()
     run(f'{MAIN}caption = "Counting"\n[models.m]\ndisplay = "Mine"')
     assert "Mine & 4.00" in file.read_text()
+
+
+def test_an_option_can_switch_off_a_saved_key(run, tmp_path):
+    run(f"{MAIN}average = true\nci = true\nwhere = \"sample_id <> 's1'\"")
+    assert all(part in printed(tmp_path, "--saved", "main") for part in ("Avg.", "95%"))
+    assert not any(part in printed(tmp_path, "--saved", "main", "--no-average", "--no-ci") for part in ("Avg.", "95%"))
+    frame = groundscore.table(saved="main", average=False, ci=False, where="")
+    assert frame.select("benchmark", "n", "low").rows() == [("b", 3, None)]
+
+
+def test_table_takes_a_benchmark_or_a_project_first(scored, tmp_path):
+    shutil.copytree(scored, tmp_path, dirs_exist_ok=True)
+    shutil.copy("groundscore.toml", "settings")
+    for names in (["b"], ["settings"], [str(scored)], [scored, "b"]):
+        assert groundscore.table(*names).equals(groundscore.table(config=scored))
 
 
 def test_an_unchanged_file_is_left_and_a_lost_one_comes_back(run, tmp_path):

@@ -1,8 +1,10 @@
 """A project's stored results as a table."""
 
+import os
 from typing import TYPE_CHECKING
 
 from groundscore.api.common import Location, Names, as_globs, figures_frame, warn
+from groundscore.api.opening import open_results
 from groundscore.schemas.options import as_names
 
 if TYPE_CHECKING:
@@ -10,14 +12,14 @@ if TYPE_CHECKING:
 
 
 def table(
-    config: Location = "groundscore.toml",
-    *,
+    *names: Location,
+    config: Location | None = None,
     benchmark: Names = None,
     model: Names = None,
     metrics: Names = None,
     by: Names = None,
     columns: Names = None,
-    average: bool = False,
+    average: bool | None = None,
     group_by: str | None = None,
     saved: str | None = None,
     where: str | None = None,
@@ -25,22 +27,27 @@ def table(
     best: str | None = None,
     on: str | None = None,
     mean_over: str | None = None,
-    ci: bool = False,
+    ci: bool | None = None,
 ) -> "pl.DataFrame":
     """A project's stored results, in the rows that `score` returns. `where` is SQL that filters the samples.
 
+    `table("refcoco")` is one benchmark's. The project comes first, or as `config`, if it is not in the working folder.
+
     `columns=["refcoco:ciou", "reasonseg:giou+ciou"]`, or `saved="main"` for a table of the project file, gives the
-    figures of one table across benchmarks. `average=True` adds rows whose `benchmark` is "average".
+    figures of one table across benchmarks. `average=True` adds rows whose `benchmark` is "average". An option that
+    is given with `saved` replaces that key, so `average=False` leaves out the average, and `where=""` the filter.
 
     `best="step", on="val:ciou"` keeps each model's best checkpoint, and `mean_over="seed"` averages over a model
     tag. Either adds the columns `std`, `n_models`, `models`, `chosen` and `chosen_on`.
     """
     from groundscore.analysis.checkpoints import ADDED_COLUMNS, Summary
-    from groundscore.project.project import Project
     from groundscore.reports.table_request import TableRequest
 
+    if config is None and len(names) == 1 and _can_only_be_a_project(names[0]):
+        config, names = names[0], ()
+    stored, benchmarks = open_results(names, config, benchmark)
     request = TableRequest(
-        benchmarks=as_globs(benchmark),
+        benchmarks=benchmarks,
         models=as_globs(model),
         metrics=as_names(metrics),
         by=as_names(by),
@@ -55,8 +62,15 @@ def table(
         mean_over=mean_over,
         ci=ci,
     )
-    main, boards = request.answer(Project(config))
+    main, boards = request.answer(stored.project)
     warn(boards.warnings)
     figures = main.figures() if main else [figure for board in boards.boards for figure in board.figures]
     has_summaries = best or mean_over or any(isinstance(figure, Summary) for figure in figures)
     return figures_frame(figures, ADDED_COLUMNS if has_summaries else None)
+
+
+def _can_only_be_a_project(name: Location) -> bool:
+    """A project file may have any name, and a benchmark's name alone needs a project in the working folder."""
+    from groundscore.project.project import FILE_NAME
+
+    return os.path.isfile(name) or bool(os.path.dirname(name)) or not os.path.isfile(FILE_NAME)

@@ -102,7 +102,9 @@ def table(
     metrics: flags.Metrics = None,
     by: flags.By = None,
     columns: Annotated[list[str] | None, Option(metavar="B:M,B:M", help=_COLUMNS_HELP)] = None,
-    average: Annotated[bool, Option("--average", help="Add the mean of each row's columns.")] = False,
+    average: Annotated[
+        bool | None, Option("--average/--no-average", help="Add the mean of each row's columns.")
+    ] = None,
     group_by: Annotated[str | None, Option(metavar="TAG", help="Group the rows by this model tag.")] = None,
     saved: Annotated[str | None, Option(metavar="NAME", help="A table that the project file defines.")] = None,
     where: flags.Where = None,
@@ -110,7 +112,7 @@ def table(
     best: Annotated[str | None, Option(metavar="TAG", help="Of each model, only its best value of this tag.")] = None,
     on: Annotated[str | None, Option(metavar="BENCHMARK:METRIC", help="What --best chooses by.")] = None,
     mean_over: Annotated[str | None, Option(metavar="TAG", help="Mean and spread over this model tag.")] = None,
-    ci: flags.Ci = False,
+    ci: Annotated[bool | None, Option("--ci/--no-ci", help="Add 95% intervals, by a bootstrap over clusters.")] = None,
     strict: flags.Strict = False,
     output: flags.Output = "text",
 ) -> None:

@@ -20,9 +20,9 @@ class TableRequest:
     metrics: list[str]
     by: list[str]
     saved: str | None
-    # The rest are also keys of a saved table.
+    # The rest are also keys of a saved table. None or an empty list leaves the key as it is there.
     columns: list[str]
-    average: bool
+    average: bool | None
     group_by: str | None
     models: list[str]
     where: str | None
@@ -30,7 +30,7 @@ class TableRequest:
     best: str | None
     on: str | None
     mean_over: str | None
-    ci: bool
+    ci: bool | None
 
     def answer(self, project: Project) -> tuple[PaperTable | None, Boards]:
         """The table across benchmarks, if one is asked for, and each benchmark's board with the warnings."""
@@ -39,7 +39,7 @@ class TableRequest:
         only = SampleFilter(where=self.where, answered_by=self.answered_by)
         rows = RowOptions(best=self.best, on=self.on, mean_over=self.mean_over)
         return None, stored_tables(
-            project, self.benchmarks, self.models, self.metrics, self.by, only, ci=self.ci, rows=rows
+            project, self.benchmarks, self.models, self.metrics, self.by, only, ci=bool(self.ci), rows=rows
         )
 
     def _settings(self, project: Project) -> TableSettings:
@@ -60,8 +60,10 @@ class TableRequest:
             settings = saved_tables[self.saved]
         else:
             settings = TableSettings(columns=self.columns or self._benchmarks_with_results(project))
-        given = {key: value for key, value in vars(self).items() if value and key in TableSettings.model_fields}
-        return settings.model_copy(update=given)
+        options = {key: value for key, value in vars(self).items() if key in TableSettings.model_fields}
+        given = {key: value for key, value in options.items() if value not in (None, [])}
+        removed = {key: None for key, value in given.items() if value == ""}
+        return settings.model_copy(update=given | removed)
 
     def _benchmarks_with_results(self, project: Project) -> list[str]:
         """Those that `table` would show one by one."""
