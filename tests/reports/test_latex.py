@@ -72,6 +72,18 @@ def test_tables_compile_and_fit_the_page(project, options, packages):
 
 
 @needs_latex
+def test_a_table_is_cut_only_on_a_page_that_is_too_narrow_and_between_benchmarks():
+    benchmarks = ["", *["first"] * 6, *["second"] * 3]
+    row = [plain("A model (3 seeds)"), *[[Span("11.1"), Span(" ± 10.5")]] * 9]
+    table = to_latex(Grid(["Model", *"abcdefghi"], [row], upper_header=benchmarks, aligns_digits=True))
+    wide = table.replace(r"\centering", r"\centering\hsize=480pt \linewidth=480pt")
+    log, words = compiled(f"{wide}\n{table}")
+    headings = [word for word, _, _ in words if word in ("Model", "first", "second")]
+    assert sorted(headings) == ["Model"] * 3 + ["first"] * 2 + ["second"] * 2
+    assert "Overfull" not in log
+
+
+@needs_latex
 def test_digits_line_up_beside_marks_and_spreads():
     cells = [
         [Span("11.1")],

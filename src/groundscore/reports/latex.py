@@ -13,12 +13,18 @@ from groundscore.reports.latex_text import definitions_for, escape
 _IN_ONE_COLUMN = 52
 # Past this, a page of one column would need type smaller than \footnotesize, so long headings take two lines.
 _WITH_ONE_LINE_HEADINGS = 76
-# The narrowest usual page, of 345 pt, holds this many in the smallest type. A wider table goes on below.
-_ON_A_PAGE = 95
+# A text width of 500 pt, as across two columns, holds this many in the smallest type, and one of 345 pt this many.
+_ON_A_WIDE_PAGE, _ON_A_NARROW_PAGE = 137, 95
+# A table of more is not even tried in one piece.
+_ON_ANY_PAGE = 200
 _BETWEEN_COLUMNS = 1.2
 _SHORT_HEADING = 6
 _TABLE = r"\groundscoretable"
 # Only LaTeX knows the page and the font, so it does the measuring.
+# What is up to a tenth too wide is rather scaled than cut.
+_IF_TOO_WIDE = rf"""% In parts, if the above is too wide for this page.
+\sbox0{{\scriptsize\tabcolsep=2pt {_TABLE}}}
+\ifdim.9\wd0>\linewidth"""
 _FITTING = rf"""% The largest type in which it fits.
 \sbox0{{{_TABLE}}}
 \ifdim\wd0>\linewidth \sbox0{{\small\tabcolsep=4pt {_TABLE}}}\fi
@@ -34,8 +40,8 @@ def to_latex(grid: Grid) -> str:
         grid = replace(grid, header=[_in_two_lines(one_line(label)) for label in grid.header])
     else:
         grid = replace(grid, header=list(map(one_line, grid.header)))
-    parts = _parts_that_fit(grid)
-    is_wide = max(_width(grid, columns) for columns in parts) > _IN_ONE_COLUMN
+    first, *narrower = _layouts(grid)
+    is_wide = max(_width(grid, columns) for columns in first) > _IN_ONE_COLUMN
     environment, placement = ("table*", "tp") if is_wide else ("table", "htp")
 
     body = []
@@ -43,7 +49,10 @@ def to_latex(grid: Grid) -> str:
         body.append(rf"\caption{{{_sentence(grid.title)}}}")
     if grid.title and grid.label:
         body.append(rf"\label{{tab:{re.sub(r'[^A-Za-z0-9_.+-]', _label_character, grid.label)}}}")
-    body += [rf"\def{_TABLE}{{%", *_stacked([_tabular(grid, columns) for columns in parts]), "}", _FITTING]
+    body += _definition(grid, first)
+    for parts in narrower:
+        body += [_IF_TOO_WIDE, *_definition(grid, parts), r"\fi"]
+    body.append(_FITTING)
     # The standard classes leave no room under a caption, since they expect it below the table.
     body.append(r"\par\smallskip\usebox0")
     if grid.notes:
@@ -91,22 +100,38 @@ def _width(grid: Grid, columns: list[int]) -> float:
     return sum(widths.values())
 
 
-def _parts_that_fit(grid: Grid) -> list[list[int]]:
-    """The columns of each part, of about equal widths. Each has the first column, and keeps groups whole if it can."""
+def _layouts(grid: Grid) -> list[list[list[int]]]:
+    """The ways to set the table, in ever more parts. LaTeX takes the first that fits its page."""
+    columns = list(range(len(grid.header)))
+    layouts = [[columns]] if _width(grid, columns) <= _ON_ANY_PAGE else []
+    layouts += [_parts_that_fit(grid, page) for page in (_ON_A_WIDE_PAGE, _ON_A_NARROW_PAGE)]
+    # Of two with as many parts, the narrower serves both pages.
+    return list({len(parts): parts for parts in layouts}.values())
+
+
+def _parts_that_fit(grid: Grid, page: float) -> list[list[int]]:
+    """The columns of each part, of about equal widths. Each has the first column.
+
+    The columns under one label, such as a benchmark's, stay together unless that would take another part.
+    """
     columns = list(range(len(grid.header)))
     whole, names = _width(grid, columns), _width(grid, [0])
-    if whole <= _ON_A_PAGE or not grid.aligns_digits:
+    if whole <= page or not grid.aligns_digits:
         return [columns]
-    count = math.ceil((whole - names) / max(_ON_A_PAGE - names, _ON_A_PAGE / 3))
+    count = math.ceil((whole - names) / max(page - names, page / 3))
     even_share = names + (whole - names) / count
-    parts = [[0]]
-    for block in _blocks(grid, columns[1:], even_share, depth=1):
-        without, with_it = _width(grid, parts[-1]), _width(grid, parts[-1] + block)
-        is_even_enough = len(parts) < count and with_it - even_share > even_share - without
-        if len(parts[-1]) > 1 and (is_even_enough or with_it > max(_ON_A_PAGE, even_share)):
-            parts.append([0])
-        parts[-1] += block
-    return parts
+
+    def packed(widest_block: float) -> list[list[int]]:
+        parts = [[0]]
+        for block in _blocks(grid, columns[1:], widest_block, depth=1):
+            without, with_it = _width(grid, parts[-1]), _width(grid, parts[-1] + block)
+            is_even_enough = len(parts) < count and with_it - even_share > even_share - without
+            if len(parts[-1]) > 1 and (is_even_enough or with_it > max(page, even_share)):
+                parts.append([0])
+            parts[-1] += block
+        return parts
+
+    return min(packed(page), packed(even_share), key=len)
 
 
 def _blocks(grid: Grid, columns: list[int], most: float, *, depth: int) -> list[list[int]]:
@@ -118,6 +143,10 @@ def _blocks(grid: Grid, columns: list[int], most: float, *, depth: int) -> list[
         block = list(run)
         blocks += [block] if _width(grid, [0, *block]) <= most else _blocks(grid, block, most, depth=depth + 1)
     return blocks
+
+
+def _definition(grid: Grid, parts: list[list[int]]) -> list[str]:
+    return [rf"\def{_TABLE}{{%", *_stacked([_tabular(grid, columns) for columns in parts]), "}"]
 
 
 def _stacked(tabulars: list[list[str]]) -> list[str]:
