@@ -1,10 +1,13 @@
 import json
 
+import pytest
 from PIL import Image
 from support import cli, write_rows
 
+from groundscore.core.errors import InputError
 from groundscore.pipeline.commands.check import check_project
 from groundscore.project.project import Project
+from groundscore.project.project_file import parse_project
 from groundscore.project.survey import Scope, take_survey
 
 
@@ -51,3 +54,33 @@ def test_an_entry_for_no_model_of_the_inbox_is_named_and_by_a_run_only_if_one_is
     assert survey.warnings == [misspelt]
     lab.configure(mine="[models.filed]\n[models.filed2]")
     assert take_survey(Project(lab.config), Scope()).warnings == []
+
+
+def test_published_figures_and_tables_are_checked_before_any_run(lab):
+    problems = {
+        'columns = "bench:gio"': 'unknown metric "gio"',
+        'columns = "bnch:giou"': 'Did you mean "bench"',
+        'columns = "bench[domain=areal]"': 'Did you mean "aerial"',
+        'columns = "bench:giou+count_mae"\naverage = true': "cannot be averaged",
+        'columns = "bench"\nbest = "step"': "--best needs",
+        'columns = "bench"\nbest = "step"\non = "bench:cio"': 'unknown metric "cio"',
+        'columns = "bench[domain=Aerial]:giou,bench[target_share/2]:ciou"\naverage = true': "",
+    }
+    lab.configure(
+        mine='[models.paper]\nkind = "published"\ncitation = "Ann 2025"\nfigures.giou.all = 0.71',
+        tables="\n".join(f"[tables.t{number}]\n{keys}" for number, keys in enumerate(problems)),
+    )
+    found = {one.where: one for one in check_project(take_survey(Project(lab.config), Scope()))}
+    assert found.pop("paper on bench").level == "error"
+    for number, words in enumerate(filter(None, problems.values())):
+        assert words in found.pop(f"[tables.t{number}]").finding
+    assert not found
+
+
+@pytest.mark.parametrize(
+    ("settings", "remedy"),
+    [("models.paper.figures.giou = 61.0", "as in { all = 61.0 }"), ("benchmarks.b.exclude = [7, 5]", "a file of ids")],
+)
+def test_a_value_of_the_wrong_shape_gets_the_right_one(settings, remedy):
+    with pytest.raises(InputError, match=remedy):
+        parse_project(settings.encode(), "groundscore.toml")

@@ -102,6 +102,11 @@ def test_steps_come_in_order_everywhere(trained):
     assert after_a_run.models[:4] == ["base", *(f"lisa/0/{step}" for step in STEPS)]
 
 
+def test_the_name_that_checkpoints_share_gets_their_glob(trained):
+    with pytest.raises(InputError, match=r"For lisa/.*, write 'lisa/\*'"):
+        groundscore.table(trained, model="lisa")
+
+
 def test_sql_has_typed_tags_and_older_queries_keep_their_meaning(trained):
     with groundscore.connect(trained) as connection:
 

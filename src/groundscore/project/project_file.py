@@ -11,6 +11,11 @@ from groundscore.files.encodings import Decoder
 from groundscore.schemas.settings import ProjectSettings
 
 SCHEMA_FILE = "groundscore.schema.json"
+# A benchmark's keys that look as if they took the values themselves.
+_FILE_KEYS = {
+    "exclude": 'ids, one a line, as in exclude = "excluded.txt"',
+    "tags": 'ids and their tags, as in tags = "tags.csv"',
+}
 
 
 def json_schema() -> str:
@@ -39,8 +44,16 @@ def _explained(error: ValidationError, shown: str) -> InputError:
         return unknown("key", key, _keys_at(section), where=where)
     if first["type"] == "missing":
         return InputError(f"{where} needs `{key}`.")
+    place = f"{shown}: {'.'.join([*section, key])}"
+    if first["type"] == "dict_type" and section[-1:] == ["figures"]:
+        value = first["input"] if isinstance(first["input"], int | float) else 74.2
+        return InputError(
+            f'{place}: give it by subgroup, as in {{ all = {value} }} or {{ "domain=aerial" = {value} }}.'
+        )
+    if first["type"] == "string_type" and section[:1] == ["benchmarks"] and key in _FILE_KEYS:
+        return InputError(f"{place}: it names a file of {_FILE_KEYS[key]}.")
     # The value is left out, since it could be a key pasted into the wrong place.
-    return InputError(f"{shown}: {'.'.join([*section, key])}: {first['msg'].removeprefix('Value error, ')}.")
+    return InputError(f"{place}: {first['msg'].removeprefix('Value error, ')}.")
 
 
 def _keys_at(section: list[str]) -> list[str]:

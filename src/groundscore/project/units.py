@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from groundscore.core.errors import InputError, unknown
+from groundscore.core.errors import InputError, first_few, unknown
 from groundscore.files import mask_patterns, patterns
 from groundscore.files.inputs import Files
 from groundscore.models.backends.backend import Backend, TalkingBackend
@@ -95,4 +95,6 @@ def names_something(files: Files, location: str) -> bool:
 def check_globs(kind: str, globs: Sequence[str], names: Sequence[str]) -> None:
     for glob in globs:
         if not any(selected(name, [glob]) for name in names):
+            if below := [name for name in dict.fromkeys(names) if selected(name, [f"{glob}/*"])]:
+                raise InputError(f"unknown {kind} \"{glob}\". For {first_few(below, 3)}, write '{glob}/*'.")
             raise unknown(kind, glob, set(names))

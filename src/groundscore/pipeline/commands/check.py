@@ -21,6 +21,7 @@ from groundscore.models.assistants.extractor import Extractor
 from groundscore.models.assistants.judge import Judge
 from groundscore.models.backends.kinds import segmenter_of
 from groundscore.models.requests import requests
+from groundscore.pipeline.commands.check_tables import TableCheck
 from groundscore.pipeline.stages.benchmark_reading import read_benchmark, unreadable_parent
 from groundscore.predictions.parsed import Parsed
 from groundscore.predictions.replies.geometry.dialects import DIALECTS
@@ -145,9 +146,10 @@ def _file_advice(benchmark: Benchmark, unit: Unit, media: Media) -> Iterator[str
         yield from _convention_advice(benchmark, path, options, media, "boxes", _BOX_FORMATS)
 
 
-def _check_benchmark(survey: Survey, name: str, units: list[Unit]) -> Iterator[Finding]:
+def _check_benchmark(survey: Survey, name: str, units: list[Unit], tables: TableCheck) -> Iterator[Finding]:
     reading = read_benchmark(survey, name, survey.head)
     benchmark, media, warnings = reading.benchmark, reading.media, reading.warnings
+    tables.look_at(benchmark)
     parent = survey.project.benchmarks[name].parent
     if parent is not None and selected(parent, survey.scope.benchmarks):  # Nothing is said twice.
         checked = {unit.model: unit.settings for unit in survey.units if unit.benchmark == parent}
@@ -199,12 +201,14 @@ def check_project(survey: Survey) -> Iterator[Finding]:
                 assistant(settings, Media(Files(survey.project.root), survey.store)).check()
         except GroundscoreError as error:
             yield Finding("error", assistant.role, str(error))
-    unreadable = set()
+    unreadable, tables = set(), TableCheck(survey)
     for name in (name for name in survey.project.parents_first() if selected(name, survey.scope.benchmarks)):
         try:
             if (parent := survey.project.benchmarks[name].parent or "") in unreadable:
                 raise unreadable_parent(parent)
-            yield from _check_benchmark(survey, name, [u for u in survey.units if u.benchmark == name])
+            yield from _check_benchmark(survey, name, [u for u in survey.units if u.benchmark == name], tables)
         except GroundscoreError as error:
             unreadable.add(name)
             yield Finding("error", name, str(error))
+    # A table that cannot be made does not stop a run.
+    yield from (Finding("warning", f"[tables.{table}]", problem) for table, problem in tables.problems)

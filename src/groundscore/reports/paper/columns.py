@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from groundscore.core.errors import InputError, unknown
 from groundscore.project.display_names import entry_and_split
+from groundscore.project.project import Project
 from groundscore.project.stored_results import StoredResults
 from groundscore.project.units import selected
 from groundscore.reports.cells import Rivals
@@ -15,6 +16,7 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.bins import Binned
 from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
 from groundscore.scoring.metrics import METRICS, Metric, registered_name
+from groundscore.store.manifest import Manifest
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +46,23 @@ class Wanted:
     names_its_metrics: bool
 
 
-def known_names(stored: StoredResults) -> list[str]:
-    return list(
-        dict.fromkeys([*stored.project.settings.benchmarks, *stored.project.benchmarks, *stored.head.benchmarks])
-    )
+def known_names(project: Project, head: Manifest) -> list[str]:
+    return list(dict.fromkeys([*project.settings.benchmarks, *project.benchmarks, *head.benchmarks]))
 
 
 def benchmarks_of(spec: ColumnSpec, stored: StoredResults) -> list[str]:
     """In the project's order. All must be stored, since a table that quietly lacks a column has another average."""
-    project, given = stored.project, spec.benchmark
-    every = list(dict.fromkeys([*project.benchmarks, *stored.head.benchmarks]))
+    names = matching_benchmarks(spec, stored.project, stored.head)
+    for name in names:
+        if name not in stored.head.benchmarks:
+            raise InputError(f'the column "{spec.text}": {name} has no results yet. Run: groundscore run')
+    return names
+
+
+def matching_benchmarks(spec: ColumnSpec, project: Project, head: Manifest) -> list[str]:
+    """At least one, whether it has results or not."""
+    given = spec.benchmark
+    every = list(dict.fromkeys([*project.benchmarks, *head.benchmarks]))
     names = [name for name in every if name == given]
     names = names or [name for name in every if entry_and_split(project, name)[0] == given or selected(name, [given])]
     if not names and registered_name(given) in METRICS:
@@ -62,10 +71,7 @@ def benchmarks_of(spec: ColumnSpec, stored: StoredResults) -> list[str]:
             "and join one benchmark's metrics with +."
         )
     if not names:
-        raise unknown("benchmark", given, known_names(stored), where=f'the column "{spec.text}"')
-    for name in names:
-        if name not in stored.head.benchmarks:
-            raise InputError(f'the column "{spec.text}": {name} has no results yet. Run: groundscore run')
+        raise unknown("benchmark", given, known_names(project, head), where=f'the column "{spec.text}"')
     return names
 
 

@@ -34,7 +34,7 @@ def main_table(
     """The table, and the boards that it is cut from, with the warnings. `metrics` are for columns that name none."""
     rows = RowOptions(best=settings.best, on=settings.on, mean_over=settings.mean_over)
     stored = StoredResults(project)
-    specs = parse_columns(settings.columns, known_names(stored))
+    specs = parse_columns(settings.columns, known_names(project, stored.head))
     if metrics and all(spec.metrics for spec in specs):
         raise InputError("every column names its own metrics, so --metrics would change nothing. Leave it out.")
     asked = [(benchmark, spec) for spec in specs for benchmark in benchmarks_of(spec, stored)]
