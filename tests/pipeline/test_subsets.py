@@ -264,10 +264,8 @@ def test_only_a_subset_that_is_nothing_but_its_exclusions_keeps_published_figure
     assert lab.sql("SELECT benchmark FROM metrics ORDER BY ALL") == [("clean",), ("of_clean",)]
     notes = printed(lab.folder, "--columns", "clean:giou,both:giou", output="text").splitlines()
     assert "clean: bench without 1 of its 12 samples" in notes
-    assert (
-        "both: a subset of bench, with 5 of its 12 samples, after excluding 1. "
-        "The published figures of paper are for more samples, so they are left out (–)"
-    ) in notes
+    assert "both: a subset of bench, with 5 of its 12 samples, after excluding 1" in notes
+    assert "– for paper on both: the published figures are for more samples" in notes
     assert "– no result" not in notes
 
 

@@ -18,6 +18,7 @@ from groundscore.analysis.checkpoints import best_figure, mean_figures
 from groundscore.analysis.families import Member, find_families
 from groundscore.analysis.table_rows import RowOptions
 from groundscore.cli.app import app
+from groundscore.core.errors import InputError
 from groundscore.core.ordering import natural_key
 from groundscore.project.project import Project
 from groundscore.reports.boards import stored_tables

@@ -28,10 +28,10 @@ class GroundscoreWarning(UserWarning):
     """The result stands, but something about the input deserves a look."""
 
 
-def unknown(kind: str, name: str, known: Iterable[str], *, where: str = "") -> InputError:
-    """The error for a name that is not among `known`. It suggests the nearest and lists the rest."""
+def unknown(kind: str, name: str, known: Iterable[str], *, where: str = "", likeness: float = 0.6) -> InputError:
+    """The error for a name that is not among `known`. It lists them, and suggests the nearest of that likeness."""
     choices = sorted(known, key=natural_key)
-    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=likeness)
     hint = f' Did you mean "{nearest[0]}"?' if nearest else ""
     listing = f" Choose from: {first_few(choices, 40)}." if choices else " There are none to choose from."
     return InputError(f'{where + ": " if where else ""}unknown {kind} "{name}".{hint}{listing}')

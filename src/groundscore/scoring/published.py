@@ -34,7 +34,7 @@ def published_figures(
 def published_warnings(
     benchmark: Benchmark, model: str, about: Mapping[str, Any], groupings: Sequence[tuple[str, ...]] = ()
 ) -> list[str]:
-    """Why some of a paper's figures cannot stand beside ours. Raises `InputError` for those that no table could show."""
+    """Why some of a paper's figures cannot stand beside ours. Raises `InputError` if no table could show them."""
     figures = list(published_figures(benchmark, model, about, groupings))
     label = f"{model} on {benchmark.name}"
     if are_for_other_samples(benchmark):

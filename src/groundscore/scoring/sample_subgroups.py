@@ -8,6 +8,8 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.bins import is_edge
 
 Subgroup = Mapping[str, str | None]
+# A paper has words of its own, such as "person" for "people", which are further off than a typo.
+_LIKENESS = 0.4
 
 
 class SampleSubgroups:
@@ -35,7 +37,7 @@ class SampleSubgroups:
         if group in self._of_tags(group) or self._may_name_a_bin(group):
             return None
         # The values alone, since the tags that all share would make any two look near.
-        return str(unknown(",".join(group), _values(group), map(_values, self._of_tags(group))))
+        return str(unknown(",".join(group), _values(group), map(_values, self._of_tags(group)), likeness=_LIKENESS))
 
     def _unknown_tags(self, group: Subgroup) -> list[str]:
         return [tag for tag in group if tag not in self._benchmark.frame.columns]

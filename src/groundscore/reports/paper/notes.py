@@ -46,14 +46,14 @@ def _average(table: PaperTable) -> Iterator[str]:
 
 
 def _lacking_samples(table: PaperTable) -> Iterator[str]:
+    benchmarks_by_models: dict[str, list[str]] = {}
     for board in table.boards:
-        if board.lacking_samples is None:
-            continue
-        note = board.lacking_samples.note(board.benchmark, board.names)
-        if models := _published_for_more(table, board):
-            names = ", ".join(table.model_names[model] for model in models)
-            note += f". The published figures of {names} are for more samples, so they are left out ({NO_VALUE})"
-        yield note
+        if board.lacking_samples:
+            yield board.lacking_samples.note(board.benchmark, board.names)
+        if models := ", ".join(table.model_names[model] for model in _published_for_more(table, board)):
+            benchmarks_by_models.setdefault(models, []).append(board.names.benchmark(board.benchmark))
+    for models, benchmarks in benchmarks_by_models.items():
+        yield f"{NO_VALUE} for {models} on {', '.join(benchmarks)}: the published figures are for more samples"
 
 
 def _published_for_more(table: PaperTable, board: Board) -> list[str]:
