@@ -18,6 +18,7 @@ from groundscore.analysis.checkpoints import best_figure, mean_figures
 from groundscore.analysis.families import Member, find_families
 from groundscore.analysis.table_rows import RowOptions
 from groundscore.cli.app import app
+from groundscore.core.errors import InputError
 from groundscore.core.ordering import natural_key
 from groundscore.project.project import Project
 from groundscore.reports.boards import stored_tables
@@ -100,6 +101,11 @@ def test_steps_come_in_order_everywhere(trained):
     project = Project(trained)
     after_a_run = headline_boards(project, Store(project.store_url))[0]
     assert after_a_run.models[:4] == ["base", *(f"lisa/0/{step}" for step in STEPS)]
+
+
+def test_the_name_that_checkpoints_share_gets_their_glob(trained):
+    with pytest.raises(InputError, match=r"For lisa/.*, write 'lisa/\*'"):
+        groundscore.table(trained, model="lisa")
 
 
 def test_sql_has_typed_tags_and_older_queries_keep_their_meaning(trained):

@@ -12,15 +12,17 @@ from groundscore.core.errors import GroundscoreError, InputError, first_few, plu
 from groundscore.project.display_names import DisplayNames
 from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
 from groundscore.reports.labels import Group
+from groundscore.reports.lacking_samples import LackingSamples
 from groundscore.reports.leaderboard import Board
 from groundscore.scoring.aggregate import GROUP, Figure, aggregate, number_groups
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
 from groundscore.scoring.metrics import Metric, Sums
 from groundscore.scoring.protocols import signature
-from groundscore.scoring.published import exclusion_warnings, published_figures
+from groundscore.scoring.published import are_for_other_samples, published_figures, published_warnings
 from groundscore.scoring.result_warnings import result_warnings
 from groundscore.scoring.results import Result
+from groundscore.scoring.sample_subgroups import SampleSubgroups
 
 if TYPE_CHECKING:
     from groundscore.analysis.table_rows import RowOptions
@@ -83,10 +85,18 @@ class Boards:
         if not only:  # A paper's figures are for the whole benchmark.
             about |= published
             figures += _published_in_table(benchmark, published, metrics, groupings)
-            self.warnings += exclusion_warnings(benchmark, published)
+            for model, recorded in published.items():
+                self.warnings += published_warnings(benchmark, model, recorded, groupings)
         models = list(about)
         figures.sort(key=lambda figure: (models.index(figure.model), groupings.index(tuple(figure.group))))
-        board = Board(benchmark.name, figures, about, only)
+        board = Board(
+            benchmark.name,
+            figures,
+            about,
+            only,
+            empty_groups=_empty_groups(benchmark, figures, groupings),
+            lacking_samples=LackingSamples.of(benchmark),
+        )
         self.boards.append(board)
         if models := board.under_other_rules():
             self.warnings.append(
@@ -115,10 +125,16 @@ def _published_in_table(
     names = {metric.name for metric in metrics}
     tags_in_order = {frozenset(tags): tags for tags in groupings}
     for model, about in published.items():
-        for figure in published_figures(benchmark, model, about):
+        for figure in published_figures(benchmark, model, about, groupings):
             tags = tags_in_order.get(frozenset(figure.group))
             if tags is not None and figure.metric in names:
                 yield replace(figure, group={tag: figure.group[tag] for tag in tags})
+
+
+def _empty_groups(benchmark: Benchmark, figures: Sequence[Figure], groupings: Sequence[tuple[str, ...]]) -> set[Group]:
+    """The subgroups that a paper names, and that no sample is in."""
+    subgroups = SampleSubgroups(benchmark, groupings)
+    return {tuple(figure.group.items()) for figure in figures if figure.n is None and subgroups.problem(figure.group)}
 
 
 def published_models(stored: "StoredResults", benchmark: str, globs: Sequence[str]) -> Published:
@@ -201,6 +217,7 @@ class StoredBoards:
         published = published_models(stored, benchmark.name, self._models)
         boards.add_grouped(benchmark, results, metrics, groupings, self._only, published)
         board = replace(boards.boards.pop(), names=self._names)
+        board.lacking_samples = self._with_parents(board, benchmark)
         if plan:
             records = stored.head.units.get(benchmark.name, {})
             is_optimistic = plan.on_benchmark is not None and stored.share_samples(benchmark, plan.on_benchmark)
@@ -209,6 +226,18 @@ class StoredBoards:
             boards.warnings += summary_warnings(plan, benchmark.name, records, is_optimistic=is_optimistic)
         boards.boards.append(board)
         return board
+
+    def _with_parents(self, board: Board, benchmark: Benchmark) -> LackingSamples | None:
+        """What the board lacks, with what only the project knows: whose subset it is, and who published on those."""
+        project = self._stored.project
+        if board.lacking_samples is None or board.benchmark not in project.benchmarks:
+            return board.lacking_samples
+        ancestry = [name for name in project.ancestry(board.benchmark) if name in self._stored.head.benchmarks]
+        # A paper's own figures for this very benchmark count, unless samples were excluded since.
+        applying = [] if are_for_other_samples(benchmark) else published_models(self._stored, benchmark.name, ())
+        published = {model: None for name in ancestry for model in published_models(self._stored, name, self._models)}
+        for_more = [model for model in published if model not in applying]
+        return replace(board.lacking_samples, whole=ancestry[-1], published_for_more=for_more)
 
     def _blanks(
         self, board: Board, benchmark: Benchmark, metrics: Sequence[Metric], groupings: Sequence[tuple[str, ...]]

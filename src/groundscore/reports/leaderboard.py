@@ -1,7 +1,7 @@
 """One benchmark's figures as a table of models by subgroups, with every caveat in sight."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -13,6 +13,7 @@ from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
 from groundscore.reports.cells import Rivals, figures_cell, mark_notes, rests_on_fewer_samples
 from groundscore.reports.grid import Cell, Grid, plain
 from groundscore.reports.labels import Group, group_label, grouping_label, heading
+from groundscore.reports.lacking_samples import LackingSamples
 from groundscore.schemas.names import LENS_TASKS
 from groundscore.scoring.aggregate import Figure
 from groundscore.scoring.metrics import Metric
@@ -32,6 +33,9 @@ class Board:
     own_notes: Sequence[str] = ()  # Likewise, below the table.
     names: DisplayNames = REAL_NAMES  # For a paper. A terminal shows the names that commands take.
     paper_notes: Sequence[str] = ()  # `own_notes` under those names.
+    paper_fine_print: Sequence[str] = ()  # Those of `own_notes` that are too detailed for a paper.
+    empty_groups: Collection[Group] = ()  # The subgroups that a paper names, and that no sample is in.
+    lacking_samples: LackingSamples | None = None
 
     @cached_property
     def models(self) -> list[str]:

@@ -21,6 +21,7 @@ from groundscore.models.assistants.extractor import Extractor
 from groundscore.models.assistants.judge import Judge
 from groundscore.models.backends.kinds import segmenter_of
 from groundscore.models.requests import requests
+from groundscore.pipeline.commands.check_tables import TableCheck
 from groundscore.pipeline.stages.benchmark_reading import read_benchmark, unreadable_parent
 from groundscore.predictions.parsed import Parsed
 from groundscore.predictions.replies.geometry.dialects import DIALECTS
@@ -31,6 +32,7 @@ from groundscore.project.units import Unit, has_file, selected
 from groundscore.schemas.options import ReadingOptions
 from groundscore.scoring.batches import score_batch
 from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.published import published_warnings
 from groundscore.scoring.statistics.boxes_and_points import BOX, POINT
 from groundscore.sources.loading import read_prediction_file
 from groundscore.store.repair import find_damage
@@ -144,13 +146,14 @@ def _file_advice(benchmark: Benchmark, unit: Unit, media: Media) -> Iterator[str
         yield from _convention_advice(benchmark, path, options, media, "boxes", _BOX_FORMATS)
 
 
-def _check_benchmark(survey: Survey, name: str, units: list[Unit]) -> Iterator[Finding]:
+def _check_benchmark(survey: Survey, name: str, units: list[Unit], tables: TableCheck) -> Iterator[Finding]:
     reading = read_benchmark(survey, name, survey.head)
     benchmark, media, warnings = reading.benchmark, reading.media, reading.warnings
+    tables.look_at(benchmark)
     parent = survey.project.benchmarks[name].parent
     if parent is not None and selected(parent, survey.scope.benchmarks):  # Nothing is said twice.
         checked = {unit.model: unit.settings for unit in survey.units if unit.benchmark == parent}
-        units = [unit for unit in units if checked.get(unit.model) != unit.settings]
+        units = [unit for unit in units if unit.is_published or checked.get(unit.model) != unit.settings]
     else:
         warnings += [*_image_advice(benchmark, media.files), *_truth_advice(benchmark)]
     yield from (Finding("warning", name, advice) for advice in warnings)
@@ -167,6 +170,10 @@ def _check_benchmark(survey: Survey, name: str, units: list[Unit]) -> Iterator[F
                 answerer.backend.check()
                 for request in requests(benchmark, np.flatnonzero(of_its_tasks(benchmark, unit.settings))[:100], media):
                     next(answerer.script(request))
+            elif unit.is_published:
+                about = {"citation": unit.settings.citation, "figures": unit.settings.figures}
+                for warning in published_warnings(benchmark, unit.model, about):
+                    yield Finding("warning", unit.label, warning.removeprefix(f"{unit.label}: "))
             elif unit.reads_a_file and has_file(media.files, unit):
                 yield from (Finding("warning", unit.label, advice) for advice in _file_advice(benchmark, unit, media))
         except GroundscoreError as error:
@@ -182,7 +189,7 @@ def check_store(store: Store) -> Iterator[Finding]:
 
 
 def check_project(survey: Survey) -> Iterator[Finding]:
-    yield from (Finding("warning", "project", warning) for warning in survey.warnings)
+    yield from (Finding("warning", "project", warning) for warning in (*survey.warnings, *survey.doubts))
     yield from (Finding("error", "project", str(failure)) for failure in survey.failures)
     try:
         survey.project.settings.require_extras()
@@ -194,12 +201,14 @@ def check_project(survey: Survey) -> Iterator[Finding]:
                 assistant(settings, Media(Files(survey.project.root), survey.store)).check()
         except GroundscoreError as error:
             yield Finding("error", assistant.role, str(error))
-    unreadable = set()
+    unreadable, tables = set(), TableCheck(survey)
     for name in (name for name in survey.project.parents_first() if selected(name, survey.scope.benchmarks)):
         try:
             if (parent := survey.project.benchmarks[name].parent or "") in unreadable:
                 raise unreadable_parent(parent)
-            yield from _check_benchmark(survey, name, [u for u in survey.units if u.benchmark == name])
+            yield from _check_benchmark(survey, name, [u for u in survey.units if u.benchmark == name], tables)
         except GroundscoreError as error:
             unreadable.add(name)
             yield Finding("error", name, str(error))
+    # A table that cannot be made does not stop a run.
+    yield from (Finding("warning", f"[tables.{table}]", problem) for table, problem in tables.problems)
