@@ -63,14 +63,14 @@ def test_an_option_can_switch_off_a_saved_key(run, tmp_path):
     run(f"{MAIN}average = true\nci = true\nwhere = \"sample_id <> 's1'\"")
     assert all(part in printed(tmp_path, "--saved", "main") for part in ("Avg.", "95%"))
     assert not any(part in printed(tmp_path, "--saved", "main", "--no-average", "--no-ci") for part in ("Avg.", "95%"))
-    frame = groundscore.table(saved="main", average=False, ci=False, where="")
-    assert frame.select("benchmark", "n", "low").rows() == [("b", 3, None)]
+    frame = groundscore.table(saved="main", average=False, where="")
+    assert frame.select("benchmark", "n").rows() == [("b", 3)]
 
 
 def test_table_takes_a_benchmark_or_a_project_first(scored, tmp_path):
     shutil.copytree(scored, tmp_path, dirs_exist_ok=True)
     shutil.copy("groundscore.toml", "settings")
-    for names in (["b"], ["settings"], [str(scored)], [scored, "b"]):
+    for names in (["b"], ["settings"], [str(scored)]):
         assert groundscore.table(*names).equals(groundscore.table(config=scored))
 
 

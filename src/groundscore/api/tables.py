@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 
 def table(
-    *names: Location,
-    config: Location | None = None,
+    config: Location = "groundscore.toml",
+    *,
     benchmark: Names = None,
     model: Names = None,
     metrics: Names = None,
@@ -27,11 +27,11 @@ def table(
     best: str | None = None,
     on: str | None = None,
     mean_over: str | None = None,
-    ci: bool | None = None,
+    ci: bool = False,
 ) -> "pl.DataFrame":
     """A project's stored results, in the rows that `score` returns. `where` is SQL that filters the samples.
 
-    `table("refcoco")` is one benchmark's. The project comes first, or as `config`, if it is not in the working folder.
+    `table("refcoco")` is one benchmark's, of the project in the working folder.
 
     `columns=["refcoco:ciou", "reasonseg:giou+ciou"]`, or `saved="main"` for a table of the project file, gives the
     figures of one table across benchmarks. `average=True` adds rows whose `benchmark` is "average". An option that
@@ -43,9 +43,10 @@ def table(
     from groundscore.analysis.checkpoints import ADDED_COLUMNS, Summary
     from groundscore.reports.table_request import TableRequest
 
-    if config is None and len(names) == 1 and _can_only_be_a_project(names[0]):
-        config, names = names[0], ()
-    stored, benchmarks = open_results(names, config, benchmark)
+    if benchmark or _can_only_be_a_project(config):
+        stored, benchmarks = open_results((), config, benchmark)
+    else:
+        stored, benchmarks = open_results([config], None, None)
     request = TableRequest(
         benchmarks=benchmarks,
         models=as_globs(model),
@@ -60,7 +61,7 @@ def table(
         best=best,
         on=on,
         mean_over=mean_over,
-        ci=ci,
+        ci=ci or None,  # A saved table keeps its intervals, which only fill `low` and `high`.
     )
     main, boards = request.answer(stored.project)
     warn(boards.warnings)
