@@ -32,7 +32,7 @@ test-services: install
 	touch $@
 
 test-models: .venv/models-installed
-	$(BIN)/pytest -m "models and not soak"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "models and not soak" --numprocesses 2 --dist worksteal
 
 test-soak: .venv/models-installed
 	$(BIN)/python -m compileall -q src
@@ -50,15 +50,15 @@ $(FLOORS)/installed: pyproject.toml | .venv/installed
 FLOOR_TESTS ?= tests/geometry tests/files tests/scoring tests/store tests/training tests/sources/test_logits.py \
 	tests/sources/test_maps.py tests/sources/test_saved_files.py tests/models/test_worker_values.py \
 	tests/explorer/test_awkward_projects.py tests/project/test_notes.py tests/reports/test_plots.py tests/reports/test_show.py
-FLOOR_MODEL_TESTS ?= tests/models/test_local_vlms.py tests/models/test_segmenters.py -k "own_replies or own_processor or lacks"
+FLOOR_SLOW_TESTS ?= tests/flows/test_prefect.py tests/models/test_local_vlms.py tests/models/test_segmenters.py \
+	-k "test_prefect or own_replies or own_processor or lacks"
 
 # The kernels get a cache of their own, since two versions of numba would overwrite each other's.
 test-floors: export NUMBA_CACHE_DIR := $(abspath $(FLOORS))/numba
 test-floors: $(FLOORS)/installed
 	$(FLOORS)/bin/python tests/floors.py dask hf local s3
 	$(FLOORS)/bin/pytest --numprocesses auto --dist worksteal $(FLOOR_TESTS)
-	$(FLOORS)/bin/pytest -m services tests/flows/test_prefect.py
-	$(FLOORS)/bin/pytest -m models $(FLOOR_MODEL_TESTS)
+	$(FLOORS)/bin/pytest -m "services or models" --numprocesses 2 --dist loadfile $(FLOOR_SLOW_TESTS)
 
 RESOLVE := $(BIN)/uv pip compile --quiet --python-version 3.11 --python-platform x86_64-manylinux_2_35 pyproject.toml -
 

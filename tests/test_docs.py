@@ -64,6 +64,7 @@ def test_the_other_commands_run_on_the_demo_and_print_what_the_readme_shows(demo
         assert shown in printed
 
 
+@pytest.mark.services
 def test_the_sql_questions_run_on_the_demo(demo):
     questions = [query for query in blocks("sql") if query.splitlines()[0].endswith("?")]
     with groundscore.connect(demo) as connection:
