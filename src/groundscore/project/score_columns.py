@@ -15,7 +15,8 @@ from groundscore.store.sql.sql_schema import DERIVED_COLUMNS
 def score_names(snapshot: Snapshot, benchmark: Benchmark) -> list[str]:
     """The columns whose values depend on the model."""
     added = snapshot.head.benchmarks[benchmark.name].added_columns
-    return list(dict.fromkeys(["status", *DERIVED_COLUMNS, *built_in_columns(), *added, "model"]))
+    built_in = [name for name in built_in_columns() if name not in benchmark.tag_names]
+    return list(dict.fromkeys(["status", *DERIVED_COLUMNS, *built_in, *added, "model"]))
 
 
 def score_columns(snapshot: Snapshot, benchmark: Benchmark, model: str, names: Collection[str]) -> pl.DataFrame:

@@ -8,15 +8,6 @@ NO_VALUE = "–"
 # A subgroup, as its tags and their values. The empty one is the whole benchmark.
 Group = tuple[tuple[str, str | None], ...]
 
-_PAPER_NAMES = {
-    "ciou": "cIoU", "giou": "gIoU", "prec": "Prec", "dice": "Dice", "class_miou": "mIoU", "fb_iou": "FB-IoU",
-    "boundary_iou": "Boundary IoU", "n_acc": "N-acc", "t_acc": "T-acc", "box_iou": "Box IoU", "box_prec": "Box Prec",
-    "point_acc": "Point Acc", "count_mae": "MAE", "count_rmse": "RMSE", "count_bias": "Bias", "accuracy": "Acc",
-    "density_mae": "Density MAE", "density_rmse": "Density RMSE", "matched_box_iou": "Matched Box IoU",
-    "matched_mask_iou": "Matched Mask IoU", "box_f1": "Box F1", "box_ap": "Box AP", "box_ap50": "Box AP50",
-    "mask_ap": "Mask AP", "mask_ap50": "Mask AP50",
-}  # fmt: skip
-
 
 def _is_small(value: float) -> bool:
     """Whether two decimals would show too little of it, so that it gets three significant digits."""
@@ -58,9 +49,9 @@ def heading(metric: Metric) -> str:
 
 
 def paper_name(metric: Metric) -> str:
-    """As papers spell it, such as cIoU or Prec@0.5. A plug-in's or a project's metric keeps its name."""
+    """As papers spell it, such as cIoU or Prec@0.5."""
     base, at, threshold = metric.name.partition("@")
-    return _PAPER_NAMES.get(base, base) + at + threshold
+    return (metric.paper_name or base) + at + threshold
 
 
 def paper_heading(metric: Metric) -> str:

@@ -70,6 +70,11 @@ def _check_columns(benchmark: Benchmark, statistics: Sequence[Statistic]) -> Non
         if STATISTICS.is_built_in(statistic.name):
             if statistic.fingerprint != STATISTICS.get(statistic.name).fingerprint:
                 raise InputError(f'there is a statistic "{statistic.name}" already. Give yours another name.')
+            if tags := [column for column in statistic.columns if column in benchmark.tag_names]:
+                raise InputError(
+                    f'{benchmark.name} has a tag "{tags[0]}", which is also a column of the statistic '
+                    f'"{statistic.name}". Rename the tag in the truth.'
+                )
             continue
         for column in statistic.columns:
             if column in taken or not re.fullmatch(r"[a-z][a-z0-9_]*", column):
@@ -90,7 +95,7 @@ def _check_formula(benchmark: Benchmark, metric: Metric) -> None:
             return
         if not isinstance(formula, Sums):
             raise TypeError(f"it returned {excerpt(formula)}, and not a polars expression")
-        rows = benchmark.frame.clear().hstack(scores)
+        rows = benchmark.frame.clear().hstack(scores.drop(benchmark.tag_names, strict=False))
         if any(term.meta.root_names() and len(rows.select(term)) for term in formula.terms):
             raise TypeError("it gives one value for all samples. Give each sample's value, without mean() or sum()")
         formula.of_rows(rows).select(formula.combine(*(pl.col(name).sum() for name in formula.names)))

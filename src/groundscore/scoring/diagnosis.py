@@ -16,8 +16,9 @@ from groundscore.scoring.error_kinds import KINDS, NO_ERROR, RIGHT_IOU
 from groundscore.scoring.metrics import reaches
 from groundscore.scoring.pairs import Pairs
 from groundscore.scoring.results import Result
-from groundscore.scoring.sample_scores import detection_counts, measures
+from groundscore.scoring.sample_scores import measures
 from groundscore.scoring.statistic import able_column
+from groundscore.scoring.statistics.detections import detection_counts
 from groundscore.scoring.statistics.mask_overlap import counted_true_pixels
 
 
@@ -38,7 +39,9 @@ def diagnose(result: Result, answers: Answers) -> Ints:
     diagnosis = _Diagnosis(result, answers)
     for measure in measures(result):
         rows = diagnosis.where(measure.applies & (pl.col("status") == OK))
-        if measure.name == "IoU":
+        if measure.score.error_kind:
+            diagnosis.as_declared(rows, measure.score.error_kind(result.benchmark.protocol))
+        elif measure.name == "IoU":
             diagnosis.masks(rows)
         elif measure.name == "box IoU":
             diagnosis.boxes(rows)
@@ -77,6 +80,9 @@ class _Diagnosis:
     def give(self, kind: int, rows: Bools) -> Bools:
         self.found[rows] = kind
         return rows
+
+    def as_declared(self, rows: Bools, kind: pl.Expr) -> None:
+        self.found[rows] = self._frame.filter(rows).select(kind.fill_null(NO_ERROR)).to_series().to_numpy()
 
     def masks(self, rows: Bools) -> None:
         union, true_px = pl.col("union_px"), pl.lit(pl.Series(arrays.ints(self._benchmark.samples["mask_px"])))

@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 
 from groundscore.core.arrays import Ints
-from groundscore.geometry.matching import AP_THRESHOLDS
 from groundscore.schemas.names import MISSES, OK
 from groundscore.scoring.aggregate import GROUP, Reduction
 from groundscore.scoring.error_kinds import KINDS, NO_ERROR
 from groundscore.scoring.metrics import AveragePrecision, Metric, Sums
 from groundscore.scoring.results import Result
-from groundscore.scoring.statistic import built_in_columns
+from groundscore.scoring.statistic import TRUE_PIXELS
 from groundscore.scoring.statistics.average_precision import average_precision
 
 _KIND = "Kind"  # With a capital, which no tag has.
@@ -42,50 +41,22 @@ class Costs:
 
 def perfect_frame(result: Result, true_px: Ints) -> pl.DataFrame:
     """The result's frame as it would be for the truth itself. `true_px` holds the true pixels that count."""
-    empty, has_target, pixels = result.benchmark.protocol.empty, pl.col("has_target"), pl.lit(pl.Series(true_px))
-    of_pixels = pl.when(pixels > 0).then(1.0).otherwise(empty)
-    of_targets = pl.when(has_target).then(1.0).otherwise(empty)
-    perfect = {
-        "iou": of_pixels,
-        "intersection_px": pixels,
-        "union_px": pixels,
-        "boundary_iou": of_pixels,
-        "matched_mask_iou": of_targets,
-        "box_iou": of_targets,
-        "point_hit": has_target,
-        "answered_empty": ~has_target,
-        "count_error": pl.lit(0.0),
-        "correct": pl.lit(True),
-        "density_abs_error": pl.lit(0.0),
-        "density_squared_error": pl.lit(0.0),
-        "matched_box_ious": pl.lit(1.0).repeat_by(pl.col("true_boxes").fill_null(0)),
-        "box_detections": _perfect_detections("true_box_labels"),
-        "mask_detections": _perfect_detections("true_mask_labels"),
-    }
     frame, status = result.frame, pl.col("status")
-    return frame.with_columns(
-        *(
-            pl.when(pl.col(name).is_not_null()).then(value.cast(frame.schema[name])).alias(name)
-            for name, value in perfect.items()
-            if frame[name].null_count() < len(frame)
-        ),
-        predicted_boxes=pl.col("true_boxes"),
-        status=pl.when(status.is_in(MISSES)).then(pl.lit(OK)).otherwise(status),
-    )
-
-
-def _perfect_detections(labels: str) -> pl.Expr:
-    """One for each true object, which matches at every threshold and outranks all others."""
-    detection = pl.struct(
-        label=pl.element(), score=pl.lit(math.inf), matched=pl.lit(2 ** len(AP_THRESHOLDS) - 1), ignored=pl.lit(0)
-    )
-    return pl.col(labels).list.eval(detection)
+    perfect = [
+        pl.when(pl.col(statistic.first_column).is_not_null()).then(value.cast(frame.schema[name])).alias(name)
+        for statistic in result.statistics
+        if statistic.perfect and frame[statistic.first_column].null_count() < len(frame)
+        for name, value in statistic.perfect(result.benchmark.protocol).items()
+    ]
+    answered = pl.when(status.is_in(MISSES)).then(pl.lit(OK)).otherwise(status)
+    pixels = pl.Series(TRUE_PIXELS.meta.output_name(), true_px)
+    return frame.with_columns(pixels).with_columns(*perfect, status=answered).drop(pixels.name)
 
 
 def error_costs(result: Result, perfect: pl.DataFrame, kinds: Ints, metric: Metric) -> Costs | None:
-    """None if the metric has no value, or rests on a statistic of a plug-in, whose perfect value is unknown."""
+    """None if the metric has no value, or rests on a statistic that does not state its perfect values."""
     formula = metric.formula(result.benchmark.protocol)
-    if result.frame.is_empty() or not metric.statistic.columns.keys() <= built_in_columns().keys():
+    if result.frame.is_empty() or metric.statistic.perfect is None:
         return None
     if isinstance(formula, AveragePrecision):
         mended = _mended_ap(result.frame, perfect, kinds, formula)

@@ -67,6 +67,7 @@ class Metric:
     version: int | str = 1  # Raise it when the same statistics would give another value.
     source: str = ""  # For one in a project's own file, the digest of that file.
     own_statistic: Statistic | None = None  # The one that `needs` names, if it is in no registry.
+    paper_name: str = ""  # As papers spell it, without a threshold, if that is not its name.
 
     @property
     def statistic(self) -> Statistic:
@@ -106,6 +107,7 @@ def metric(
     better: str = "higher",
     is_share: bool = True,
     version: int | str = 1,
+    paper_name: str = "",
 ) -> Callable[[Callable[..., Formula | pl.Expr]], Metric]:
     """Make a metric of a function, which may take the protocol. If the name ends in `@T`, it takes the threshold."""
     if better not in ("higher", "lower", "nearer"):
@@ -113,12 +115,12 @@ def metric(
 
     def make(define: Callable[..., Formula | pl.Expr]) -> Metric:
         about = (define.__doc__ or "").strip()
+        made = Metric(name, "", define, about, better, is_share, version=version, paper_name=paper_name)
         if needs is None:
-            made = Metric(name, "", define, about, better, is_share, version=version)
             return replace(made, needs=_statistic_read_by(made))
         if isinstance(needs, str):
-            return Metric(name, needs, define, about, better, is_share, version=version)
-        return Metric(name, needs.name, define, about, better, is_share, version=version, own_statistic=needs)
+            return replace(made, needs=needs)
+        return replace(made, needs=needs.name, own_statistic=needs)
 
     return make
 

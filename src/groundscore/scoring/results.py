@@ -38,7 +38,9 @@ class Result:
 
     @property
     def statistic_columns(self) -> list[str]:
-        return list(built_in_columns() | {name: kind for one in self.statistics for name, kind in one.columns.items()})
+        """A tag may have the name of a column that is not computed, and then stands in its place."""
+        names = built_in_columns() | {name: kind for one in self.statistics for name, kind in one.columns.items()}
+        return [name for name in names if name not in self.benchmark.tag_names]
 
 
 def make_result(

@@ -12,56 +12,22 @@ from groundscore.schemas.names import MISSES, OK
 from groundscore.scoring.choosing import chosen_metrics
 from groundscore.scoring.metrics import Sums
 from groundscore.scoring.results import Result
-from groundscore.scoring.statistic import able_column
+from groundscore.scoring.statistic import SampleScore
 from groundscore.scoring.task_kinds import TaskKind
 
-
-def detection_counts(shape: str) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
-    """A sample's hits, detections that count, and true objects at IoU 0.50, which is each flag's lowest bit."""
-    detections = pl.col(f"{shape}_detections")
-    matched, ignored = (pl.element().struct.field(name) & 1 for name in ("matched", "ignored"))
-    hits = detections.list.eval(matched * (1 - ignored)).list.sum()
-    return hits, detections.list.eval(1 - ignored).list.sum(), pl.col(f"true_{shape}_labels").list.len()
-
-
-def _f1(shape: str) -> pl.Expr:
-    """A sample's F1 at IoU 0.50, since AP has no value on one sample."""
-    hits, detected, objects = detection_counts(shape)
-    return pl.when(detected + objects > 0).then(2 * hits / (detected + objects)).when(objects == 0).then(1.0)
-
-
-class SampleScore(NamedTuple):
-    """One way to say how a model did on a sample."""
-
-    value: pl.Expr
-    merit: pl.Expr  # Orders samples of any task: from 0 for the worst to 1 for the best.
-
-
-def _share(value: pl.Expr) -> SampleScore:
-    return SampleScore(value, value)
-
-
-_RELATIVE_ERROR = pl.col("count_error").abs() / pl.max_horizontal("true_count", 1)
-# An answer without a count is scored as the count 0, but has no merit unless it rightly says "nothing there".
-_LACKS_A_COUNT = ~pl.col(able_column("count")) & ~pl.col("correct").fill_null(False)
-_COUNT_MERIT = pl.when(_LACKS_A_COUNT).then(0.0).otherwise(1 / (1 + _RELATIVE_ERROR) ** 2)
-# By the names that task kinds give in `sample_scores`.
-_SCORES = {
-    "IoU": _share(pl.col("iou")),
-    "box IoU": _share(pl.col("box_iou")),
-    "point": _share(pl.col("point_hit")),
-    "count error": SampleScore(pl.col("count_error"), _COUNT_MERIT),
-    "answer": _share(pl.col("correct")),
-    "box F1 at 0.5": _share(_f1("box")),
-    "mask F1 at 0.5": _share(_f1("mask")),
-}
 _FOR_ANY_TASK = ("IoU", "box IoU", "point", "count error")
+
+
+def _named_scores(result: Result, names: Iterable[str]) -> dict[str, SampleScore]:
+    """Those of these scores that a statistic of the result defines."""
+    defined = {name: score for statistic in result.statistics for name, score in statistic.sample_scores.items()}
+    return {name: defined[name] for name in names if name in defined}
 
 
 def _scores_of(kind: TaskKind, result: Result) -> dict[str, SampleScore]:
     """The scores that a task kind names, or else each sample's own value of its first headline metric."""
     if kind.sample_scores:
-        return {name: _SCORES[name] for name in kind.sample_scores if name in _SCORES}
+        return _named_scores(result, kind.sample_scores)
     try:
         (metric,) = chosen_metrics(result.benchmark, kind.headline[:1])
         formula = metric.formula(result.benchmark.protocol)
@@ -87,9 +53,10 @@ def measures(result: Result) -> list[Measure]:
     candidates = [
         (name, score, task) for task, kind in tasks.items() for name, score in _scores_of(kind, result).items()
     ]
+    candidates_of_any_task = [(name, score, None) for name, score in _named_scores(result, _FOR_ANY_TASK).items()]
     found: list[Measure] = []
     is_open = np.ones(len(frame), bool)
-    for name, score, task in [*candidates, *((name, _SCORES[name], None) for name in _FOR_ANY_TASK)]:
+    for name, score, task in [*candidates, *candidates_of_any_task]:
         if not is_open.any():
             break
         has_value = score.value.is_not_null()

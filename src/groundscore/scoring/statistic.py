@@ -3,10 +3,10 @@
 import json
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -17,11 +17,34 @@ from groundscore.core.hashing import digest
 from groundscore.core.registry import Registry
 from groundscore.files.user_code import describe_exception
 from groundscore.scoring.pairs import Computed, Pairs
+from groundscore.scoring.protocols import Protocol
 
 T = TypeVar("T")
 
 # The modules of `scoring/statistics/`. Every statistic and metric that they define is built in.
-_BUILT_IN_MODULES = ("mask_overlap", "boxes_and_points", "counts_and_answers", "matched_instances", "detections")
+_BUILT_IN_MODULES = (
+    "mask_overlap",
+    "boxes_and_points",
+    "counts_and_answers",
+    "matched_instances",
+    "detections",
+)
+# Beside the statistics while `Statistic.perfect` is evaluated: the true pixels that count.
+TRUE_PIXELS = pl.col("True pixels")
+
+
+class SampleScore(NamedTuple):
+    """One way to say how a model did on a sample."""
+
+    value: pl.Expr
+    merit: pl.Expr  # Orders samples of any task: from 0 for the worst to 1 for the best.
+    # An answered sample's place in `error_kinds.KINDS`, or `NO_ERROR`. Without it, `diagnosis.py` decides.
+    error_kind: Callable[[Protocol], pl.Expr] | None = None
+
+    @classmethod
+    def share(cls, value: pl.Expr, error_kind: Callable[[Protocol], pl.Expr] | None = None) -> "SampleScore":
+        """For a value that runs from 0 to 1 itself."""
+        return cls(value, value, error_kind)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,6 +64,11 @@ class Statistic:
     is_always_computed: bool = False  # Otherwise it is computed only where a metric needs it.
     is_exact: pl.Expr | None = None  # Whether a prediction equals its truth, which gives a copy of the truth away.
     refines: str | None = None  # The plainer statistic of the same predictions.
+    # What single samples can be judged by, under the names that task kinds give in `sample_scores`.
+    sample_scores: Mapping[str, SampleScore] = field(default_factory=dict)
+    # The columns that would differ if the prediction were the truth. Without them, failures have no cost.
+    perfect: Callable[[Protocol], Mapping[str, pl.Expr]] | None = None
+    sql_macros: str = ""  # Of a built-in one: its metrics as DuckDB macros, which tests hold to the polars formulas.
 
     @cached_property
     def fingerprint(self) -> str:

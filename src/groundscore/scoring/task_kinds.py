@@ -31,7 +31,7 @@ class TaskKind:
 
     headline: tuple[str, ...]  # The metrics that tables show, unless the protocol or the user names others.
     compared_by: str | None = None  # The one metric that stands for it beside other tasks. By default the first.
-    # What a sample is judged and sorted by: the first of these that has a value. `sample_scores.py` defines
+    # What a sample is judged and sorted by: the first of these that has a value. Statistics define
     # the names. Without any, it is the sample's own value of the first headline metric.
     sample_scores: tuple[str, ...] = ()
 

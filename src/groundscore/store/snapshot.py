@@ -77,7 +77,7 @@ class Snapshot:
         """The result as SQL has it, so that a sample's kind depends neither on `--metrics` nor on a filter."""
         benchmark = result.benchmark
         is_whole = len(result.frame) == len(benchmark)
-        # Only the measures of detection and of plug-ins rest on statistics that are not always computed.
+        # Only the measures of other tasks rest on statistics that are not always computed.
         if is_whole and benchmark.tasks.keys() <= {"segmentation", "grounding", "counting", "qa"}:
             return result
         metrics = chosen_metrics(benchmark)

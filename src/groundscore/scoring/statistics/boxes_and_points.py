@@ -11,7 +11,7 @@ from groundscore.geometry.masks import Masks
 from groundscore.scoring.metrics import Sums, mean_of, metric, reaches, rounded
 from groundscore.scoring.pairs import Computed, Pairs
 from groundscore.scoring.protocols import Protocol
-from groundscore.scoring.statistic import Statistic
+from groundscore.scoring.statistic import SampleScore, Statistic
 
 
 def predicted_box(pairs: Pairs) -> Floats:
@@ -65,6 +65,10 @@ def presence_statistics(pairs: Pairs) -> Computed:
     return Computed(able, {"answered_empty": arrays.where(known, empty)})
 
 
+def perfect_overlap(protocol: Protocol) -> pl.Expr:
+    return pl.when("has_target").then(1.0).otherwise(protocol.empty)
+
+
 _ONE_TARGET = ("segmentation", "grounding")
 
 BOX = Statistic(
@@ -75,6 +79,8 @@ BOX = Statistic(
     home_tasks=_ONE_TARGET,
     is_always_computed=True,
     is_exact=pl.col("box_iou") == 1,
+    sample_scores={"box IoU": SampleScore.share(pl.col("box_iou"))},
+    perfect=lambda protocol: {"box_iou": perfect_overlap(protocol)},
 )
 POINT = Statistic(
     name="point",
@@ -83,6 +89,9 @@ POINT = Statistic(
     wants="points",
     home_tasks=_ONE_TARGET,
     is_always_computed=True,
+    sample_scores={"point": SampleScore.share(pl.col("point_hit"))},
+    perfect=lambda protocol: {"point_hit": pl.col("has_target")},
+    sql_macros="CREATE MACRO point_acc(point_hit) AS avg(point_hit::INTEGER);",
 )
 PRESENCE = Statistic(
     name="presence",
@@ -91,6 +100,14 @@ PRESENCE = Statistic(
     wants="geometry",
     home_tasks=_ONE_TARGET,
     is_always_computed=True,
+    perfect=lambda protocol: {"answered_empty": ~pl.col("has_target")},
+    sql_macros="""
+        CREATE MACRO n_acc(has_target, answered_empty, status) AS
+            avg(CASE WHEN NOT has_target AND status NOT IN ('pending', 'unjudged', 'skipped')
+                THEN answered_empty::INTEGER END);
+        CREATE MACRO t_acc(has_target, answered_empty, status) AS
+            n_acc(NOT has_target, NOT answered_empty, status);
+    """,
 )
 
 
@@ -98,31 +115,31 @@ def _answered_as(has_target: bool) -> Sums:
     return mean_of(pl.when(pl.col("has_target") == has_target).then(pl.col("answered_empty") != has_target))
 
 
-@metric("n_acc", needs="presence")
+@metric("n_acc", needs="presence", paper_name="N-acc")
 def no_target_accuracy(protocol: Protocol) -> Sums:
     """Share of empty truths answered empty."""
     return _answered_as(has_target=False)
 
 
-@metric("t_acc", needs="presence")
+@metric("t_acc", needs="presence", paper_name="T-acc")
 def target_accuracy(protocol: Protocol) -> Sums:
     """Share of non-empty truths answered non-empty."""
     return _answered_as(has_target=True)
 
 
-@metric("box_iou", needs="box")
+@metric("box_iou", needs="box", paper_name="Box IoU")
 def box_iou(protocol: Protocol) -> Sums:
     """Mean IoU of the box around the prediction and the box around the truth."""
     return mean_of(rounded(pl.col("box_iou"), protocol))
 
 
-@metric("box_prec@T", needs="box")
+@metric("box_prec@T", needs="box", paper_name="Box Prec")
 def box_precision(protocol: Protocol, threshold: float) -> Sums:
     """Share of samples whose box IoU reaches T."""
     return mean_of(reaches(pl.col("box_iou"), protocol, threshold))
 
 
-@metric("point_acc", needs="point")
+@metric("point_acc", needs="point", paper_name="Point Acc")
 def point_accuracy(protocol: Protocol) -> Sums:
     """Share of samples whose first point lies in the truth's mask, else in its box."""
     return mean_of(pl.col("point_hit"))

@@ -9,7 +9,7 @@ from groundscore.geometry import density
 from groundscore.scoring.metrics import Sums, mean_of, metric, ratio
 from groundscore.scoring.pairs import Computed, Pairs
 from groundscore.scoring.protocols import Protocol
-from groundscore.scoring.statistic import Statistic
+from groundscore.scoring.statistic import SampleScore, Statistic, able_column
 from groundscore.scoring.words import answers
 
 
@@ -62,6 +62,11 @@ def density_statistics(pairs: Pairs) -> Computed:
     return Computed(arrays.present(predicted), columns)
 
 
+_RELATIVE_ERROR = pl.col("count_error").abs() / pl.max_horizontal("true_count", 1)
+# An answer without a count is scored as the count 0, but has no merit unless it rightly says "nothing there".
+_LACKS_A_COUNT = ~pl.col(able_column("count")) & ~pl.col("correct").fill_null(False)
+_COUNT_MERIT = pl.when(_LACKS_A_COUNT).then(0.0).otherwise(1 / (1 + _RELATIVE_ERROR) ** 2)
+
 COUNT = Statistic(
     name="count",
     columns={"count_error": pa.float64()},
@@ -70,6 +75,13 @@ COUNT = Statistic(
     home_tasks=("counting",),
     is_always_computed=True,
     is_exact=pl.col("count_error") == 0,
+    sample_scores={"count error": SampleScore(pl.col("count_error"), _COUNT_MERIT)},
+    perfect=lambda protocol: {"count_error": pl.lit(0.0)},
+    sql_macros="""
+        CREATE MACRO count_mae(error) AS avg(abs(error));
+        CREATE MACRO count_rmse(error) AS sqrt(avg(error * error));
+        CREATE MACRO count_bias(error) AS avg(error);
+    """,
 )
 # Raise its version when `scoring/words/answers.py` would compare two answers differently.
 CORRECT = Statistic(
@@ -80,6 +92,9 @@ CORRECT = Statistic(
     home_tasks=("counting", "qa"),
     is_always_computed=True,
     is_exact=pl.col("correct"),
+    sample_scores={"answer": SampleScore.share(pl.col("correct"))},
+    perfect=lambda protocol: {"correct": pl.lit(True)},
+    sql_macros="CREATE MACRO accuracy(correct) AS avg(correct::INTEGER);",
 )
 DENSITY = Statistic(
     name="density",
@@ -88,43 +103,48 @@ DENSITY = Statistic(
     wants="density maps",
     is_always_computed=True,
     is_exact=pl.col("density_abs_error") == 0,
+    perfect=lambda protocol: {"density_abs_error": pl.lit(0.0), "density_squared_error": pl.lit(0.0)},
+    sql_macros="""
+        CREATE MACRO density_mae(abs_error, pixels) AS sum(abs_error) / sum(pixels);
+        CREATE MACRO density_rmse(squared_error, pixels) AS sqrt(sum(squared_error) / sum(pixels));
+    """,
 )
 
 _ERROR = pl.col("count_error")
 
 
-@metric("count_mae", needs="count", better="lower", is_share=False)
+@metric("count_mae", needs="count", better="lower", is_share=False, paper_name="MAE")
 def count_mae(protocol: Protocol) -> Sums:
     """Mean absolute error of the count."""
     return mean_of(_ERROR.abs())
 
 
-@metric("count_rmse", needs="count", better="lower", is_share=False)
+@metric("count_rmse", needs="count", better="lower", is_share=False, paper_name="RMSE")
 def count_rmse(protocol: Protocol) -> Sums:
     """Root mean squared error of the count."""
     return Sums((_ERROR**2, _ERROR.is_not_null()), lambda squares, samples: ratio(squares, samples).sqrt())
 
 
-@metric("count_bias", needs="count", better="nearer", is_share=False)
+@metric("count_bias", needs="count", better="nearer", is_share=False, paper_name="Bias")
 def count_bias(protocol: Protocol) -> Sums:
     """Mean of the predicted minus the true count."""
     return mean_of(_ERROR)
 
 
-@metric("density_mae", needs="density", better="lower", is_share=False)
+@metric("density_mae", needs="density", better="lower", is_share=False, paper_name="Density MAE")
 def density_mae(protocol: Protocol) -> Sums:
     """Mean absolute error over all pixels of all density maps."""
     return Sums((pl.col("density_abs_error"), pl.col("density_px")), ratio)
 
 
-@metric("density_rmse", needs="density", better="lower", is_share=False)
+@metric("density_rmse", needs="density", better="lower", is_share=False, paper_name="Density RMSE")
 def density_rmse(protocol: Protocol) -> Sums:
     """Root mean squared error over all pixels of all density maps."""
     terms = (pl.col("density_squared_error"), pl.col("density_px"))
     return Sums(terms, lambda squares, pixels: ratio(squares, pixels).sqrt())
 
 
-@metric("accuracy", needs="correct")
+@metric("accuracy", needs="correct", paper_name="Acc")
 def accuracy(protocol: Protocol) -> Sums:
     """Share of right answers or exact counts."""
     return mean_of(pl.col("correct"))

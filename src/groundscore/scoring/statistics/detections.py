@@ -1,10 +1,12 @@
 """Statistics for COCO's average precision: each detection, with the thresholds at which it claims an object."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from groundscore.core.arrays import Bools, Floats, Ints
@@ -15,7 +17,7 @@ from groundscore.schemas import tables
 from groundscore.scoring.metrics import AveragePrecision, metric
 from groundscore.scoring.pairs import Computed, Pairs
 from groundscore.scoring.protocols import Protocol
-from groundscore.scoring.statistic import Statistic
+from groundscore.scoring.statistic import SampleScore, Statistic
 from groundscore.scoring.statistics.matched_instances import box_pairs, mask_pairs
 
 Shapes = TypeVar("Shapes", Floats, Masks)
@@ -122,6 +124,26 @@ def mask_ap_statistics(pairs: Pairs) -> Computed:
     return _detections(pairs, "mask", mask_pairs(pairs), matching.mask_ious)
 
 
+def detection_counts(shape: str) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
+    """A sample's hits, detections that count, and true objects at IoU 0.50, which is each flag's lowest bit."""
+    detections = pl.col(f"{shape}_detections")
+    matched, ignored = (pl.element().struct.field(name) & 1 for name in ("matched", "ignored"))
+    hits = detections.list.eval(matched * (1 - ignored)).list.sum()
+    return hits, detections.list.eval(1 - ignored).list.sum(), pl.col(f"true_{shape}_labels").list.len()
+
+
+def _f1(shape: str) -> pl.Expr:
+    """A sample's F1 at IoU 0.50, since AP has no value on one sample."""
+    hits, detected, objects = detection_counts(shape)
+    return pl.when(detected + objects > 0).then(2 * hits / (detected + objects)).when(objects == 0).then(1.0)
+
+
+def _perfect_detections(shape: str) -> dict[str, pl.Expr]:
+    """One for each true object, which matches at every threshold and outranks all others."""
+    found = pl.struct(label=pl.element(), score=pl.lit(math.inf), matched=pl.lit(_ALL_THRESHOLDS), ignored=pl.lit(0))
+    return {f"{shape}_detections": pl.col(f"true_{shape}_labels").list.eval(found)}
+
+
 BOX_AP = Statistic(
     name="box_ap",
     columns={"box_detections": tables.DETECTIONS, "true_box_labels": tables.TEXTS},
@@ -129,6 +151,8 @@ BOX_AP = Statistic(
     wants="labelled boxes",
     home_tasks=("detection",),
     refines="box",
+    sample_scores={"box F1 at 0.5": SampleScore.share(_f1("box"))},
+    perfect=lambda protocol: _perfect_detections("box"),
 )
 MASK_AP = Statistic(
     name="mask_ap",
@@ -137,28 +161,30 @@ MASK_AP = Statistic(
     wants="labelled masks",
     home_tasks=("detection",),
     refines="mask",
+    sample_scores={"mask F1 at 0.5": SampleScore.share(_f1("mask"))},
+    perfect=lambda protocol: _perfect_detections("mask"),
 )
 
 
-@metric("box_ap", needs="box_ap")
+@metric("box_ap", needs="box_ap", paper_name="Box AP")
 def box_ap(protocol: Protocol) -> AveragePrecision:
     """COCO box AP over IoU 0.50 to 0.95."""
     return AveragePrecision("box_detections", "true_box_labels", range(10))
 
 
-@metric("box_ap50", needs="box_ap")
+@metric("box_ap50", needs="box_ap", paper_name="Box AP50")
 def box_ap50(protocol: Protocol) -> AveragePrecision:
     """COCO box AP at IoU 0.50."""
     return AveragePrecision("box_detections", "true_box_labels", range(1))
 
 
-@metric("mask_ap", needs="mask_ap")
+@metric("mask_ap", needs="mask_ap", paper_name="Mask AP")
 def mask_ap(protocol: Protocol) -> AveragePrecision:
     """COCO mask AP over IoU 0.50 to 0.95."""
     return AveragePrecision("mask_detections", "true_mask_labels", range(10))
 
 
-@metric("mask_ap50", needs="mask_ap")
+@metric("mask_ap50", needs="mask_ap", paper_name="Mask AP50")
 def mask_ap50(protocol: Protocol) -> AveragePrecision:
     """COCO mask AP at IoU 0.50."""
     return AveragePrecision("mask_detections", "true_mask_labels", range(1))

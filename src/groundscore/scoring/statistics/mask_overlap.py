@@ -12,7 +12,7 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.metrics import Sums, mean_of, metric, reaches, rounded
 from groundscore.scoring.pairs import Computed, Pairs
 from groundscore.scoring.protocols import Protocol
-from groundscore.scoring.statistic import Statistic
+from groundscore.scoring.statistic import TRUE_PIXELS, SampleScore, Statistic
 
 _BAND_SHARE_OF_DIAGONAL = 0.02
 
@@ -127,6 +127,10 @@ def boundary_statistics(pairs: Pairs) -> Computed:
     return Computed(pairs.has_region, {"boundary_iou": arrays.where(rows, iou)})
 
 
+def _perfect_iou(protocol: Protocol) -> pl.Expr:
+    return pl.when(TRUE_PIXELS > 0).then(1.0).otherwise(protocol.empty)
+
+
 MASK = Statistic(
     name="mask",
     columns={"iou": pa.float64(), "intersection_px": pa.int64(), "union_px": pa.int64(), "scored_px": pa.int64()},
@@ -134,9 +138,26 @@ MASK = Statistic(
     wants="masks",
     is_always_computed=True,
     is_exact=pl.col("iou") == 1,
+    sample_scores={"IoU": SampleScore.share(pl.col("iou"))},
+    perfect=lambda protocol: {"iou": _perfect_iou(protocol), "intersection_px": TRUE_PIXELS, "union_px": TRUE_PIXELS},
+    sql_macros="""
+        CREATE MACRO ciou
+            (i, u) AS sum(i) / nullif(sum(u), 0),
+            (i, u, iou) AS coalesce(sum(i) / nullif(sum(u), 0), min(iou));
+        CREATE MACRO giou(iou) AS avg(iou);
+        CREATE MACRO prec(iou, threshold) AS avg((iou >= threshold)::INTEGER);
+        CREATE MACRO dice(iou) AS avg(2 * iou / (1 + iou));
+        CREATE MACRO fb_iou(i, u, pixels) AS
+            (sum(i) / nullif(sum(u), 0) + sum(pixels - u) / nullif(sum(pixels - i), 0)) / 2;
+    """,
 )
 BOUNDARY = Statistic(
-    name="boundary", columns={"boundary_iou": pa.float64()}, compute=boundary_statistics, wants="masks", refines="mask"
+    name="boundary",
+    columns={"boundary_iou": pa.float64()},
+    compute=boundary_statistics,
+    wants="masks",
+    refines="mask",
+    perfect=lambda protocol: {"boundary_iou": _perfect_iou(protocol)},
 )
 
 _I, _U, _IOU = pl.col("intersection_px"), pl.col("union_px"), pl.col("iou")
@@ -155,38 +176,38 @@ def _pooled(empty: float, within: str | None = None) -> Sums:
     return Sums((_I, _U, is_scored, is_miss), combine, within)
 
 
-@metric("ciou", needs="mask")
+@metric("ciou", needs="mask", paper_name="cIoU")
 def cumulative_iou(protocol: Protocol) -> Sums:
     """Pooled intersection over pooled union, so large targets weigh more."""
     return _pooled(protocol.empty)
 
 
-@metric("giou", needs="mask")
+@metric("giou", needs="mask", paper_name="gIoU")
 def mean_iou(protocol: Protocol) -> Sums:
     """Mean of each sample's mask IoU."""
     return mean_of(rounded(_IOU, protocol))
 
 
-@metric("prec@T", needs="mask")
+@metric("prec@T", needs="mask", paper_name="Prec")
 def precision(protocol: Protocol, threshold: float) -> Sums:
     """Share of samples whose mask IoU reaches T."""
     hit = reaches(_IOU, protocol, threshold)
     return mean_of(pl.when("has_target").then(hit) if protocol.precision_needs_target else hit)
 
 
-@metric("dice", needs="mask")
+@metric("dice", needs="mask", paper_name="Dice")
 def dice(protocol: Protocol) -> Sums:
     """Mean of each sample's Dice coefficient."""
     return mean_of(rounded(pl.when(_U > 0).then(2 * _I / (_I + _U)).otherwise(_IOU), protocol))
 
 
-@metric("class_miou", needs="mask")
+@metric("class_miou", needs="mask", paper_name="mIoU")
 def class_miou(protocol: Protocol) -> Sums:
     """ciou within each label, then the mean over labels."""
     return _pooled(protocol.empty if protocol.empty_class is None else protocol.empty_class, within="label")
 
 
-@metric("fb_iou", needs="mask")
+@metric("fb_iou", needs="mask", paper_name="FB-IoU")
 def foreground_background_iou(protocol: Protocol) -> Sums:
     """Mean of the pooled foreground IoU and the pooled background IoU."""
     pooled = _pooled(protocol.empty)
@@ -197,7 +218,7 @@ def foreground_background_iou(protocol: Protocol) -> Sums:
     return Sums((pl.col("scored_px"), *pooled.terms), combine)
 
 
-@metric("boundary_iou", needs="boundary")
+@metric("boundary_iou", needs="boundary", paper_name="Boundary IoU")
 def boundary_iou(protocol: Protocol) -> Sums:
     """Mean IoU of the masks' inner bands, 2% of the image's diagonal wide."""
     return mean_of(pl.col("boundary_iou"))

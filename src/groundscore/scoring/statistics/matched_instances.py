@@ -15,6 +15,7 @@ from groundscore.scoring.metrics import Sums, mean_of, metric, reaches, rounded
 from groundscore.scoring.pairs import Computed, Pairs
 from groundscore.scoring.protocols import Protocol
 from groundscore.scoring.statistic import Statistic
+from groundscore.scoring.statistics.boxes_and_points import perfect_overlap
 
 
 def _boxes_of(lists: pa.Array, row: int) -> Floats:
@@ -105,6 +106,7 @@ MATCHED_MASK = Statistic(
     compute=matched_mask_statistics,
     wants="masks",
     refines="mask",
+    perfect=lambda protocol: {"matched_mask_iou": perfect_overlap(protocol)},
 )
 MATCHED_BOX = Statistic(
     name="matched_box",
@@ -112,6 +114,19 @@ MATCHED_BOX = Statistic(
     compute=matched_box_statistics,
     wants="boxes",
     refines="box",
+    perfect=lambda protocol: {
+        "matched_box_ious": pl.lit(1.0).repeat_by(pl.col("true_boxes").fill_null(0)),
+        "predicted_boxes": pl.col("true_boxes"),
+    },
+    sql_macros="""
+        CREATE MACRO matched_box_iou(ious, predicted, actual, empty := 1) AS
+            avg(CASE WHEN greatest(predicted, actual) > 0 THEN coalesce(list_sum(ious), 0) / greatest(predicted, actual)
+                WHEN actual = 0 THEN (predicted IS NOT NULL)::INTEGER * empty END);
+        CREATE MACRO box_f1(ious, predicted, actual, threshold, empty := 1) AS
+            avg(CASE WHEN greatest(predicted, actual) > 0
+                THEN 2 * len(list_filter(ious, lambda x: x >= threshold)) / (coalesce(predicted, 0) + actual)
+                WHEN actual = 0 THEN (predicted IS NOT NULL)::INTEGER * empty END);
+    """,
 )
 
 _MATCHES, _PREDICTED, _TRUE = pl.col("matched_box_ious"), pl.col("predicted_boxes"), pl.col("true_boxes")
@@ -123,19 +138,19 @@ def _per_box(value: pl.Expr, protocol: Protocol) -> pl.Expr:
     return pl.when(some).then(value).when(_TRUE == 0).then(_PREDICTED.is_not_null() * protocol.empty)
 
 
-@metric("matched_box_iou", needs="matched_box")
+@metric("matched_box_iou", needs="matched_box", paper_name="Matched Box IoU")
 def matched_box_iou(protocol: Protocol) -> Sums:
     """Mean of each sample's best-assignment box IoU sum, over the larger number of boxes."""
     return mean_of(rounded(_per_box(_MATCHES.list.sum() / pl.max_horizontal(_PREDICTED, _TRUE), protocol), protocol))
 
 
-@metric("matched_mask_iou", needs="matched_mask")
+@metric("matched_mask_iou", needs="matched_mask", paper_name="Matched Mask IoU")
 def matched_mask_iou(protocol: Protocol) -> Sums:
     """Mean of each sample's best-assignment mask IoU sum, over the larger number of masks."""
     return mean_of(rounded(pl.col("matched_mask_iou"), protocol))
 
 
-@metric("box_f1@T", needs="matched_box")
+@metric("box_f1@T", needs="matched_box", paper_name="Box F1")
 def box_f1(protocol: Protocol, threshold: float) -> Sums:
     """Mean of each sample's F1, where an assigned pair of boxes is right if its IoU reaches T."""
     hits = _MATCHES.list.eval(reaches(pl.element(), protocol, threshold)).list.sum()

@@ -156,7 +156,9 @@ class _Publisher:
         self._draft.sql(f"CREATE TABLE {described} AS FROM incoming")
         self._draft.connection.unregister("incoming")
         own = self._snapshot.head.benchmarks[benchmark.name].added_columns
-        of_others = (quoted(column) for column in self._added_columns if column not in own)
+        hidden = [column for column in self._added_columns if column not in own]
+        hidden += [column for column in built_in_columns() if column in benchmark.tag_names]
+        of_others = map(quoted, hidden)
         left_out = ", ".join(["benchmark", "model", "sample_id", *of_others, *self._derived_names.values()])
         taken = {*own, *benchmark.tag_names}
         derived = "".join(

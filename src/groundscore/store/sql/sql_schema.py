@@ -1,6 +1,7 @@
 """The tables of `results.duckdb`. Their names and columns are public: add to them, and change nothing."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import TYPE_CHECKING
 
 from groundscore.schemas.names import SQL_COLUMNS
@@ -9,13 +10,10 @@ from groundscore.store.sql.database import quoted
 
 if TYPE_CHECKING:
     from groundscore.scoring.statistic import Statistic
-from functools import cache
-
-from groundscore.store.sql.macros import MACROS
 
 # Raise this when the tables, the macros or the rules for `DERIVED_COLUMNS` change, so that even a run with nothing
 # else to do builds them again.
-VERSION = 7
+VERSION = 8
 INTERNAL = "_groundscore"
 # The columns of `scores` that follow from its statistics. A tag or a plug-in's column of such a name comes first.
 DERIVED_COLUMNS = {"sample_score": "DOUBLE", "error_kind": "VARCHAR"}
@@ -93,12 +91,15 @@ def derived_names(added: Mapping[str, str]) -> dict[str, str]:
 
 def ddl(added: Mapping[str, str]) -> str:
     """The statements that create every table and macro. The columns of `scores` follow from the statistics."""
+    from groundscore.scoring.statistic import built_in_statistics
+
     types = dict(_built_in_types())
     # The first release's columns keep their places, and all later ones follow.
     first = {name: types.pop(name) for name in SQL_COLUMNS if name in types}
     columns = first | {"sample_number": "INTEGER"} | types | dict(added)
     columns |= {stored: DERIVED_COLUMNS[name] for name, stored in derived_names(added).items()}
-    return _TABLES.format(score_columns=", ".join(f"{quoted(name)} {kind}" for name, kind in columns.items())) + MACROS
+    tables = _TABLES.format(score_columns=", ".join(f"{quoted(name)} {kind}" for name, kind in columns.items()))
+    return tables + "\n".join(statistic.sql_macros for statistic in built_in_statistics())
 
 
 def version_of(head: Manifest) -> str:
