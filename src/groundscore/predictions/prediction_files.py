@@ -25,8 +25,10 @@ from groundscore.predictions import harness_files, saved_rows
 from groundscore.predictions.mask_files import pointing_to_arrays, read_mask_files
 from groundscore.predictions.parsed import Parsed
 from groundscore.predictions.positions import PositionCheck
-from groundscore.predictions.prediction_rows import ANSWER_FIELDS, PredictionReader
+from groundscore.predictions.prediction_rows import PredictionReader
+from groundscore.predictions.track_rows import has_videos
 from groundscore.predictions.truth_copies import CopyCheck, RivalColumn, find_rival
+from groundscore.predictions.video_files import read_video_files
 from groundscore.schemas.options import ReadingOptions
 from groundscore.scoring.benchmark import Benchmark
 
@@ -68,6 +70,9 @@ class _FileSummary:
 
 def _raw_batches(data: readers.Data, reader: PredictionReader, files: Files, decoder: Decoder) -> Iterator[Rows]:
     """The rows of mask files, or of a file or a frame."""
+    may_be_videos = readers.is_location(data) and has_videos(reader.benchmark)
+    if may_be_videos and (videos := read_video_files(files, str(data), reader.benchmark, decoder)):
+        return videos
     if readers.is_location(data) and (masks := read_mask_files(files, data, reader.benchmark, reader.warnings)):
         return masks
     return readers.read_rows(
@@ -176,7 +181,7 @@ def _parse(rows: Rows, reader: PredictionReader, shown: str) -> _Batch:
     known = np.flatnonzero(samples >= 0)
     if len(known) < len(rows):
         rows = rows.take(known)
-    has_answers = are_saved or any(name in fields for name in (*ANSWER_FIELDS, *reader.own_fields) if name != "error")
+    has_answers = are_saved or any(name in fields for name in reader.answer_fields if name != "error")
     parsed = None
     if len(known):
         predictions, extents = reader.read(rows, samples[known])

@@ -1,6 +1,6 @@
 """Reading raw prediction rows into the `predictions` schema. Of a true answer, only its kind is looked at."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from groundscore.core import arrays
 from groundscore.core.arrays import Bools, Floats, Ints
-from groundscore.core.errors import BadValue, excerpt
+from groundscore.core.errors import BadValue, InputError, excerpt
 from groundscore.files.cells import shapes
 from groundscore.files.cells.cell_reader import CellReader, as_list, as_text, as_texts, is_blank
 from groundscore.files.cells.fields import Fields
@@ -22,6 +22,7 @@ from groundscore.files.rows import ID_NAMES, Rows, checked_mapping
 from groundscore.predictions import saved_rows
 from groundscore.predictions.draft import Draft
 from groundscore.predictions.reply_cells import ReplyReader, read_replies
+from groundscore.predictions.track_rows import add_tracks, has_videos, track_field_names
 from groundscore.predictions.truth_copies import RivalColumn
 from groundscore.schemas import tables
 from groundscore.schemas.names import MISSES, OK
@@ -44,16 +45,16 @@ _MASK_SOURCES = pa.array(["model", "box"], tables.TEXT)
 ANSWER_FIELDS = (*_GEOMETRY, "count", "answer", "density", "reply", "union", "error")
 ANSWER_COLUMNS = (
     "masks", "mask_source", "boxes", "points", "labels", "scores", "count", "density", "density_digest",
-    "own_fields", "mask_form", "imported_intersection", "imported_union",
+    "own_fields", "mask_form", "imported_intersection", "imported_union", "tracks",
 )  # fmt: skip
 
 
-def field_mapping(options: ReadingOptions, own_fields: Sequence[str]) -> dict[str, str]:
+def field_mapping(options: ReadingOptions, own_fields: Sequence[str], of_videos: Iterable[str] = ()) -> dict[str, str]:
     """The user's map from fields to columns, with "" for each field that it implies should stay unread.
 
     Naming the reply's column says that the other answer columns are copies of the truth, and the reverse.
     """
-    names = {name: (name,) for name in own_fields} | PREDICTION_NAMES
+    names = {name: (name,) for name in (*own_fields, *of_videos)} | PREDICTION_NAMES
     mapping = checked_mapping(options.map, names, options.option("map"))
     if mapping.get("reply"):
         return dict.fromkeys((*_GEOMETRY, "count", "answer", "density", *own_fields), "") | mapping
@@ -76,8 +77,11 @@ class PredictionReader:
         self.map_option = options.option("map")
         self._own_parsers = {task: kind.own_fields for task, kind in benchmark.tasks.items() if kind.own_fields}
         self.own_fields = [name for parsers in self._own_parsers.values() for name in parsers]
-        self.field_names = {name: (name,) for name in self.own_fields} | PREDICTION_NAMES
-        self.mapping: Mapping[str, str] = field_mapping(options, self.own_fields)
+        of_videos = track_field_names(benchmark)
+        self.field_names = {name: (name,) for name in self.own_fields} | PREDICTION_NAMES | of_videos
+        self.answer_fields = list(dict.fromkeys([*ANSWER_FIELDS, *self.own_fields, *of_videos]))
+        self.mapping: Mapping[str, str] = field_mapping(options, self.own_fields, of_videos)
+        self.refuses_bad_rows = False  # A layout sets this where its authors' scorer stops at one.
         self.boxes = shapes.BoxReader(options.boxes, options.option("boxes"))
         self._media = media
         self.warnings = warnings
@@ -130,6 +134,8 @@ class PredictionReader:
             _refuse_copied_truth(draft, fields, self.own_fields, self.map_option)
         self._replies.read(reader, fields, draft, samples)
         for row, problem in reader.faults.items():
+            if self.refuses_bad_rows:
+                raise InputError(f"{reader.rows.places[row]}: {problem}.")
             draft.miss(row, "invalid", problem)
         _read_blanks(draft, fields, self.benchmark, samples, knows_all_tasks=self.knows_all_tasks)
 
@@ -178,6 +184,9 @@ class PredictionReader:
             "labels": reader.column(fields.get("labels"), "labels", as_texts, tables.TEXTS),
             "scores": reader.column(fields.get("scores"), "scores", lambda c: _scores(reader, c), tables.NUMBERS),
         }
+        draft.columns["tracks"] = arrays.nulls(len(samples), tables.TRACKS)
+        if has_videos(self.benchmark):
+            add_tracks(reader, fields, draft, self.benchmark, samples, self._masks)
         box_counts = arrays.lengths(draft.columns["boxes"])
         # One mask beside several boxes is their union, and needs no label or score of its own.
         are_instances = cells.counts > 1 if lists_every_mask else cells.listed
@@ -283,7 +292,8 @@ def _read_blanks(draft: Draft, fields: Fields, benchmark: Benchmark, samples: In
     In a table every row names every column. So with several tasks, a blank cell may only belong to another task.
     Where only a batch's tasks are known, the row alone decides, or the size of batches would change the score.
     """
-    answered = draft.has("masks", "boxes", "points", "count", "answer", "density", "imported_union", "own_fields")
+    answers = ("masks", "boxes", "points", "count", "answer", "density", "imported_union", "own_fields", "tracks")
+    answered = draft.has(*answers)
     if answered.all():
         return
     has_one_task = knows_all_tasks and len(benchmark.tasks) == 1

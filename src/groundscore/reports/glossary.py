@@ -26,6 +26,7 @@ _SIGNATURE_PARTS = {
     "size": "The size at which masks are compared.",
     "canvas": "The canvas on which instances are matched.",
     "decimals": "Each sample's score is rounded to this many decimals.",
+    "tracks": "How predicted tracks are matched with a video's objects.",
     "excluded": "How many samples the project leaves out.",
     "tags": "A digest of the tags that the project adds.",
     "subset": "How many samples this subset has, of all in the benchmark's files.",

@@ -54,6 +54,7 @@ SAMPLES = pa.schema(
         "density": TEXT,
         "density_digest": TEXT,
         "tracks": TRACKS,
+        "ignore_frames": MASKS,
         "own_fields": TEXT,
         "mask_px": pa.int64(),
         "mask_box": pa.list_(pa.int32(), 4),

@@ -12,6 +12,7 @@ from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.files.media import Media
 from groundscore.geometry import boxes
 from groundscore.geometry.masks import Masks
+from groundscore.geometry.tracks import Tracks
 from groundscore.schemas.names import OK, UNSCORED
 from groundscore.scoring.benchmark import Benchmark
 
@@ -92,6 +93,16 @@ class Pairs:
     def masks_in(self, lists: pa.Array) -> Masks:
         owner = arrays.owners(arrays.lengths(lists))
         return Masks.from_arrow(lists.flatten(), self.size_hw[0][owner], self.size_hw[1][owner])
+
+    def true_tracks(self, row: int) -> Tracks:
+        return self._tracks(self.truth("tracks"), row)
+
+    def predicted_tracks(self, row: int) -> Tracks:
+        return self._tracks(self.predictions["tracks"], row)
+
+    def _tracks(self, column: pa.Array, row: int) -> Tracks:
+        size_hw = int(self.size_hw[0][row]), int(self.size_hw[1][row])
+        return Tracks.from_arrow(column[row], len(self.truth("frames")[row]), size_hw)
 
     @cached_property
     def predicted_mask(self) -> Masks:

@@ -30,6 +30,11 @@ class Protocol:
     mean_over: str | None = None  # Every metric is computed per value of this tag, then averaged.
     precision_needs_target: bool = False
 
+    # How predicted tracks meet a video's objects: "united" on both sides, "by-label", or "assigned" one to one.
+    track_matching: str = "united"
+    most_tracks: int | None = None
+    skips_end_frames: bool = False  # A video's first and last frame do not count.
+
 
 _BUILT_IN = (
     Protocol(name="default"),
@@ -61,6 +66,11 @@ _BUILT_IN = (
         name="grefcoco", precision_needs_target=True, headline=("giou", "ciou", "n_acc", "t_acc"), subgroups=("split",)
     ),
     Protocol(name="reasonseg", rasteriser="opencv", headline=("giou", "ciou"), subgroups=("is_sentence",)),
+    Protocol(name="davis-semi-supervised", track_matching="by-label", skips_end_frames=True),
+    Protocol(name="davis-unsupervised", track_matching="assigned", most_tracks=20),
+    Protocol(name="ref-davis", track_matching="assigned", most_tracks=20, subgroups=("annotator",)),
+    Protocol(name="mevis"),
+    Protocol(name="revos", decimals=4, mean_over="type", subgroups=("type",)),
 )
 PROTOCOLS = Registry[Protocol]("protocol", {protocol.name: protocol for protocol in _BUILT_IN})
 
@@ -82,6 +92,10 @@ RULES: dict[str, tuple[Callable[[str], Any], str]] = {
     "size": (_whole_number("native", 16384), "native, or the side of a square in pixels"),
     "instance_canvas": ({"native": "native", "square": "square"}.__getitem__, "native or square"),
     "decimals": (_whole_number("none", 15), "none, or a number of decimals"),
+    "track_matching": (
+        {name: name for name in ("united", "by-label", "assigned")}.__getitem__,
+        "united, by-label or assigned",
+    ),
 }
 
 
@@ -131,6 +145,7 @@ def signature(info: BenchmarkInfo, signature_fields: Mapping[str, str]) -> str:
         "size": protocol.size or "native",
         "canvas": None if protocol.instance_canvas == "native" else protocol.instance_canvas,
         "decimals": protocol.decimals,
+        "tracks": protocol.track_matching if "track_matching" in info.overrides else None,
         **dict(sorted(info.options.items())),
         **dict(sorted(signature_fields.items())),
         "v": protocol.version,

@@ -28,6 +28,7 @@ _BUILT_IN_MODULES = (
     "counts_and_answers",
     "matched_instances",
     "detections",
+    "video",
 )
 # Beside the statistics while `Statistic.perfect` is evaluated: the true pixels that count.
 TRUE_PIXELS = pl.col("True pixels")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from groundscore.core.registry import Registry
 
-AnswerForm = Literal["shapes", "count", "words", "own"]
+AnswerForm = Literal["shapes", "count", "words", "tracks", "own"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +17,7 @@ class TaskKind:
     version: int = 1
     about: str = ""
 
-    # A sample's truth must hold one of these: mask, boxes, points, count, answers, density, or one of `own_fields`.
+    # A sample's truth must hold one of: mask, boxes, points, count, answers, density, tracks, or one of `own_fields`.
     truth: tuple[str, ...]
     # Further fields of its truth and its predictions, each with a function from a file's cell to a JSON value.
     # The function raises ValueError for a cell that it cannot use.
@@ -92,6 +92,14 @@ _BUILT_IN = (
         answer="words",
         headline=("accuracy",),
         sample_scores=("answer",),
+    ),
+    TaskKind(
+        name="video",
+        about="The pixels of some objects in every frame of a video.",
+        truth=("tracks",),
+        answer="tracks",
+        headline=("jf", "j", "f"),
+        sample_scores=("J&F",),
     ),
 )
 TASKS = Registry[TaskKind]("task", {kind.name: kind for kind in _BUILT_IN})

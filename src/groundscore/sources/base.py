@@ -14,6 +14,7 @@ from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.inputs import Files
 from groundscore.files.rows import Rows
 from groundscore.schemas.options import Option
+from groundscore.scoring.protocols import Protocol
 
 if TYPE_CHECKING:
     from groundscore.predictions.prediction_rows import PredictionReader
@@ -40,7 +41,7 @@ class Origin:
     )
     _declares_boxes: bool = False
     _needs_pixels: bool = True
-    _rasteriser: str = "coco"
+    _protocol: Protocol = field(default_factory=lambda: Protocol(name="default"))
     _image_folder: str | None = None  # Where the relative paths that the source yields start.
     _categories: dict[str, str] = field(default_factory=dict)
     _classes_per_fold: dict[str, int] = field(default_factory=dict)
@@ -137,6 +138,10 @@ SOURCES = Registry[type[Source]](
         "grefcoco": f"{_PACKAGE}.refcoco:GRefCoco",
         "reasonseg": f"{_PACKAGE}.reasonseg:ReasonSeg",
         "coco": f"{_PACKAGE}.coco:Coco",
+        "davis": f"{_PACKAGE}.davis:Davis",
+        "ref-davis": f"{_PACKAGE}.davis:RefDavis",
+        "mevis": f"{_PACKAGE}.mevis:Mevis",
+        "revos": f"{_PACKAGE}.mevis:Revos",
     },
     noun="format",
 )

@@ -119,7 +119,7 @@ class CocoFile:
 
     def _drawn(self, shape: object, height: int, width: int) -> Mask:
         if isinstance(shape, Outline):
-            return polygons.rasterise(shape.parts, height, width, self._origin._rasteriser)
+            return polygons.rasterise(shape.parts, height, width, self._origin._protocol.rasteriser)
         if not isinstance(shape, Mask):
             raise BadValue("it is neither RLE nor polygons")
         if shape[:2] != (height, width):

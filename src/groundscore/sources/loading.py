@@ -116,8 +116,7 @@ def _truth_reader(
     *,
     for_models: bool,
 ) -> TruthReader:
-    protocol = protocol_of(info)
-    origin._rasteriser = protocol.rasteriser
+    protocol = origin._protocol = protocol_of(info)
     pixels = PixelMasks(media, options.truth_threshold, options.option("truth_threshold"))
     return TruthReader(
         mapping=mapping,

@@ -38,7 +38,7 @@ class Photos:
     _folders: dict[str, bool] = field(default_factory=dict)
     _frames_checked: set[str] = field(default_factory=set)
 
-    def _name_and_ref(self, cell: Any, beside: str) -> tuple[str | None, str | None]:
+    def name_and_ref(self, cell: Any, beside: str) -> tuple[str | None, str | None]:
         """An image's name as the user wrote it, and the ref by which it is found again."""
         data, name = (cell.get("bytes"), cell.get("path")) if isinstance(cell, dict) else (None, cell)
         if isinstance(name, bytes):
@@ -61,12 +61,12 @@ class Photos:
         # Many samples share an image, so each path is looked at once.
         encoded = column.dictionary_encode() if is_text(column) else None
         if encoded is None:
-            described = reader.each(column, "image", lambda cell: self._name_and_ref(cell, beside))
+            described = reader.each(column, "image", lambda cell: self.name_and_ref(cell, beside))
         elif (folder := self._portable_folder(beside)) is not None and _are_plain(encoded.dictionary):
             names = column.cast(tables.TEXT)
             return names, pc.binary_replace_slice(names, 0, 0, folder), names
         else:
-            described = [self._name_and_ref(cell, beside) for cell in encoded.dictionary.to_pylist()]
+            described = [self.name_and_ref(cell, beside) for cell in encoded.dictionary.to_pylist()]
         pairs = [pair or (None, None) for pair in described]
         names = pa.array([name for name, _ in pairs], tables.TEXT)
         refs = pa.array([ref for _, ref in pairs], tables.TEXT)
@@ -90,7 +90,7 @@ class Photos:
             names, refs, clusters = self._names_refs_clusters(reader, column)
 
         def further(cell: Any) -> list[str | None] | None:
-            return [self._name_and_ref(item, beside)[1] for item in as_list(cell) or [] if not is_blank(item)] or None
+            return [self.name_and_ref(item, beside)[1] for item in as_list(cell) or [] if not is_blank(item)] or None
 
         stored_frame = fields.get("_stored_frame")
         return {

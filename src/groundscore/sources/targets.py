@@ -21,7 +21,7 @@ from groundscore.scoring.task_kinds import TASKS, TaskKind
 # A row that states no task gets that of the first of these fields that it has.
 _TASK_OF_FIELD = {
     "answers": "qa", "count": "counting", "mask": "segmentation", "boxes": "grounding", "points": "counting",
-    "density": "counting",
+    "density": "counting", "tracks": "video",
 }  # fmt: skip
 
 
@@ -90,7 +90,8 @@ def _fill_empty_geometry(
     kinds = [kind for kind in _kinds(stated) if kind.answer == "shapes"]
     wants_shapes = arrays.among(stated, [kind.name for kind in kinds])
     prefers_boxes = arrays.among(stated, [kind.name for kind in kinds if kind.usual_field == "boxes"])
-    has_other = np.logical_or.reduce([arrays.present(columns[n]) for n in ("answers", "count", "points", "density")])
+    others = ("answers", "count", "points", "density", "tracks")
+    has_other = np.logical_or.reduce([arrays.present(columns[name]) for name in others])
     has_shapes = cells.given | arrays.present(columns["boxes"])
     empty_boxes = []
     for row in np.flatnonzero(~has_shapes & (wants_shapes | ~(arrays.present(stated) | has_other))).tolist():

@@ -32,6 +32,7 @@ from groundscore.sources import tags
 from groundscore.sources.photos import Photos
 from groundscore.sources.targets import decide_tasks, describe_targets, stated_tasks
 from groundscore.sources.true_answers import Answers, read_answers
+from groundscore.sources.true_tracks import VIDEO_NAMES, TrueVideos, holds_videos
 
 # Raise it when the same truth rows would give other samples. Benchmarks are then read again, and no model is called.
 VERSION = 4
@@ -40,17 +41,19 @@ _OWN_NAME = (
     "width", "height", "choices", "images", "input_points", "input_boxes", "task", "label", "ignore", "exemplars",
     "cluster", "crowd", "absent_labels", "partial_labels", "_stored_frame", "_objects", "_no_truth",
 )  # fmt: skip
-TRUTH_NAMES = {
+_NAMES_OF_AN_IMAGE = {
     "id": ID_NAMES,
     "image": ("image", "image_path"),
     "prompt": PROMPT_NAMES,
     **shapes.SHAPE_NAMES,
     **{name: (name,) for name in _OWN_NAME},
 }
+TRUTH_NAMES = _NAMES_OF_AN_IMAGE | VIDEO_NAMES
 
 _TRUTH_KEY = (
     "sample_id", "task", "label", "width", "height", "mask", "instances", "ignore", "boxes", "points", "labels",
     "crowd", "absent_labels", "partial_labels", "count", "answers", "density_digest", "tracks", "own_fields",
+    "ignore_frames",
 )  # fmt: skip
 _INPUT_KEY = (
     "task", "prompt", "choices", "label", "width", "height", "image_ref", "stored_frame", "images",
@@ -81,12 +84,16 @@ class TruthReader:
     _spellings: tags.Spellings = field(default_factory=tags.Spellings)
 
     def read(self, rows: Rows) -> TruthBatch:
-        reader, fields = CellReader(rows), Fields(rows, TRUTH_NAMES, self.mapping)
+        has_videos = holds_videos(rows, self.mapping)
+        reader, fields = CellReader(rows), Fields(rows, TRUTH_NAMES if has_videos else _NAMES_OF_AN_IMAGE, self.mapping)
         ids = read_ids(reader, fields, self.map_option)
         answers = read_answers(reader, fields, self.mapping.get("choices"))
         columns = {"sample_id": ids, "choices": answers.choices, "answers": answers.accepted}
         columns |= self._text_and_count_columns(reader, fields) | self.photos.read(reader, fields)
         cells, size_hw = self._read_masks(reader, fields)
+        columns["tracks"] = arrays.nulls(len(rows), tables.TRACKS)
+        if videos := TrueVideos(reader, fields, self.photos, self.masks) if has_videos else None:
+            columns |= videos.read(size_hw) | videos.with_first_frames(columns)
         _refuse_faults(reader, ids)
         self.masks.warnings.extend(self.photos.frame_warnings(fields, columns, size_hw))
         self.photos.fill_sizes(reader, fields, columns["image_ref"], size_hw)
@@ -106,6 +113,7 @@ class TruthReader:
         if "exemplars" in fields:
             columns["exemplars"] = self._exemplars(reader, fields.get("exemplars"))
         columns |= describe_targets(reader, fields, columns, cells, size_hw, densities[:, 0])
+        columns |= videos.with_targets(columns) if videos else {}
         _refuse_faults(reader, ids)
 
         columns["cluster"] = pc.coalesce(reader.names(fields.get("cluster"), "cluster"), columns["cluster"], ids)
@@ -231,7 +239,7 @@ def _refuse_faults(reader: CellReader, ids: pa.Array) -> None:
 def truth_keys(samples: pa.RecordBatch) -> pa.Array:
     """For each sample, a key over all that its score depends on."""
     # Without a mask the size changes no score, and it is known only where the images are at hand.
-    has_mask = arrays.present(samples["mask"])
+    has_mask = arrays.present(samples["mask"]) | (arrays.lengths(samples["tracks"]) > 0)
     sizes = {side: arrays.keep(samples[side], has_mask) for side in ("width", "height")}
     return row_keys(arrays.with_columns(samples, **sizes), _TRUTH_KEY)
 

@@ -31,7 +31,7 @@ def predicted_regions(pairs: Pairs, rows: Bools) -> tuple[Masks, Ints]:
     return masks, area
 
 
-def _stretched(masks: Masks, side: int | None) -> Masks:
+def stretched(masks: Masks, side: int | None) -> Masks:
     return Masks.of([rle.resize(mask, side, side) for mask in masks.to_list()]) if side else masks
 
 
@@ -53,12 +53,12 @@ def _pixel_counts(pairs: Pairs, rows: Bools) -> tuple[Ints, Ints, Ints]:
     true, true_px = pairs.benchmark.masks[pairs.rows[rows]], arrays.ints(pairs.truth("mask_px"))[rows]
     true_size_hw = true.heights, true.widths
     if side := pairs.benchmark.protocol.size:
-        predicted, true = _stretched(predicted, side), _stretched(true, side)
+        predicted, true = stretched(predicted, side), stretched(true, side)
         predicted_px, true_px = predicted.measure()[0], true.measure()[0]
     shared, counted = _checked(true.intersection(predicted)), true.heights * true.widths
     ignore = pairs.benchmark.take("ignore", pairs.rows[rows])
     if (partly := arrays.present(ignore)).any():
-        ignored = _stretched(Masks.from_arrow(ignore, *true_size_hw)[partly], side)
+        ignored = stretched(Masks.from_arrow(ignore, *true_size_hw)[partly], side)
         ignored_px, predicted_in_ignored = ignored.measure()[0], predicted[partly].intersection(ignored)
         true_or_ignored = true[partly].union(ignored)
         shared[partly] = predicted[partly].intersection(true_or_ignored) - predicted_in_ignored
@@ -71,8 +71,8 @@ def _pixel_counts(pairs: Pairs, rows: Bools) -> tuple[Ints, Ints, Ints]:
 def counted_true_pixels(benchmark: Benchmark, rows: Ints) -> Ints:
     """The pixels of these true masks that count, under the `size` rule and outside ignored regions."""
     side, ignore = benchmark.protocol.size, benchmark.take("ignore", rows)
-    true, partly = _stretched(benchmark.masks[rows], side), arrays.present(ignore)
-    ignored = _stretched(Masks.from_arrow(ignore, benchmark.heights[rows], benchmark.widths[rows])[partly], side)
+    true, partly = stretched(benchmark.masks[rows], side), arrays.present(ignore)
+    ignored = stretched(Masks.from_arrow(ignore, benchmark.heights[rows], benchmark.widths[rows])[partly], side)
     pixels = true.measure()[0]
     pixels[partly] -= true[partly].intersection(ignored)
     return pixels
@@ -118,7 +118,7 @@ def boundary_statistics(pairs: Pairs) -> Computed:
         ignore = Mask(int(height), int(width), counts.as_py()) if counts.is_valid else None
         ignores.append(rle.resize(ignore, side, side) if ignore and side else ignore)
     first, second = (
-        Masks.of(list(map(_inner_band, _stretched(masks, side).to_list(), ignores)))
+        Masks.of(list(map(_inner_band, stretched(masks, side).to_list(), ignores)))
         for masks in (predicted_regions(pairs, rows)[0], true)
     )
     shared = first.intersection(second)

@@ -65,7 +65,7 @@ class ReasonSeg(Source):
                 "image": photo,
                 "prompt": wordings[0],
                 "is_sentence": record.need("is_sentence"),
-                **_painted(record, *image_size_wh(origin, f"{photo_folder}/{photo}"), origin._rasteriser),
+                **_painted(record, *image_size_wh(origin, f"{photo_folder}/{photo}"), origin._protocol.rasteriser),
             }
 
         return in_order(sample, [*annotated, *unannotated])
