@@ -8,6 +8,7 @@ GROUPS = {
     "kernel": "kernel.measure",
     "score-l": "scoring.measure_l",
     "score-p": "scoring.measure_p",
+    "video": "video.measure",
     "evaluator": "evaluator.measure",
     "runs": "projects.measure",
     "models": "many_models.measure",

@@ -13,7 +13,9 @@ from groundscore.scoring.protocols import PROTOCOLS
 PAGE = (ROOT / "docs" / "sql.md").read_text()
 EXPRESSIONS = dict(re.findall(r"^\| `([\w@.]+)` \| `(.+?)` \|$", PAGE, re.MULTILINE))
 QUERIES = dict(re.findall(r"```sql\n-- ([\w, ]+)\n(.+?)```", PAGE, re.DOTALL))
-ALL = [name.replace("@T", "@0.5") for name in METRICS.names()]
+# Those of videos are held to their SQL in tests/sources/test_videos.py.
+ALL = [name.replace("@T", "@0.5") for name in METRICS.names() if METRICS.get(name).needs != "video"]
+OF_IMAGES = [name for name in PROTOCOLS.names() if "jf" not in PROTOCOLS.get(name).headline]
 
 
 def rows(seed):
@@ -44,7 +46,7 @@ def in_sql(metric, protocol):
     return f"SELECT model, {EXPRESSIONS[metric]} FROM bench{condition} GROUP BY ALL"
 
 
-@pytest.mark.parametrize("name", PROTOCOLS.names())
+@pytest.mark.parametrize("name", OF_IMAGES)
 def test_sql_and_polars_agree_over_a_filter(name, tmp_path):
     protocol = PROTOCOLS.get(name)
     metrics = list(protocol.headline or ALL)

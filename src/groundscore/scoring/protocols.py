@@ -36,6 +36,7 @@ class Protocol:
     skips_end_frames: bool = False  # A video's first and last frame do not count.
 
 
+_J_AND_F = ("jf", "j", "f")
 _BUILT_IN = (
     Protocol(name="default"),
     Protocol(
@@ -66,11 +67,11 @@ _BUILT_IN = (
         name="grefcoco", precision_needs_target=True, headline=("giou", "ciou", "n_acc", "t_acc"), subgroups=("split",)
     ),
     Protocol(name="reasonseg", rasteriser="opencv", headline=("giou", "ciou"), subgroups=("is_sentence",)),
-    Protocol(name="davis-semi-supervised", track_matching="by-label", skips_end_frames=True),
-    Protocol(name="davis-unsupervised", track_matching="assigned", most_tracks=20),
-    Protocol(name="ref-davis", track_matching="assigned", most_tracks=20, subgroups=("annotator",)),
-    Protocol(name="mevis"),
-    Protocol(name="revos", decimals=4, mean_over="type", subgroups=("type",)),
+    Protocol(name="davis-semi-supervised", headline=_J_AND_F, track_matching="by-label", skips_end_frames=True),
+    Protocol(name="davis-unsupervised", headline=_J_AND_F, track_matching="assigned", most_tracks=20),
+    Protocol(name="ref-davis", headline=_J_AND_F, track_matching="assigned", most_tracks=20, subgroups=("annotator",)),
+    Protocol(name="mevis", headline=_J_AND_F),
+    Protocol(name="revos", headline=_J_AND_F, decimals=4, mean_over="type", subgroups=("type",)),
 )
 PROTOCOLS = Registry[Protocol]("protocol", {protocol.name: protocol for protocol in _BUILT_IN})
 

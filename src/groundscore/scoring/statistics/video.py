@@ -116,7 +116,7 @@ def video_statistics(pairs: Pairs) -> Computed:
     able = arrays.present(pairs.predictions["tracks"])
     rows: list[dict[str, Any]] = [{}] * len(pairs)
     for row in np.flatnonzero(pairs.scored & arrays.present(pairs.truth("tracks"))).tolist():
-        rows[row] = _sample_statistics(pairs, row, is_answered=bool(able[row]))
+        rows[row] = _sample_statistics(pairs, row, is_answered=bool(able[row] or pairs.says_nothing_there[row]))
     return Computed(able, {name: pa.array([row.get(name) for row in rows], kind) for name, kind in _COLUMNS.items()})
 
 
