@@ -1,8 +1,8 @@
 """Reading through a benchmark's layout: its files to samples and tags, and its prediction files."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain, groupby, islice
+from dataclasses import dataclass, field
+from itertools import groupby, islice
 from typing import Any
 
 import msgspec
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from groundscore.core import arrays
 from groundscore.core.arrays import Bools
-from groundscore.core.errors import InputError, plural, unknown
+from groundscore.core.errors import InputError
 from groundscore.core.row_keys import row_keys, set_digest
 from groundscore.core.threads import in_order
 from groundscore.files import paths, patterns
@@ -30,19 +30,20 @@ from groundscore.predictions import harness_files
 from groundscore.predictions.parsed import Parsed
 from groundscore.predictions.prediction_files import read_predictions
 from groundscore.schemas.benchmark_info import BenchmarkInfo
-from groundscore.schemas.options import Option, ReadingOptions, TruthOptions
+from groundscore.schemas.options import ReadingOptions, TruthOptions
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
-from groundscore.scoring.protocols import PROTOCOLS, RULES, parse_rule, protocol_of, stored_fields
+from groundscore.scoring.protocols import protocol_of
 from groundscore.scoring.spool import Spool
 from groundscore.scoring.task_kinds import TASKS
 from groundscore.sources import excluded_rows, tags
 from groundscore.sources.amendments import Amendments, NotElsewhere, read_amendments, with_further_tags
 from groundscore.sources.base import SOURCES, Origin, Source
-from groundscore.sources.layouts import hub_refcoco
+from groundscore.sources.layout_choice import apply_settings, choose_source
 from groundscore.sources.photos import Photos
+from groundscore.sources.settled_answers import with_settled_answers
 from groundscore.sources.true_answers import Answers
-from groundscore.sources.truth import TRUTH_NAMES, TruthBatch, TruthReader, truth_keys
+from groundscore.sources.truth import TRUTH_NAMES, TruthBatch, TruthReader
 
 _RECORDS_PER_BATCH = 512
 QUESTION_COLUMNS = ("prompt", "choices", "input_points", "input_boxes")
@@ -66,8 +67,8 @@ def ingest(
     origin, mapping = _origin(data, options, media.files, warnings, needs_pixels=on_embedded is not None)
     amendments = read_amendments(media.files, options, warnings)
     origin._excluded = frozenset(amendments.excluded)
-    layout, source = _choose_source(origin, options)
-    info = _apply_settings(layout, source, origin, options)
+    layout, source = choose_source(origin, options)
+    info = apply_settings(layout, source, origin, options)
     reader = _truth_reader(source, origin, info, options, mapping, media, on_embedded, for_models=for_models)
     spool = Spool()
     read = _read_all(source, origin, reader, spool, options, amendments)
@@ -100,8 +101,8 @@ def ingest(
 def reader_of_rows(options: TruthOptions, media: Media, warnings: list[str]) -> tuple[BenchmarkInfo, TruthReader]:
     """For a truth whose rows are handed over one batch at a time."""
     origin, mapping = _origin([], options, media.files, warnings, needs_pixels=False)
-    layout, source = _choose_source(origin, options)
-    info = _apply_settings(layout, source, origin, options)
+    layout, source = choose_source(origin, options)
+    info = apply_settings(layout, source, origin, options)
     return info, _truth_reader(source, origin, info, options, mapping, media, None, for_models=False)
 
 
@@ -173,25 +174,6 @@ def _origin(
     if not on_disk:
         origin._frame = readers.read_rows(files, data, origin._decoder, origin._search, name="truth")
     return origin, mapping
-
-
-def _choose_source(origin: Origin, options: TruthOptions) -> tuple[str, Source]:
-    """The layout that the user named, or else the one that is recognised, and its source."""
-    on_disk = origin._frame is None
-    layout = options.format or (recognise(origin) if on_disk else _recognise_frame(origin))
-    source = SOURCES.get(layout)()
-    if not source._reads_frames:
-        origin._search.refuse_key(f"the format {layout} finds its own rows")
-    if not on_disk and not source._reads_frames:
-        raise InputError(
-            f"the format {layout} is read from its files. For rows in memory, name its `protocol` instead."
-        )
-    if options.split and not source.has_splits:
-        raise InputError(
-            f"{paths.shown(origin.path)}: the format {layout} has no splits to choose from. "
-            f"Leave out {options.option('split')}."
-        )
-    return layout, source
 
 
 @dataclass
@@ -266,54 +248,6 @@ def _mappable_names(truth_map: Mapping[str, str]) -> Mapping[str, Sequence[str]]
     return {name: (name,) for task in TASKS.names() for name in TASKS.get(task).own_fields} | TRUTH_NAMES
 
 
-def recognise(origin: Origin) -> str:
-    """The one layout whose structure the path has, else `samples`."""
-
-    def fits(name: str) -> bool:
-        try:
-            source = SOURCES.get(name)()
-            # Naming a list says that the document is read as plain rows, whatever else it holds.
-            return (source._reads_frames or origin._search.key is None) and source.recognises(origin)
-        except InputError:  # The layout that does read the path will say what is wrong with it.
-            return False
-
-    fitting = [name for name in SOURCES.names() if fits(name)]
-    if len(fitting) > 1:
-        formats = " and ".join(fitting)
-        raise InputError(
-            f"{paths.shown(origin.path)} fits the formats {formats}. Choose with {origin._option('format')}."
-        )
-    return fitting[0] if fitting else "samples"
-
-
-def _recognise_frame(origin: Origin) -> str:
-    """The layout of rows in memory. Of the built-in ones, only Hugging Face's RefCOCO is loaded that way."""
-    assert origin._frame is not None
-    first = list(islice(origin._frame, 1))
-    origin._frame = chain(first, origin._frame)
-    return "hub-refcoco" if first and hub_refcoco.fits_rows(first[0], origin) else "samples"
-
-
-def _apply_settings(layout: str, source: Source, origin: Origin, options: TruthOptions) -> BenchmarkInfo:
-    """Sort the option `set` into the protocol's rules, which are returned, and the layout's, which go to `origin`."""
-    overrides = {}
-    origin.options = dict(source.options)
-    for given, value in options.set.items():
-        name = given.strip().lower().replace("rasterizer", "rasteriser")
-        if name in RULES:
-            overrides[name] = parse_rule(name, value)
-        elif name in source.options:
-            origin.options[name] = value
-        else:
-            where = f"{options.option('set')} with the format {layout}"
-            raise unknown("setting", given, [*RULES, *source.options], where=where)
-    protocol = PROTOCOLS.get(options.protocol or source.protocol)
-    rules = stored_fields(replace(protocol, **overrides))
-    return BenchmarkInfo(
-        layout, protocol.name, overrides, protocol_fields=rules, metrics=list(options.metrics), by=list(options.by)
-    )
-
-
 def _in_batches(items: Iterable[Mapping[str, Any] | Rows], origin: Origin) -> Iterator[Rows]:
     """A source's own batches as they are, and its dicts gathered into batches."""
     count = 0
@@ -325,43 +259,6 @@ def _in_batches(items: Iterable[Mapping[str, Any] | Rows], origin: Origin) -> It
             labels = [str(record.pop("where", f"sample {count + at + 1}")) for at, record in enumerate(records)]
             yield Rows.from_records(records, Places(origin.path, "", labels), origin._image_folder or origin.folder)
             count += len(records)
-
-
-def with_settled_answers(
-    samples: pa.Table, answers: list[Answers], shown: str, map_option: Option, warnings: list[str]
-) -> pa.Table:
-    """Decide what only all rows together can show of their answers."""
-    warnings += _open_question_warnings(answers, shown, map_option)
-    return _with_one_answer_spelling(samples, answers, shown, warnings)
-
-
-def _open_question_warnings(answers: list[Answers], shown: str, map_option: Option) -> list[str]:
-    """Warn if columns that were taken for options turned out not to be, in some rows."""
-    unmatched = sum(batch.unmatched for batch in answers)
-    if not unmatched:
-        return []
-    columns = ", ".join(next(batch.implied_columns for batch in answers if batch.unmatched))
-    return [
-        f"{shown}: in {plural(unmatched, 'row')} the options in {columns} have a gap or lack the answer, so they "
-        f"are read as open questions. If those columns hold no options, use {map_option.with_entry('choices', '')}"
-    ]
-
-
-def _with_one_answer_spelling(samples: pa.Table, answers: list[Answers], shown: str, warnings: list[str]) -> pa.Table:
-    """Read ambiguous answers as the file's other rows are spelt. Where options are letters, "A" may be either."""
-    spellings = frozenset[str]().union(*(batch.spellings for batch in answers))
-    if "either" not in spellings or spellings == {"either", "letter"}:
-        return samples
-    if spellings != {"either", "text"}:
-        warnings.append(
-            f"{shown}: some options are themselves letters, and the other rows do not show whether answers are "
-            "given by letter or by text. They are read as letters."
-        )
-        return samples
-    accepted = pa.concat_arrays([batch.accepted_as_texts for batch in answers])
-    samples = samples.set_column(samples.schema.get_field_index("answers"), "answers", accepted)
-    keys = pa.chunked_array([truth_keys(batch) for batch in samples.to_batches()])
-    return samples.set_column(samples.schema.get_field_index("truth_key"), "truth_key", keys)
 
 
 def _questions_digest(samples: pa.Table) -> str:

@@ -10,6 +10,7 @@ from groundscore.schemas import tables
 from groundscore.schemas.options import TruthOptions
 from groundscore.scoring.benchmark import DESCRIBING_COLUMNS, Benchmark
 from groundscore.sources import loading, tags
+from groundscore.sources.settled_answers import with_settled_answers
 
 _NAME = "truth"
 _KEPT_COLUMNS = list(dict.fromkeys([*DESCRIBING_COLUMNS, *loading.QUESTION_COLUMNS, "truth_key"]))
@@ -25,7 +26,7 @@ class StreamedTruth:
         """The rows as a benchmark to score against. Then what `whole` needs of them: samples, and tags as text."""
         batch = self._reader.read(rows)
         samples = pa.Table.from_batches([batch.samples])
-        samples = loading.with_settled_answers(samples, [batch.answers], _NAME, self._reader.map_option, self._warnings)
+        samples = with_settled_answers(samples, [batch.answers], _NAME, self._reader.map_option, self._warnings)
         self._warnings[:] = dict.fromkeys(self._warnings)
         ids = batch.samples["sample_id"]
         benchmark = Benchmark(_NAME, self.info, samples, pl.Series("sample_id", ids).to_frame(), folder=self._folder)
