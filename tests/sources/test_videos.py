@@ -175,6 +175,10 @@ def test_mevis_from_folders_and_from_sa2vas_json():
     Path("valid_u/mask_dict.json").unlink()
     with pytest.raises(groundscore.InputError, match="masks for valid_u, but not for valid"):
         groundscore.score("valid_u", "mine")
+    Path("valid_u/mask_dict.json").write_text("{}")
+    Path("valid_u/meta_expressions.json").write_text('{"videos": {')
+    with pytest.raises(groundscore.InputError, match=r"meta_expressions\.json, line 1.*not valid JSON"):
+        groundscore.score("valid_u", "mine")
 
 
 def test_the_figures_of_the_mevis_stand_in():

@@ -37,16 +37,15 @@ def _files_by_split(origin: Origin) -> dict[str, str]:
     return {split: file for split, file in inner.items() if origin.files.is_file(file)}
 
 
-def _first_expression(origin: Origin) -> dict[str, Any] | None:
+def _has_types(origin: Origin) -> bool:
+    """Whether its first expression has a type, as ReVOS's do. If the file is damaged, reading it will say so."""
     files = _files_by_split(origin)
-    if not files:
-        return None
-    # The last is a validation split, which is the smallest to read.
-    document = origin.json(files.get(origin.split or "") or files[max(files)])
     try:
-        return dict(next(one for video in document["videos"].values() for one in video["expressions"].values()))
-    except (KeyError, TypeError, AttributeError, ValueError, StopIteration):
-        return None
+        # The last is a validation split, which is the smallest to read.
+        document = origin.json(files.get(origin.split or "") or files[max(files)])
+        return "type_id" in next(one for video in document["videos"].values() for one in video["expressions"].values())
+    except (InputError, KeyError, TypeError, AttributeError, StopIteration):
+        return False
 
 
 class Mevis(Source):
@@ -55,8 +54,7 @@ class Mevis(Source):
     _usual_split = "valid_u"
 
     def recognises(self, origin: Origin) -> bool:
-        first = _first_expression(origin)
-        return first is not None and "type_id" not in first
+        return bool(_files_by_split(origin)) and not _has_types(origin)
 
     def read(self, origin: Origin) -> Iterator[Rows]:
         files = _files_by_split(origin)
@@ -72,9 +70,8 @@ class Mevis(Source):
         masks = Record(origin.json(masks_file), masks_file)
         for name, video in Record(origin.json(file), file).need("videos", dict).items():
             samples = list(self._samples(origin, name, Record(video, file, f"video {name}"), masks))
-            yield Rows.from_records(
-                samples, Places(file, "expression", [one["id"] for one in samples]), paths.parent(file)
-            )
+            places = Places(file, "expression", [f"{one['id']} and its masks in {_MASKS}" for one in samples])
+            yield Rows.from_records(samples, places, paths.parent(file))
 
     def _samples(self, origin: Origin, name: str, video: Record, masks: Record) -> Iterator[dict[str, Any]]:
         folder = "" if origin.images else "JPEGImages/"
@@ -87,15 +84,17 @@ class Mevis(Source):
                 continue
             expression = Record(value, video.file, f"expression {id_}")
             if (tags := self._tags(expression)) is not None:
-                objects = dict.fromkeys(expression.names("anno_id"))
+                objects, frames = dict.fromkeys(expression.names("anno_id")), video.names("frames")
+                # The authors' scorer looks up one mask for each frame, and so passes over any further ones.
+                tracks = [{"label": one, "masks": _track(one, expression, masks)[: len(frames)]} for one in objects]
                 yield {
                     "id": id_,
                     "task": "video",
                     "cluster": name,
                     "video": name,
                     "prompt": expression.need("exp", str),
-                    "frames": [f"{folder}{name}/{frame}.jpg" for frame in video.names("frames")],
-                    "tracks": [{"label": one, "masks": _track(one, expression, masks)} for one in objects],
+                    "frames": [f"{folder}{name}/{frame}.jpg" for frame in frames],
+                    "tracks": tracks,
                     **size,
                     **tags,
                 }
@@ -118,7 +117,8 @@ def _size_of(expressions: dict[str, Any], masks: Record) -> dict[str, Any]:
         for annotation in annotations if isinstance(annotations, list) else []:
             track = masks.value.get(str(annotation))
             for mask in track if isinstance(track, list) else []:
-                if isinstance(mask, dict) and isinstance(size := mask.get("size"), list) and len(size) == 2:
+                size = mask.get("size") if isinstance(mask, dict) else None
+                if isinstance(size, list) and list(map(type, size)) == [int, int]:
                     return {"height": size[0], "width": size[1]}
     return {}
 
@@ -128,7 +128,7 @@ class Revos(Mevis):
     _usual_split = "valid"
 
     def recognises(self, origin: Origin) -> bool:
-        return "type_id" in (_first_expression(origin) or {})
+        return bool(_files_by_split(origin)) and _has_types(origin)
 
     def _tags(self, expression: Record) -> dict[str, str] | None:
         number = expression.need("type_id", int)
