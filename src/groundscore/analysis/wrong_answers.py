@@ -15,8 +15,9 @@ from groundscore.geometry.masks import Masks
 from groundscore.scoring import error_kinds
 from groundscore.scoring.error_shapes import joined_masks
 from groundscore.scoring.pairs import Pairs
+from groundscore.scoring.pointing import first_points
 from groundscore.scoring.spool import Spool
-from groundscore.scoring.statistics.boxes_and_points import first_points, predicted_box
+from groundscore.scoring.statistics.boxes_and_points import predicted_box
 from groundscore.scoring.statistics.matched_instances import box_pairs
 from groundscore.scoring.words import answers
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from groundscore.core import limits
-from groundscore.core.arrays import Floats
+from groundscore.core.arrays import Bools, Floats
 from groundscore.core.errors import BadValue
 from groundscore.geometry import rle
 from groundscore.geometry.masks import Mask, check_size
@@ -67,3 +67,13 @@ def rasterise(parts: Sequence[Floats], height: int, width: int, rasteriser: str)
     if outline_pixels(parts) > limits.POLYGON_OUTLINE_PIXELS:
         raise BadValue(f"a polygon's outline is past the limit of {limits.POLYGON_OUTLINE_PIXELS:,} pixels")
     return RASTERISERS[rasteriser](parts, height, width)
+
+
+def contains(corners: Floats, points: Floats) -> Bools:
+    """Whether each of the points (m, 2) lies in the polygon (n, 2), by the even-odd rule and with no raster."""
+    x, y = points.T
+    inside = np.zeros(len(points), bool)
+    for (x0, y0), (x1, y1) in zip(corners.tolist(), np.roll(corners, 1, axis=0).tolist(), strict=True):
+        if y0 != y1:
+            inside ^= ((y0 > y) != (y1 > y)) & (x < (x1 - x0) * (y - y0) / (y1 - y0) + x0)
+    return inside

@@ -39,7 +39,17 @@ def _template(request: Request, settings: ModelSettings, dialect: Dialect | None
     commands = dict(dialect.commands) if dialect else {}
     if settings.vendor_prompt and TASKS.get(request.task).answer == "shapes":
         commands |= vendor_prompts(settings.dialect)
+    # A model that knows only its own commands is asked for the target, and its box then counts by its centre.
+    if request.task == "clicking" and "grounding" in commands:
+        return commands.get("clicking", commands["grounding"])
     return commands.get(request.task, TASKS.get(request.task).prompt)
+
+
+def _format(request: Request, dialect: Dialect | None) -> str:
+    """What stands for {format}."""
+    if dialect is None:
+        return ""
+    return dialect.ask_for_a_click if request.task == "clicking" else dialect.ask
 
 
 def _subject(request: Request) -> str | None:
@@ -70,7 +80,7 @@ def message_for(request: Request, settings: ModelSettings) -> Message:
     # Whatever the benchmark supplies reaches the model, even if the template does not mention it.
     before = [_describe_examples(len(examples), has_main=bool(main)), *_given_geometry(request, dialect, size, seen)]
     values = {"width": seen[0], "height": seen[1], "prompt": subject, "label": request.label or "", "choices": choices}
-    text = fill(template, values | {"format": fill(dialect.ask, values) if dialect else ""}).strip()
+    text = fill(template, values | {"format": fill(_format(request, dialect), values)}).strip()
     lines = [*before, text, "" if "{choices}" in template else choices]
     return Message("\n".join(filter(None, lines)), (*main, *others, *examples), settings.system, settings.temperature)
 

@@ -307,7 +307,9 @@ def _read_blanks(draft: Draft, fields: Fields, benchmark: Benchmark, samples: In
         column = next((column for field, column in _GEOMETRY.items() if fields.stated(row, field)), None)
         names_words = any(fields.stated(row, field) for field in ("reply", "answer", "count"))
         is_deliberate = not names_words and not is_question[row] and (has_one_task or not is_table)
-        if column and (asks_only_for_geometry or is_deliberate):
+        if column and benchmark.protocol.clicks:  # Scripts write null where they could not read a reply.
+            draft.miss(row, "unparsed", 'it has no click. For "nothing there", write [] or [-1, -1]')
+        elif column and (asks_only_for_geometry or is_deliberate):
             emptied.setdefault(column, []).append(row)
         elif column and not has_one_task:
             draft.miss(row, "unparsed", 'the answer is empty. With several tasks, write [] for "nothing there"')

@@ -111,10 +111,10 @@ def read_replies(reader: CellReader, column: Column | None) -> pa.Array:
     """Each row's text, which may stand in a chat message."""
     if column is None or is_text(column):
         return reader.texts(column, "reply")
-    return reader.column(column, "reply", lambda cell: as_text(_said_in(cell)), tables.TEXT)
+    return reader.column(column, "reply", lambda cell: as_text(said_in(cell)), tables.TEXT)
 
 
-def _said_in(cell: Any) -> Any:
+def said_in(cell: Any) -> Any:
     """The text of the assistant's message, or of a conversation that ends in one. Any other cell is left as it is."""
     last = cell[-1] if isinstance(cell, list) and cell else cell
     if not isinstance(last, dict) or last.get("role") != "assistant" or "content" not in last:

@@ -44,6 +44,7 @@ SAMPLES = pa.schema(
         "instances": MASKS,
         "ignore": RLE,
         "boxes": BOXES,
+        "outline": POINTS,
         "points": POINTS,
         "labels": TEXTS,
         "crowd": pa.large_list(pa.bool_()),

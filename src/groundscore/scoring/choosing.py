@@ -112,7 +112,8 @@ def chosen_groupings(benchmark: Benchmark, by: Sequence[str] = ()) -> list[tuple
     # A tag called `width` is stored as `tag_width`, and `--by width` means that tag.
     measures = [name for name in MEASURES if tag_name(name) not in benchmark.tag_names]
     known = [*benchmark.tag_names, *_GROUPING_COLUMNS, *measures]
-    specs = by or benchmark.info.by or [name for name in benchmark.protocol.subgroups if _is_filled(benchmark, name)]
+    usual = [spec for spec in benchmark.protocol.subgroups if all(_is_filled(benchmark, n) for n in spec.split("+"))]
+    specs = by or benchmark.info.by or usual
     groupings: list[tuple[str, ...]] = [()]
     for spec in _with_their_edges(specs, known):
         if _known_name(spec, known):

@@ -10,7 +10,8 @@ from groundscore.geometry.masks import Masks
 from groundscore.scoring import error_kinds as kinds
 from groundscore.scoring.error_kinds import FOUND_SHARE, TOUCHED_SHARE, kinds_of_instances, kinds_of_overlap
 from groundscore.scoring.pairs import Pairs
-from groundscore.scoring.statistics.boxes_and_points import first_points, predicted_box
+from groundscore.scoring.pointing import first_points
+from groundscore.scoring.statistics.boxes_and_points import predicted_box
 from groundscore.scoring.statistics.mask_overlap import predicted_regions
 from groundscore.scoring.statistics.matched_instances import box_pairs
 

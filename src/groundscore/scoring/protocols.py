@@ -29,6 +29,8 @@ class Protocol:
     empty_class: float | None = None  # A class with no union, where that differs from `empty`.
     mean_over: str | None = None  # Every metric is computed per value of this tag, then averaged.
     precision_needs_target: bool = False
+    # Answers are clicks: a box counts by its centre, two negative coordinates say "nothing there", and null does not.
+    clicks: bool = False
 
     # How predicted tracks meet a video's objects: "united" on both sides, "by-label", or "assigned" one to one.
     track_matching: str = "united"
@@ -72,6 +74,25 @@ _BUILT_IN = (
     Protocol(name="ref-davis", headline=_J_AND_F, track_matching="assigned", most_tracks=20, subgroups=("annotator",)),
     Protocol(name="mevis", headline=_J_AND_F),
     Protocol(name="revos", headline=_J_AND_F, decimals=4, mean_over="type", subgroups=("type",)),
+    Protocol(
+        name="screenspot",
+        clicks=True,
+        headline=("point_acc",),
+        subgroups=("ui_type", "group", "group+ui_type", "platform+data_type"),
+    ),
+    Protocol(
+        name="osworld-g",
+        clicks=True,
+        headline=("point_acc",),
+        subgroups=(
+            "box_type",
+            "text_matching",
+            "element_recognition",
+            "layout_understanding",
+            "fine_grained_manipulation",
+        ),
+    ),
+    Protocol(name="fsc-147", headline=("count_mae", "count_rmse", "count_nae")),
 )
 PROTOCOLS = Registry[Protocol]("protocol", {protocol.name: protocol for protocol in _BUILT_IN})
 

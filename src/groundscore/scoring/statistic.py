@@ -25,6 +25,7 @@ T = TypeVar("T")
 _BUILT_IN_MODULES = (
     "mask_overlap",
     "boxes_and_points",
+    "several_points",
     "counts_and_answers",
     "matched_instances",
     "detections",
@@ -54,6 +55,9 @@ class Statistic:
 
     name: str
     version: int | str = 1  # Raise it when `compute` would give other values. Stored ones are then computed again.
+    # By the fingerprint of an earlier version: a stored column that is true in every row whose values may differ
+    # from today's. A model without such a row is not scored again.
+    earlier_versions: Mapping[str, str] = field(default_factory=dict)
     # The first column is null exactly where the statistic does not apply.
     columns: Mapping[str, pa.DataType]
     compute: Callable[[Pairs], Computed]

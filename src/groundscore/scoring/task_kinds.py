@@ -74,6 +74,15 @@ _BUILT_IN = (
         sample_scores=("box F1 at 0.5", "mask F1 at 0.5"),
     ),
     TaskKind(
+        name="clicking",
+        about="Where to click on a screen to follow an instruction.",
+        truth=("boxes", "mask"),
+        prompt="Where in this screenshot should one click to follow the instruction?\nInstruction: {prompt}\n{format}",
+        answer="shapes",
+        headline=("point_acc",),
+        sample_scores=("point",),
+    ),
+    TaskKind(
         name="counting",
         about="How many objects there are.",
         truth=("count", "points", "density", "boxes", "mask"),

@@ -142,6 +142,9 @@ SOURCES = Registry[type[Source]](
         "ref-davis": f"{_PACKAGE}.davis:RefDavis",
         "mevis": f"{_PACKAGE}.mevis:Mevis",
         "revos": f"{_PACKAGE}.mevis:Revos",
+        "screenspot": f"{_PACKAGE}.screenspot:ScreenSpot",
+        "osworld-g": f"{_PACKAGE}.osworld_g:OsWorldG",
+        "fsc-147": f"{_PACKAGE}.fsc147:Fsc147",
     },
     noun="format",
 )

@@ -39,7 +39,7 @@ VERSION = 4
 
 _OWN_NAME = (
     "width", "height", "choices", "images", "input_points", "input_boxes", "task", "label", "ignore", "exemplars",
-    "cluster", "crowd", "absent_labels", "partial_labels", "_stored_frame", "_objects", "_no_truth",
+    "cluster", "crowd", "absent_labels", "partial_labels", "_stored_frame", "_objects", "_no_truth", "_outline",
 )  # fmt: skip
 _NAMES_OF_AN_IMAGE = {
     "id": ID_NAMES,
@@ -53,7 +53,7 @@ TRUTH_NAMES = _NAMES_OF_AN_IMAGE | VIDEO_NAMES
 _TRUTH_KEY = (
     "sample_id", "task", "label", "width", "height", "mask", "instances", "ignore", "boxes", "points", "labels",
     "crowd", "absent_labels", "partial_labels", "count", "answers", "density_digest", "tracks", "own_fields",
-    "ignore_frames",
+    "ignore_frames", "outline",
 )  # fmt: skip
 _INPUT_KEY = (
     "task", "prompt", "choices", "label", "width", "height", "image_ref", "stored_frame", "images",
@@ -157,6 +157,7 @@ class TruthReader:
         return {
             "height": arrays.where(size_hw[0] > 0, size_hw[0]),
             "width": arrays.where(size_hw[1] > 0, size_hw[1]),
+            "outline": shapes.read_points(reader, fields.get("_outline"), "polygon", size_hw),
             "crowd": reader.column(fields.get("crowd"), "crowd", flags, tables.SAMPLES.field("crowd").type),
             **{name: self.boxes.read(reader, fields, name, size_hw) for name in ("boxes", "input_boxes")},
             **{

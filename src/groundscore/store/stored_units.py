@@ -73,8 +73,7 @@ class StoredUnit:
         `predictions` stands in for the record's, where a run has made newer ones.
         """
         self._benchmark, self.record = benchmark, record
-        stored = record.statistics if record else {}
-        self.held = [one for one in statistics if stored.get(one.name) == one.fingerprint]
+        self.held = [one for one in statistics if record and _holds(store, record, one)]
         self.lacking = [one for one in statistics if one not in self.held]
         self.predictions = predictions or StoredPredictions(store, benchmark, record.predictions if record else [])
 
@@ -107,6 +106,15 @@ class StoredUnit:
         status = pl.Series("status", arrays.keep(self.statuses, self.current), pl.String).fill_null("pending")
         frame = to_frame(self.predictions.columns(columns), places)
         return frame.with_columns(self._benchmark.tags["sample_id"], status)
+
+
+def _holds(store: Store, record: UnitRecord, statistic: Statistic) -> bool:
+    """Whether the unit's stored values are those that the statistic would give today."""
+    stored = record.statistics.get(statistic.name, "")
+    if stored not in statistic.earlier_versions:
+        return stored == statistic.fingerprint
+    may_differ = pa.schema({statistic.earlier_versions[stored]: pa.bool_()})
+    return not any(pc.any(store.read_as(part.file, may_differ).column(0)).as_py() for part in record.scores)
 
 
 def read_scores(store: Store, part: ScorePart, schema: pa.Schema | None = None) -> pa.Table:

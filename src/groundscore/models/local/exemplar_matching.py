@@ -17,7 +17,7 @@ from groundscore.core.errors import InputUnavailable
 from groundscore.files.media import MediaStore
 from groundscore.geometry import rle
 from groundscore.models.local.exemplar_features import Encoder, Target, resized
-from groundscore.models.local.instance_search import find_instances
+from groundscore.models.local.instance_search import Segmenter, find_instances
 from groundscore.models.local.sam import Sam
 from groundscore.models.local.shapes import Shape
 from groundscore.models.local.weights import Weights
@@ -34,21 +34,42 @@ class ExemplarMatcher:
     def __call__(self, request: Request) -> dict[str, Any]:
         photo = request._needed_photo()
         exemplars = [(exemplar.image, exemplar.mask) for exemplar in request.exemplars if exemplar.mask.any()]
-        if not exemplars:
+        if not exemplars and not request.input_boxes:
             raise InputUnavailable(
                 f'the sample "{request.id}" has no exemplars that mark anything. Limit the model with `benchmarks`.'
             )
         original = photo.load()
         image = _reduced(original)
+        if image is not original:
+            photo = _ReducedPhoto(**{field.name: getattr(photo, field.name) for field in fields(photo)})
+        if not exemplars:
+            scale = np.tile(np.divide(image.size, original.size), 2)
+            self._sam.look_at(photo, self._store)
+            masks = masks_in_boxes(np.multiply(request.input_boxes or [], scale), self._sam)
+            if not (exemplars := [(image, mask) for mask in masks]):
+                raise InputUnavailable(f'the boxes of the sample "{request.id}" lie outside its image. Check `images`.')
         target = Target(self._encoder, exemplars)
         region = target.margin(image) > 0
         instances = []
         if region.any():
-            if image is not original:
-                photo = _ReducedPhoto(**{field.name: getattr(photo, field.name) for field in fields(photo)})
             self._sam.look_at(photo, self._store)
             instances = find_instances(region, self._sam, partial(target.likeness, image))
         return as_prediction(instances, found_in_wh=image.size, size_wh=original.size)
+
+
+def masks_in_boxes(boxes_xyxy: Floats, segmenter: Segmenter) -> list[Bools]:
+    """The object that each box shows: the largest piece of its mask within the box, or else the whole box."""
+    masks = []
+    for box, found in zip(boxes_xyxy, segmenter.from_boxes(boxes_xyxy.tolist()), strict=True):
+        (left, top), (right, bottom) = np.floor(box[:2]).clip(0).astype(int), np.ceil(box[2:]).clip(0).astype(int)
+        mask = np.zeros_like(found)
+        mask[top:bottom, left:right] = True
+        if (within := found & mask).any():
+            mask[:] = False
+            Shape.of(within).pieces()[0].paint(mask)
+        if mask.any():
+            masks.append(mask)
+    return masks
 
 
 def as_prediction(

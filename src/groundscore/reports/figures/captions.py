@@ -44,6 +44,8 @@ def key(samples: Sequence[Sample]) -> str:
     notes = []
     if any(one.task == "grounding" and one.predictions and has_shapes(one.truth) for one in samples):
         notes.append("Dashed: the true box.")
+    if any(one.task == "clicking" and has_shapes(one.truth) for one in samples):
+        notes.append("Blue: the target, ringed where it is small.")
     if any(one.truth.encoded_ignore is not None or any(one.truth.crowd or ()) for one in samples):
         notes.append("Hatched: not scored.")
     if any(one.input_boxes is not None or one.input_points is not None for one in samples):
@@ -68,12 +70,22 @@ def prediction_caption(sample: Sample, prediction: Prediction, is_share: Mapping
         said.insert(0, f"count {_number(prediction.count)}")
     elif prediction.answer is not None and form != "shapes":
         said.insert(0, _answer(prediction.answer, sample))
+    if prediction.status == OK and prediction.measure == "point" and _found_nothing(sample, prediction):
+        return Caption(", ".join(said), f"{_VERDICTS['answer'][bool(prediction.score)]}, nothing found")
     below = [_score(prediction, is_share)] if prediction.status == OK else []
     if prediction.status == "unjudged":
         below.append("unjudged")
     if prediction.status == OK and form == "shapes" and not has_shapes(prediction):
         below.append("imported" if prediction.is_imported else "nothing found")
     return Caption(", ".join(said), ", ".join(filter(None, below)))
+
+
+def _found_nothing(sample: Sample, prediction: Prediction) -> bool:
+    """For a model that points. Without a target, only "nothing there" is a hit."""
+    if not has_shapes(prediction) or (sample.truth.has_target is False and prediction.score):
+        return True
+    points = prediction.points
+    return sample.task == "clicking" and points is not None and len(points) > 0 and bool((points[0] < 0).all())
 
 
 def left_out(count: int, noun: str) -> str:

@@ -7,7 +7,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Polygon, Rectangle
 
 from groundscore.core.arrays import Bools, Floats
 from groundscore.geometry import rle
@@ -85,6 +85,17 @@ class Canvas:
         """Black dashes on white, which show on any photo."""
         self.box(xyxy, "white", width_pt=0.6, zorder=2.4)
         self.box(xyxy, "black", width_pt=0.6, linestyle=(0, (2.5, 2)), label="true box", zorder=2.5)
+
+    def outline(self, corners: Floats, colour: str) -> None:
+        style: dict[str, Any] = {"facecolor": to_rgba(colour, 0.3), "edgecolor": colour, "linewidth": 0.8}
+        self.axes.add_patch(Polygon(corners, label="outline", zorder=2.5, **style))
+
+    def ring(self, corners: Floats, colour: str) -> None:
+        """Draws the eye to a shape that is too small to find, as most buttons on a whole screen are."""
+        low, high = corners.min(axis=0), corners.max(axis=0)
+        if (high - low).max() * self._width_pt / self._size_wh[0] < _SMALL_PT:
+            style: dict[str, Any] = {"markerfacecolor": "none", "markeredgecolor": colour, "markeredgewidth": 0.8}
+            self.axes.plot(*(low + high) / 2, marker="o", ms=2 * _SMALL_PT, label="ring", zorder=2.5, **style)
 
     def given_box(self, xyxy: Floats) -> None:
         self.box(xyxy, "black", width_pt=1.3, zorder=2.4)

@@ -98,6 +98,8 @@ class SamplePanels:
             canvas.box(box, colours[at], width_pt=width_pt, facecolor=fill, hatch=hatch, label="box")
         if self._sample.task == "grounding":
             self._draw_scored_boxes(canvas, shapes, own)
+        if self._sample.task == "clicking":
+            self._draw_click_target(canvas)
         if shapes.points is not None and len(shapes.points):
             scored = 1 if has_unscored_points(shapes) else len(shapes.points)
             canvas.points(shapes.points[:scored], own)
@@ -112,6 +114,8 @@ class SamplePanels:
 
     def _boxes(self, shapes: Shapes) -> list[Floats]:
         """Beside a mask, boxes are drawn only where they are scored. Elsewhere they may be a segmenter's prompts."""
+        if self._sample.task == "clicking" and isinstance(shapes, Truth):
+            return []  # It is drawn in every panel.
         if self._sample.task == "detection":
             return _instance_boxes(shapes)
         return _rows(shapes.boxes) if self._sample.task == "grounding" or not shapes.encoded else []
@@ -123,6 +127,13 @@ class SamplePanels:
             canvas.box(own, colour, label="scored box")
         if true is not None and not isinstance(shapes, Truth):
             canvas.true_box(true)
+
+    def _draw_click_target(self, canvas: Canvas) -> None:
+        truth = self._sample.truth
+        boxes = [box[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2) for box in _rows(truth.boxes)]
+        for corners in boxes if truth.outline is None else [truth.outline]:
+            canvas.outline(corners, _TRUTH)
+            canvas.ring(corners, _TRUTH)
 
     def _draw_labels(self, canvas: Canvas, shapes: Shapes, colours: list[str]) -> None:
         """Only where classes must be told apart, and there is room."""

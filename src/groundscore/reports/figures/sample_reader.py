@@ -108,6 +108,7 @@ class SampleReader:
             answers=row["answers"],
             crowd=row["crowd"],
             has_target=row["has_target"],
+            outline=coordinates(row["outline"], 2),
             encoded_ignore=Mask(*size_hw, row["ignore"]) if row["ignore"] and size_hw else None,
         )
 

@@ -55,6 +55,7 @@ class Truth(Shapes):
     answers: list[str] | None = None  # Any of them is right. For choices, they are letters.
     crowd: list[bool] | None = None  # Of each instance.
     has_target: bool | None = None
+    outline: Floats | None = None  # (n, 2): a polygon that is the target itself. `boxes` has the box around it.
     encoded_ignore: Mask | None = field(default=None, repr=False)
 
     @cached_property

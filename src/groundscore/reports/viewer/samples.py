@@ -37,6 +37,7 @@ class SampleView:
         self._truth, self._benchmark, self._media, self._sizes = truth, benchmark, media, sizes
         self._kind = TASKS.get(truth["task"])
         self._has_square_instances = protocol_of(benchmark.info).instance_canvas == "square"
+        self._scores_clicks = protocol_of(benchmark.info).clicks
 
     def sample(self) -> dict[str, Any]:
         truth, given = self._truth, Shapes(self._sizes)
@@ -113,6 +114,8 @@ class SampleView:
             if is_crowd and at < len(labels):
                 labels[at] = f"crowd of {labels[at]}"
         self._add_common(shapes, truth, labels, TRUTH_RGB)
+        if truth["outline"]:  # Its box only bounds it.
+            shapes.drawn |= {"outline": truth["outline"], "boxes": []}
         return shapes
 
     def _predicted_shapes(self, prediction: Row, masks: list[Mask], scores: Mapping[str, Any]) -> Shapes:
@@ -132,6 +135,8 @@ class SampleView:
             shapes.captions.append("its overlap is imported, and has no mask")
         if scores.get("point_hit") is not None and len(prediction["points"] or []) > 1:
             shapes.captions.append("the first point is scored")
+        if self._scores_clicks and prediction["boxes"] and not prediction["points"]:
+            shapes.captions.append("the centre of the first box is scored")
         shapes.add_masks("masks", masks)
         labels, confidences = list(prediction["labels"] or []), prediction["scores"] or []
         labels += [""] * (len(confidences) - len(labels))

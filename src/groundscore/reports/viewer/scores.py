@@ -30,7 +30,10 @@ def _built_in(scores: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if scores.get(column) is not None:
             yield name, f"{name} {percent(scores[column])}"
     if (hit := scores.get("point_hit")) is not None:
-        yield "point", "✓ point inside" if hit else "✗ point outside"
+        if scores.get("answered_empty"):
+            yield "point", "✓ rightly no point" if hit else "✗ no point"
+        else:
+            yield "point", "✓ point inside" if hit else "✗ point outside"
     if (error := scores.get("count_error")) is not None:
         yield "count error", f"count off by {error:+.4g}" if error else "✓ exact count"
     elif (is_right := scores.get("correct")) is not None:

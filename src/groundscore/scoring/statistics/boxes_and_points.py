@@ -7,7 +7,7 @@ import pyarrow as pa
 from groundscore.core import arrays
 from groundscore.core.arrays import Floats
 from groundscore.geometry import boxes
-from groundscore.geometry.masks import Masks
+from groundscore.scoring import pointing
 from groundscore.scoring.metrics import Sums, mean_of, metric, reaches, rounded
 from groundscore.scoring.pairs import Computed, Pairs
 from groundscore.scoring.protocols import Protocol
@@ -23,14 +23,6 @@ def predicted_box(pairs: Pairs) -> Floats:
     return predicted
 
 
-def first_points(pairs: Pairs) -> Floats:
-    """(n, 2): each prediction's first point; zeros where it has none."""
-    lists, given = pairs.predictions["points"], pairs.gives("points")
-    point = np.zeros((len(pairs), 2))
-    point[given] = arrays.coordinates(lists)[arrays.offsets(arrays.lengths(lists))[:-1][given]]
-    return point
-
-
 def box_statistics(pairs: Pairs) -> Computed:
     (true, has_true), predicted = pairs.true_box, predicted_box(pairs)
     both_empty = pairs.answers_region & ~has_true & ~pairs.gives("boxes") & (pairs.predicted_extent[0] == 0)
@@ -39,44 +31,29 @@ def box_statistics(pairs: Pairs) -> Computed:
 
 
 def point_statistics(pairs: Pairs) -> Computed:
-    given = pairs.gives("points")
-    if not given.any():
-        return Computed(given, {"point_hit": arrays.where(pairs.has_true_region, given)})
-    point = first_points(pairs)
-
-    true = pairs.truth("boxes")
-    owner, box = arrays.owners(arrays.lengths(true)), arrays.coordinates(true)
-    hit = np.zeros(len(pairs), bool)
-    hit[owner[((box[:, :2] <= point[owner]) & (point[owner] <= box[:, 2:])).all(axis=1)]] = True
-
-    in_mask = given & pairs.has_true_mask
-    if in_mask.any():
-        masks, corner = pairs.benchmark.masks[pairs.rows[in_mask]], np.floor(point[in_mask])
-        pixels = Masks.filled(np.hstack([corner, corner + 1]), masks.heights, masks.widths)
-        hit[in_mask] = masks.intersection(pixels) > 0
-    return Computed(given, {"point_hit": arrays.where(pairs.has_true_region, hit & given)})
+    hit = arrays.where(pairs.has_true_region, pointing.first_point_hits(pairs))
+    return Computed(pointing.has_points(pairs), {"point_hit": hit})
 
 
 def presence_statistics(pairs: Pairs) -> Computed:
     """`answered_empty` is null for a miss, which is right neither way."""
     able = pairs.has_region | pairs.gives("points")
-    empty = np.where(pairs.gives("masks"), pairs.predicted_extent[0] == 0, pairs.says_nothing_there)
     known = pairs.has_true_region & (able | pairs.says_nothing_there)
-    return Computed(able, {"answered_empty": arrays.where(known, empty)})
+    return Computed(able, {"answered_empty": arrays.where(known, pointing.answers_empty(pairs))})
 
 
 def perfect_overlap(protocol: Protocol) -> pl.Expr:
     return pl.when("has_target").then(1.0).otherwise(protocol.empty)
 
 
-_ONE_TARGET = ("segmentation", "grounding")
+ONE_TARGET = ("segmentation", "grounding", "clicking")
 
 BOX = Statistic(
     name="box",
     columns={"box_iou": pa.float64()},
     compute=box_statistics,
     wants="boxes or masks",
-    home_tasks=_ONE_TARGET,
+    home_tasks=ONE_TARGET,
     is_always_computed=True,
     is_exact=pl.col("box_iou") == 1,
     sample_scores={"box IoU": SampleScore.share(pl.col("box_iou"))},
@@ -84,13 +61,16 @@ BOX = Statistic(
 )
 POINT = Statistic(
     name="point",
+    version=2,
+    # The first version scored a right "nothing there" as a miss.
+    earlier_versions={"9f2bcf99fdfc": "answered_empty"},
     columns={"point_hit": pa.bool_()},
     compute=point_statistics,
     wants="points",
-    home_tasks=_ONE_TARGET,
+    home_tasks=ONE_TARGET,
     is_always_computed=True,
     sample_scores={"point": SampleScore.share(pl.col("point_hit"))},
-    perfect=lambda protocol: {"point_hit": pl.col("has_target")},
+    perfect=lambda protocol: {"point_hit": pl.lit(True)},
     sql_macros="CREATE MACRO point_acc(point_hit) AS avg(point_hit::INTEGER);",
 )
 PRESENCE = Statistic(
@@ -98,7 +78,7 @@ PRESENCE = Statistic(
     columns={"answered_empty": pa.bool_()},
     compute=presence_statistics,
     wants="geometry",
-    home_tasks=_ONE_TARGET,
+    home_tasks=ONE_TARGET,
     is_always_computed=True,
     perfect=lambda protocol: {"answered_empty": ~pl.col("has_target")},
     sql_macros="""
@@ -141,5 +121,5 @@ def box_precision(protocol: Protocol, threshold: float) -> Sums:
 
 @metric("point_acc", needs="point", paper_name="Point Acc")
 def point_accuracy(protocol: Protocol) -> Sums:
-    """Share of samples whose first point lies in the truth's mask, else in its box."""
+    """Share of samples whose first point lies on the target, or that rightly say there is none."""
     return mean_of(pl.col("point_hit"))

@@ -81,6 +81,7 @@ COUNT = Statistic(
         CREATE MACRO count_mae(error) AS avg(abs(error));
         CREATE MACRO count_rmse(error) AS sqrt(avg(error * error));
         CREATE MACRO count_bias(error) AS avg(error);
+        CREATE MACRO count_nae(error, true_count) AS avg(abs(error) / nullif(true_count, 0));
     """,
 )
 # Raise its version when `scoring/words/answers.py` would compare two answers differently.
@@ -129,6 +130,13 @@ def count_rmse(protocol: Protocol) -> Sums:
 def count_bias(protocol: Protocol) -> Sums:
     """Mean of the predicted minus the true count."""
     return mean_of(_ERROR)
+
+
+@metric("count_nae", needs="count", better="lower", is_share=False, paper_name="NAE")
+def count_nae(protocol: Protocol) -> Sums:
+    """Mean of the absolute error over the true count. Samples whose true count is 0 are left out."""
+    true = pl.col("true_count")
+    return mean_of(pl.when(true > 0).then(_ERROR.abs() / true))
 
 
 @metric("density_mae", needs="density", better="lower", is_share=False, paper_name="Density MAE")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from groundscore.files.cells.cell_reader import CellReader
 from groundscore.files.formats import readers
 from groundscore.files.rows import Rows
 from groundscore.sources.base import Origin, Source
+
+if TYPE_CHECKING:
+    from groundscore.predictions.prediction_rows import PredictionReader
 
 _SHARD = re.compile(r"(?P<split>.+?)-\d{5}(-of-\d{5}.*)?")
 _SPLIT = re.compile(r"(partial-)?(train|dev|val|valid|validation|test)\w*", re.IGNORECASE)
@@ -42,6 +46,7 @@ def table_files(origin: Origin) -> list[str]:
 
 
 class Samples(Source):
+    version = 2
     has_splits = True
     _reads_frames = True
 
@@ -56,3 +61,9 @@ class Samples(Source):
             available.update(splits.drop_null().unique().to_pylist())
             yield rows.take(np.flatnonzero(arrays.among(splits, [origin.split])))
         origin.choose_split(available)
+
+    def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
+        """ScreenSpot's truth may have been saved as plain rows, and its results still hold a copy of it."""
+        from groundscore.predictions.screen_results import as_predictions
+
+        return as_predictions(batches, reader, only_logs=True)

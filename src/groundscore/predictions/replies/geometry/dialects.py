@@ -10,7 +10,6 @@ from groundscore.core.registry import Registry
 from groundscore.predictions.replies.geometry import seen_sizes, text_syntax, token_syntaxes
 from groundscore.predictions.replies.geometry.items import Syntax
 from groundscore.schemas.options import Option, ReadingOptions
-from groundscore.scoring.task_kinds import BUILT_IN_SHAPE_TASKS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +30,15 @@ class Dialect:
     @property
     def needs_size(self) -> bool:
         return bool(self.scale or self.resizes_like_qwen or self.fitted_size)
+
+    @property
+    def ask_for_a_click(self) -> str:
+        """In place of `ask`, for the task `clicking`."""
+        point = '"point": [y, x]' if self.y_first else '"point_2d": [x, y]'
+        units = (
+            f"with coordinates from 0 to {self.scale:g}" if self.scale else "in pixels of this {width} x {height} image"
+        )
+        return f"Answer with one point as JSON, {{{point}}}, {units}. If the screen has no such element, answer []."
 
     def seen_size(self, width: int, height: int, options: ReadingOptions) -> tuple[int, int]:
         """The size at which the model sees an image of this size."""
@@ -63,7 +71,7 @@ _BOX_AND_POINT = (
 
 
 def _always(command: str) -> tuple[tuple[str, str], ...]:
-    return tuple((task, command) for task in BUILT_IN_SHAPE_TASKS)
+    return tuple((task, command) for task in ("segmentation", "grounding", "detection"))
 
 
 DIALECTS = Registry[Dialect](

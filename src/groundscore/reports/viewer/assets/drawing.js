@@ -144,6 +144,10 @@ class Pen {
       this.stroke(path, colour, [], 1.5);
     });
     this.boxes(shapes.boxes ?? [], look, 2);
+    if (shapes.outline) {
+      const corners = shapes.outline.map((corner) => this.at(...corner));
+      this.stroke(new Path2D(`M${corners.join("L")}Z`), look.colours[0], look.dash, 2);
+    }
     const marks = (shapes.points ?? []).filter(Boolean).map((point) => `M${this.at(...point)}${look.mark}`);
     this.stroke(new Path2D(marks.join("")), look.colours[0], [], 2);
   }
