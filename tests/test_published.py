@@ -12,6 +12,7 @@ REFCOCO = ("refcoco-testA", "truth.jsonl")
 SUPERCLEVR = ("superclevr-count", "truth.jsonl")
 COCO = ("coco-results", "instances_val2014_100.json")
 XYWH = {"truth_boxes": "xywh"}
+SCREENSPOT_PRO = ("screenspot-pro", "annotations")
 
 
 def figures(truth, predictions, **options):
@@ -24,6 +25,9 @@ def figures(truth, predictions, **options):
         (REFCOCO, "internvl.jsonl", XYWH, "box_prec@0.5", "89.42"),
         (REFCOCO, "llava.jsonl", XYWH, "box_prec@0.5", "48.91"),
         (REFCOCO, "molmo.jsonl", XYWH | {"dialect": "molmo"}, "point_acc", "91.54"),
+        (SCREENSPOT_PRO, "results/mai-ui-8b.jsonl", {}, "point_acc", "67.0"),
+        (SCREENSPOT_PRO, "results/aguvis.json", {}, "point_acc", "23.21"),
+        (("screenspot-v2", "annotations"), "results/mai-ui-8b.json", {}, "point_acc", "95.1"),
         (SUPERCLEVR, "qwen2-vl-2b-tuned.jsonl", {}, "accuracy", "82.5"),
         (COCO, "instances_val2014_fakebbox100_results.json", {}, "box_ap", "50.5"),
         (COCO, "instances_val2014_fakesegm100_results.json", {}, "mask_ap", "32.0"),
@@ -38,6 +42,21 @@ def test_gsevals_figures_by_class():
     truth, options = ("gseval", "GroundingSuite-Eval.jsonl"), {"map": {"boxes": "predicted_box"}, "by": "class_id"}
     found = figures(truth, "claude_predictions.jsonl", metrics="box_prec@0.5", **options)["value"]
     assert [round(100 * value, 1) for value in found] == [23.8, 56.7, 2.6, 20.7, 9.4]
+
+
+def test_the_figures_in_the_log_of_a_run_on_fsc_147():
+    found = figures(("fsc-147",), "results.json", map={"id": "image_id", "count": "pred_count"})["value"]
+    assert [round(value, 4) for value in found[:2]] == [19.9588, 131.9205]
+
+
+def test_every_cell_that_screenspot_pros_script_saved_beside_its_rows():
+    saved = json.loads(real_data("screenspot-pro", "results", "aguvis.json").read_text())["metrics"]
+    ours = dict(figures(SCREENSPOT_PRO, "results/aguvis.json").select("subgroup", "value").iter_rows())
+    assert len(saved["leaderboard_simple_style"]) == 6
+    for name, cell in saved["leaderboard_simple_style"].items():
+        group = name.replace(":", "=")
+        found = [ours[group], ours[f"{group},ui_type=text"], ours[f"{group},ui_type=icon"]]
+        assert found == pytest.approx([cell["action_acc"], cell["text_acc"], cell["icon_acc"]])
 
 
 def rows(*parts):

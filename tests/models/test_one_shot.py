@@ -9,7 +9,7 @@ from scipy import ndimage
 from support import encode, overall, quietly, random_mask, write_rows
 
 import groundscore
-from groundscore.models.local.exemplar_matching import as_prediction
+from groundscore.models.local.exemplar_matching import as_prediction, masks_in_boxes
 from groundscore.models.local.instance_search import find_instances
 from groundscore.models.local.shapes import Shape
 
@@ -83,6 +83,19 @@ def test_each_of_hundreds_of_touching_objects_is_found_with_about_one_prompt():
     sam = ConfusedSam(owners)
     assert search(owners, sam) == list(range(1, 321))
     assert sam.prompts < 1.5 * 320
+
+
+def test_an_exemplar_box_shows_the_object_within_it_or_else_all_of_itself():
+    owners = discs([(20, 20), (50, 20)], [10, 10], (60, 80))
+
+    class FindsEveryDisc:
+        def from_boxes(self, boxes):
+            return [owners > 0 for _ in boxes]
+
+    boxes = np.array([[8, 8, 43.5, 32], [-5, 50, 10, 70], [100, 100, 120, 120]])
+    disc, blank = masks_in_boxes(boxes, FindsEveryDisc())
+    assert np.array_equal(disc, owners == 1)
+    assert blank[50:, :10].all() and blank.sum() == 100
 
 
 def test_one_large_object_stays_whole_though_sam_is_surer_of_its_parts():

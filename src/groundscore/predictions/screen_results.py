@@ -58,12 +58,15 @@ def _refuse_negative_rows(rows: Rows) -> None:
 
 
 def _without_the_truth(rows: Rows, reader: PredictionReader, finder: SampleFinder) -> Rows:
-    """`bbox` is a prediction only in a file that has nothing else, or where the user says so and it is no copy."""
-    if "bbox" not in rows.columns or rows.columns.keys() <= _BESIDE_OWN_BOXES:
-        return rows
+    """`bbox` is a prediction only if it is no copy, and the user says so or the file has nothing else."""
     file = paths.shown(rows.places.file)
     sources = [source for field, source in reader.mapping.items() if source and field in ANSWER_FIELDS]
-    if any("bbox" in key_paths.columns_named(source) for source in sources):
+    mapped = {name for source in sources for name in key_paths.columns_named(source)}
+    if reader.mapping.get("points"):  # A box under any name would stand in wherever the point is null.
+        rows = _changed(rows, {}, without=set(PREDICTION_NAMES["boxes"]) - mapped)
+    if "bbox" not in rows.columns:
+        return rows
+    if "bbox" in mapped or rows.columns.keys() <= _BESIDE_OWN_BOXES:
         if is_screenspot_log(rows) or finder.has_only_copies():
             entry = reader.map_option.with_entry("points", "pred" if "pred" in rows.columns else "COLUMN")
             raise InputError(f'{file}: its "bbox" is a copy of the truth. Name the model\'s own column: {entry}.')

@@ -70,8 +70,8 @@ def prediction_caption(sample: Sample, prediction: Prediction, is_share: Mapping
         said.insert(0, f"count {_number(prediction.count)}")
     elif prediction.answer is not None and form != "shapes":
         said.insert(0, _answer(prediction.answer, sample))
-    if prediction.status == OK and prediction.measure == "point" and _found_nothing(sample, prediction):
-        return Caption(", ".join(said), f"{_VERDICTS['answer'][bool(prediction.score)]}, nothing found")
+    if prediction.status == OK and points_at_nothing(sample, prediction):
+        return Caption(", ".join(said), "✓ nothing found" if prediction.score else "✗ nothing found")
     below = [_score(prediction, is_share)] if prediction.status == OK else []
     if prediction.status == "unjudged":
         below.append("unjudged")
@@ -80,8 +80,10 @@ def prediction_caption(sample: Sample, prediction: Prediction, is_share: Mapping
     return Caption(", ".join(said), ", ".join(filter(None, below)))
 
 
-def _found_nothing(sample: Sample, prediction: Prediction) -> bool:
-    """For a model that points. Without a target, only "nothing there" is a hit."""
+def points_at_nothing(sample: Sample, prediction: Shapes) -> bool:
+    """Whether a model that is scored by its point says "nothing there". Without a target, only that is a hit."""
+    if not isinstance(prediction, Prediction) or prediction.measure != "point":
+        return False
     if not has_shapes(prediction) or (sample.truth.has_target is False and prediction.score):
         return True
     points = prediction.points

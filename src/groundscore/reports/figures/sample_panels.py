@@ -8,10 +8,10 @@ from matplotlib.colors import to_rgba
 
 from groundscore.core.arrays import Floats
 from groundscore.geometry.masks import Masks
-from groundscore.reports.figures.captions import has_unscored_points
+from groundscore.reports.figures.captions import has_unscored_points, points_at_nothing
 from groundscore.reports.figures.lettering import SMALL_PT, Lettering
 from groundscore.reports.figures.overlays import Canvas
-from groundscore.reports.figures.samples import Exemplar, Pixels, Sample, Shapes, Truth
+from groundscore.reports.figures.samples import Exemplar, Pixels, Prediction, Sample, Shapes, Truth
 
 # Okabe and Ito's colours, but for black, which a photo would swallow.
 _TRUTH, _PREDICTION = "#56b4e9", "#e69f00"
@@ -100,6 +100,10 @@ class SamplePanels:
             self._draw_scored_boxes(canvas, shapes, own)
         if self._sample.task == "clicking":
             self._draw_click_target(canvas)
+        if points_at_nothing(self._sample, shapes):
+            return
+        if isinstance(shapes, Prediction) and shapes.measure == "point" and boxes and not _rows(shapes.points):
+            canvas.points(boxes[0].reshape(1, 2, 2).mean(axis=1), own)
         if shapes.points is not None and len(shapes.points):
             scored = 1 if has_unscored_points(shapes) else len(shapes.points)
             canvas.points(shapes.points[:scored], own)

@@ -66,4 +66,4 @@ class Samples(Source):
         """ScreenSpot's truth may have been saved as plain rows, and its results still hold a copy of it."""
         from groundscore.predictions.screen_results import as_predictions
 
-        return as_predictions(batches, reader, only_logs=True)
+        return as_predictions(batches, reader, only_logs=not reader.benchmark.protocol.clicks)
