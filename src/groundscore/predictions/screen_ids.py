@@ -1,6 +1,7 @@
 """Finding the sample of each row in a result file of a screen benchmark. Many such files have no ids."""
 
 import posixpath
+import unicodedata
 from collections import Counter
 from dataclasses import replace
 from functools import cached_property
@@ -121,11 +122,11 @@ def _first_of(reader: CellReader, names: tuple[str, ...]) -> list[str | None]:
 
 
 def _base_name(path: str) -> str:
-    return posixpath.basename(path.replace("\\", "/"))
+    return posixpath.basename(unicodedata.normalize("NFC", path).replace("\\", "/"))
 
 
 def _plain(prompt: str | None) -> str:
-    return " ".join((prompt or "").split())
+    return " ".join(unicodedata.normalize("NFC", prompt or "").split())
 
 
 def _box(cell: Any) -> list[float] | None:

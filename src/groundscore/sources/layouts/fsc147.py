@@ -1,5 +1,6 @@
 """FSC-147: a point on each object to count, and a few boxes that show a model what to count."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
@@ -90,11 +91,14 @@ def _classes(origin: Origin, names: list[str]) -> dict[str, str]:
         return {}
     classes: dict[str, str] = {}
     lines = text.read_all(text.blocks(origin.files, file, origin._decoder), file).decode().splitlines()
+    wanted = set(names)
     for number, line in enumerate(lines, 1):
-        if words := line.lstrip("\ufeff").split():
-            name, label = words[0], " ".join(words[1:])
-            if classes.setdefault(name, label) != label:
-                raise corrupt(file, f"line {number}", f'"{name}" has a second class')
+        cells = line.split("\t") if "\t" in line else line.split(maxsplit=1)
+        if len(cells) < 2:
+            continue
+        name, label = (unicodedata.normalize("NFC", cell.strip().strip('"')) for cell in cells[:2])
+        if name in wanted and classes.setdefault(name, label) != label:
+            raise corrupt(file, f"line {number}", f'"{name}" has a second class')
     if lacking := [name for name in names if not classes.get(name) and not origin._excludes(name)]:
         raise corrupt(file, "", f"it has no line with the name, a tab and the class of {first_few(lacking)}")
     return classes

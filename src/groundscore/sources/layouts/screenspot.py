@@ -13,6 +13,7 @@ from groundscore.sources.layouts import screens
 
 _KEYS = ("img_filename", "bbox", "instruction")
 _INSTRUCTIONS = {"en": "instruction", "cn": "instruction_cn"}
+_FILES_TO_TRY = 5  # Other benchmarks' folders hold thousands.
 _IMAGE_FOLDERS = ("images", "screenspotv2_image", "screenspot_imgs")
 _PLATFORM = re.compile(r"screenspot(?:[_-]?v2)?[_-](mobile|desktop|web)", re.IGNORECASE)
 
@@ -27,7 +28,8 @@ class ScreenSpot(screens.ScreenSource):
         # With a map the user describes plain rows, and models that ran on those must not be asked again.
         if origin._search.mapping:
             return False
-        return any(_is_annotations(origin, file) for file in _files(origin)[:3])
+        signs = ([*_KEYS, "img_size"], [*_KEYS, "data_type"])
+        return any(screens.has_keys(origin, file, keys) for file in _files(origin)[:_FILES_TO_TRY] for keys in signs)
 
     def read(self, origin: Origin) -> Iterator[dict[str, Any]]:
         language = str(origin.options["language"]).strip().lower()
@@ -57,15 +59,11 @@ def _files(origin: Origin) -> list[str]:
     return [f"{folder}/{name}" for name in sorted(names)]
 
 
-def _is_annotations(origin: Origin, file: str) -> bool:
-    return screens.has_keys(origin, file, _KEYS)
-
-
 def _annotation_files(origin: Origin) -> list[str]:
     files, shown = _files(origin), paths.shown(origin.path)
     if origin.files.is_folder(origin.path):
         # Results may repeat every field of the truth.
-        own = [file for file in files if _is_annotations(origin, file) and not _is_results(origin, file)]
+        own = [file for file in files if screens.has_keys(origin, file, _KEYS) and not _is_results(origin, file)]
         if not own:
             raise InputError(f"{shown} holds no JSON list with {', '.join(_KEYS)}. Name the folder that does.")
         if others := [paths.name(file) for file in files if file not in own]:
