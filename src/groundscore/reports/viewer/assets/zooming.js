@@ -37,7 +37,7 @@ class Zoom {
   viewOf(picture, sides) {
     const [width, height] = picture.frame, box = [1, 1, 0, 0];
     for (const shapes of sides) {
-      const inPixels = [...(shapes.boxes ?? []), ...(shapes.points ?? [])].filter(Boolean);
+      const inPixels = [...(shapes.boxes ?? []), ...(shapes.points ?? []), ...(shapes.outline ?? [])].filter(Boolean);
       const boxes = inPixels.map((one) => [one[0] / width, one[1] / height, one.at(-2) / width, one.at(-1) / height]);
       for (const one of [...boxes, ...(shapes.masks ?? []).map((mask) => outlineOf(mask).box)].filter(Boolean)) {
         one.forEach((value, at) => (box[at] = (at < 2 ? Math.min : Math.max)(box[at], value)));
