@@ -144,6 +144,8 @@ def sample_values(result: Result, metric: Metric) -> pl.Series | None:
     formula = metric.formula(result.benchmark.protocol)
     if not isinstance(formula, Sums):
         return None
+    if formula.of_one is not None:
+        return result.frame.select(value=formula.of_one.cast(pl.Float64))["value"]
     terms = formula.of_rows(result.frame).cast(pl.Float64).fill_null(0)
     return terms.select(value=formula.combine(*map(pl.col, formula.names)))["value"]
 

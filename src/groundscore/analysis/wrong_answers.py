@@ -13,6 +13,7 @@ from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.geometry import boxes, matching
 from groundscore.geometry.masks import Masks
 from groundscore.scoring import error_kinds
+from groundscore.scoring.concepts import CONCEPT_TASKS, LEAST_SCORE
 from groundscore.scoring.error_shapes import joined_masks
 from groundscore.scoring.pairs import Pairs
 from groundscore.scoring.spool import Spool
@@ -25,7 +26,7 @@ FORMS = ("mask", "box", "detection", "point", "answer", "count", "nothing")
 MASK, BOX, DETECTION, POINT, ANSWER, COUNT, NOTHING, NO_FORM = range(len(FORMS) + 1)
 FORM_OF_MEASURE = {
     "IoU": MASK, "box IoU": BOX, "box F1 at 0.5": DETECTION, "mask F1 at 0.5": DETECTION, "point": POINT,
-    "answer": ANSWER, "count error": COUNT,
+    "answer": ANSWER, "count error": COUNT, "concept F1": DETECTION, "concept box F1": DETECTION,
 }  # fmt: skip
 
 SAME_IOU = 0.75
@@ -152,4 +153,6 @@ def _surest_false_detection(pairs: Pairs, row: int, predicted: Floats, true: Flo
     if not false or len(scores) != len(predicted):
         return NO_FORM, "", np.zeros(4)
     surest = max(false, key=scores.__getitem__)
+    if scores[surest] < LEAST_SCORE and pairs.truth("task")[row].as_py() in CONCEPT_TASKS:
+        return NO_FORM, "", np.zeros(4)
     return DETECTION, names[surest], predicted[surest]

@@ -4,8 +4,9 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from typing import IO, NamedTuple, cast
 
 import msgspec
@@ -29,6 +30,7 @@ class InputStamps(msgspec.Struct):
 
     files: dict[str, tuple[str | None, str | None]] = {}  # path -> stamp (None if absent), digest
     listings: dict[str, str] = {}  # folder, ending in /** if its subfolders count -> digest of the names
+    matches: dict[str, str] = {}  # a path whose last part is a glob -> digest of the names that fit
 
     def add(self, later: "InputStamps") -> None:
         """Take in what other work found. Where both saw a file, the earlier stamp stands."""
@@ -36,6 +38,7 @@ class InputStamps(msgspec.Struct):
             if self.files.setdefault(path, (stamped, content)) == (stamped, None):
                 self.files[path] = (stamped, content)
         self.listings = later.listings | self.listings
+        self.matches = later.matches | self.matches
 
     def contents(self) -> dict[str, str]:
         """What stands for each file's content: its digest, else its stamp."""
@@ -186,6 +189,12 @@ class Files:
             self.stamps.listings[key] = digest(self._listed[key])
         return self._listed[key]
 
+    def matching(self, folder: str, glob: str) -> Sequence[str]:
+        """The sorted names of the folder's files that fit a glob. Unlike with `list`, others may come and go."""
+        names = [name for name in list_files(folder, deep=False) if name == glob or fnmatchcase(name, glob)]
+        self.stamps.matches.setdefault(self.portable(f"{folder}/{glob}"), digest(names))
+        return names
+
     def digest(self, location: str) -> str:
         """The digest of the file's content."""
         stamped = self._require(location)
@@ -227,6 +236,10 @@ class Files:
             folder = pattern.removesuffix("/**")
             if digest(self.list(self.absolute(folder), deep=folder != pattern)) != names:
                 return f"files were added to or removed from {folder}"
+        for pattern, names in earlier.matches.items():
+            folder, _, glob = self.absolute(pattern).rpartition("/")
+            if digest(self.matching(folder, glob)) != names:
+                return f"other files match {pattern}"
         for path, (before, content) in earlier.files.items():
             location = self.absolute(path)
             now = self._stamp(location)

@@ -23,7 +23,7 @@ _ENOUGH_VOTES = 20
 
 def setting_advice(settings: ModelSettings, tasks: Collection[str]) -> list[str]:
     """What can be told before any call. `tasks` are those that the model is asked."""
-    if not set(tasks) & set(BUILT_IN_SHAPE_TASKS):
+    if not set(tasks) & {*BUILT_IN_SHAPE_TASKS, "concept"}:
         return []
     name, dialect, advice = (settings.model or "").lower(), settings.dialect, []
     is_served = bool(settings.base_urls())

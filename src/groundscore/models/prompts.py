@@ -39,7 +39,8 @@ def _template(request: Request, settings: ModelSettings, dialect: Dialect | None
     commands = dict(dialect.commands) if dialect else {}
     if settings.vendor_prompt and TASKS.get(request.task).answer == "shapes":
         commands |= vendor_prompts(settings.dialect)
-    return commands.get(request.task, TASKS.get(request.task).prompt)
+    # To a vendor's command, finding every instance of a phrase is detection.
+    return commands.get("detection" if request.task == "concept" else request.task, TASKS.get(request.task).prompt)
 
 
 def _subject(request: Request) -> str | None:

@@ -17,6 +17,8 @@ POINTS = pa.large_list(pa.list_(pa.float64(), 2))
 EXEMPLARS = pa.large_list(pa.struct({"image": TEXT, "width": pa.int32(), "height": pa.int32(), "mask": RLE}))
 # An object through a video: a mask for each of the sample's `frames`, which is null where it is absent.
 TRACKS = pa.large_list(pa.struct({"label": TEXT, "masks": MASKS}))
+# What each further annotator saw in a sample.
+ANNOTATORS = pa.large_list(pa.struct({"masks": MASKS, "boxes": BOXES, "tracks": TRACKS}))
 # Bit i of `matched` and `ignored` stands for the IoU threshold 0.50 + 0.05 i.
 DETECTIONS = pa.large_list(
     pa.struct({"label": TEXT, "score": pa.float64(), "matched": pa.int16(), "ignored": pa.int16()})
@@ -49,6 +51,7 @@ SAMPLES = pa.schema(
         "crowd": pa.large_list(pa.bool_()),
         "absent_labels": TEXTS,
         "partial_labels": TEXTS,
+        "annotators": ANNOTATORS,
         "count": pa.float64(),
         "answers": TEXTS,
         "density": TEXT,

@@ -25,6 +25,7 @@ class Sums:
     combine: Callable[..., pl.Expr]
     within: str | None = None  # Computed for each value of this column, then averaged.
     metric: str = ""  # For messages.
+    of_one: pl.Expr | None = None  # Stands for it on a single sample, where `combine` means nothing, as a correlation.
 
     @property
     def names(self) -> list[str]:

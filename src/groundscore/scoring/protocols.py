@@ -72,6 +72,8 @@ _BUILT_IN = (
     Protocol(name="ref-davis", headline=_J_AND_F, track_matching="assigned", most_tracks=20, subgroups=("annotator",)),
     Protocol(name="mevis", headline=_J_AND_F),
     Protocol(name="revos", headline=_J_AND_F, decimals=4, mean_over="type", subgroups=("type",)),
+    Protocol(name="saco", headline=("cgf1", "pmf1", "il_mcc")),
+    Protocol(name="saco-video", headline=("cgf1", "pmf1", "il_mcc")),
 )
 PROTOCOLS = Registry[Protocol]("protocol", {protocol.name: protocol for protocol in _BUILT_IN})
 

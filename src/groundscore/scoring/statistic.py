@@ -29,6 +29,7 @@ _BUILT_IN_MODULES = (
     "matched_instances",
     "detections",
     "video",
+    "concept_f1",
 )
 # Beside the statistics while `Statistic.perfect` is evaluated: the true pixels that count.
 TRUE_PIXELS = pl.col("True pixels")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from groundscore.core.registry import Registry
+from groundscore.scoring.concepts import TRACK_BOXES, as_track_boxes
 
 AnswerForm = Literal["shapes", "count", "words", "tracks", "own"]
 
@@ -102,5 +103,27 @@ _BUILT_IN = (
         sample_scores=("J&F",),
     ),
 )
-TASKS = Registry[TaskKind]("task", {kind.name: kind for kind in _BUILT_IN})
+# Apart from the others, since dialects have no commands of their own for these: see `models/prompts.py`.
+_CONCEPTS = (
+    TaskKind(
+        name="concept",
+        about="Every instance of a phrase, which may well be absent.",
+        truth=("mask", "boxes"),
+        prompt="Locate every instance of this in the image, if there is any: {prompt}\n{format}",
+        answer="shapes",
+        wants_every_object=True,
+        headline=("cgf1", "pmf1", "il_mcc"),
+        sample_scores=("concept F1", "concept box F1"),
+    ),
+    TaskKind(
+        name="video-concept",
+        about="Every instance of a phrase through a video. The phrase may well be absent.",
+        truth=("tracks",),
+        own_fields={TRACK_BOXES: as_track_boxes},
+        answer="tracks",
+        headline=("cgf1", "pmf1", "il_mcc"),
+        sample_scores=("concept F1", "concept box F1"),
+    ),
+)
+TASKS = Registry[TaskKind]("task", {kind.name: kind for kind in (*_BUILT_IN, *_CONCEPTS)})
 BUILT_IN_SHAPE_TASKS = tuple(kind.name for kind in _BUILT_IN if kind.answer == "shapes")

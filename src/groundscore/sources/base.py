@@ -47,6 +47,8 @@ class Origin:
     _classes_per_fold: dict[str, int] = field(default_factory=dict)
     _documents: dict[str, Any] = field(default_factory=dict)
     _excluded: frozenset[str] = frozenset()
+    # Records that the benchmark's own rules leave out, as rows of `LEFT_OUT`. Predictions for them are no mistake.
+    _unscored: list[tuple[str, str | None, str | None, int]] = field(default_factory=list)
 
     def _excludes(self, sample_id: object) -> bool:
         """For such a sample, a source that checks its own records yields only the `id`, as it may be malformed."""
@@ -137,6 +139,8 @@ SOURCES = Registry[type[Source]](
         "hub-refcoco": f"{_PACKAGE}.hub_refcoco:HubRefCoco",
         "grefcoco": f"{_PACKAGE}.refcoco:GRefCoco",
         "reasonseg": f"{_PACKAGE}.reasonseg:ReasonSeg",
+        "saco": f"{_PACKAGE}.saco:SaCo",
+        "saco-video": f"{_PACKAGE}.saco_video:SaCoVideo",
         "coco": f"{_PACKAGE}.coco:Coco",
         "davis": f"{_PACKAGE}.davis:Davis",
         "ref-davis": f"{_PACKAGE}.davis:RefDavis",

@@ -46,6 +46,11 @@ def first_image(origin: Origin, location: str) -> dict[str, Any] | None:
     return images[0] if images and isinstance(images, list) and isinstance(images[0], dict) else None
 
 
+def is_saco_pair(image: dict[str, Any]) -> bool:
+    """Whether an image record is SA-Co's pair of a photo and a phrase. PACO-Instruct's have such keys too."""
+    return ("text_input" in image or "is_instance_exhaustive" in image) and "text_inst_input" not in image
+
+
 def id_order(name: str) -> tuple[int, int | str]:
     """A sort key that puts numbers first, by their value."""
     return (0, int(name)) if name.removeprefix("-").isdecimal() else (1, name)

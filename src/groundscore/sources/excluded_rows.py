@@ -50,3 +50,8 @@ def among(batches: Sequence[pl.DataFrame], kept: Bools) -> pl.DataFrame:
     )
     kept_before = np.concatenate([[0], np.cumsum(kept)])
     return left_out.with_columns(samples_before=pl.Series(kept_before[left_out["samples_before"]], dtype=pl.Int64))
+
+
+def with_unscored(left_out: pl.DataFrame, unscored: Sequence[tuple[object, ...]]) -> pl.DataFrame:
+    """With the rows that a layout leaves out by its benchmark's own rules."""
+    return pl.concat([left_out, pl.DataFrame(unscored, schema=LEFT_OUT, orient="row")], rechunk=True)

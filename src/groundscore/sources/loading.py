@@ -79,6 +79,7 @@ def ingest(
     samples, tag_frame, is_first = _without_repeats(table, tags.combine(read.ids_and_tags), read.places)
     left_out = excluded_rows.among(read.left_out, is_first)
     origin.marks["excluded"] = len(left_out) or None
+    left_out = excluded_rows.with_unscored(left_out, origin._unscored)
     with_choices = (batch for batch in read.answers if batch.choices.null_count < len(batch.choices))
     info = msgspec.structs.replace(
         info,

@@ -29,6 +29,7 @@ from groundscore.schemas import tables
 from groundscore.schemas.options import Option
 from groundscore.scoring.task_kinds import TASKS
 from groundscore.sources import tags
+from groundscore.sources.annotators import read_annotators
 from groundscore.sources.photos import Photos
 from groundscore.sources.targets import decide_tasks, describe_targets, stated_tasks
 from groundscore.sources.true_answers import Answers, read_answers
@@ -40,6 +41,7 @@ VERSION = 4
 _OWN_NAME = (
     "width", "height", "choices", "images", "input_points", "input_boxes", "task", "label", "ignore", "exemplars",
     "cluster", "crowd", "absent_labels", "partial_labels", "_stored_frame", "_objects", "_no_truth",
+    "_annotators",
 )  # fmt: skip
 _NAMES_OF_AN_IMAGE = {
     "id": ID_NAMES,
@@ -54,6 +56,7 @@ _TRUTH_KEY = (
     "sample_id", "task", "label", "width", "height", "mask", "instances", "ignore", "boxes", "points", "labels",
     "crowd", "absent_labels", "partial_labels", "count", "answers", "density_digest", "tracks", "own_fields",
     "ignore_frames",
+    "annotators",
 )  # fmt: skip
 _INPUT_KEY = (
     "task", "prompt", "choices", "label", "width", "height", "image_ref", "stored_frame", "images",
@@ -110,6 +113,9 @@ class TruthReader:
         columns |= self._mask_columns(cells, instances, size_hw)
         if "ignore" in fields:
             columns["ignore"] = self._united(reader, fields.get("ignore"), "ignore", size_hw)
+        if "_annotators" in fields:
+            others, frames = fields.get("_annotators"), arrays.lengths(columns.get("frames", pa.nulls(len(rows))))
+            columns["annotators"] = read_annotators(reader, others, size_hw, frames, self.masks, self.boxes)
         if "exemplars" in fields:
             columns["exemplars"] = self._exemplars(reader, fields.get("exemplars"))
         columns |= describe_targets(reader, fields, columns, cells, size_hw, densities[:, 0])

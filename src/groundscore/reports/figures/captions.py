@@ -12,7 +12,12 @@ from groundscore.scoring.task_kinds import TASKS
 from groundscore.scoring.words import answers
 
 _VERDICTS = {"answer": ("✗ wrong", "✓ right"), "point": ("✗ outside", "✓ inside")}
-_SHORT_MEASURES = {"box F1 at 0.5": "box F1", "mask F1 at 0.5": "mask F1"}
+_SHORT_MEASURES = {
+    "box F1 at 0.5": "box F1",
+    "mask F1 at 0.5": "mask F1",
+    "concept F1": "F1",
+    "concept box F1": "box F1",
+}
 
 
 class Caption(NamedTuple):
@@ -46,6 +51,8 @@ def key(samples: Sequence[Sample]) -> str:
         notes.append("Dashed: the true box.")
     if any(one.truth.encoded_ignore is not None or any(one.truth.crowd or ()) for one in samples):
         notes.append("Hatched: not scored.")
+    if any(one.truth.annotators > 1 for one in samples):
+        notes.append("The truth shown is the first annotator's, and a score is against the best.")
     if any(one.input_boxes is not None or one.input_points is not None for one in samples):
         notes.append("White in the image: given to the models.")
     if any(has_unscored_points(answer) for one in samples for answer in one.predictions.values()):

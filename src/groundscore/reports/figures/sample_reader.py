@@ -17,6 +17,7 @@ from groundscore.project.stored_results import StoredResults
 from groundscore.reports.figures.samples import Exemplar, Pixels, Prediction, Sample, Truth, coordinates, shape_fields
 from groundscore.schemas.names import OK, WITHOUT_PREDICTION
 from groundscore.scoring.choosing import chosen_metrics
+from groundscore.scoring.concepts import as_counted
 from groundscore.scoring.sample_scores import sample_scores
 from groundscore.store.sample_rows import SampleRows
 
@@ -92,7 +93,7 @@ class SampleReader:
             input_boxes=coordinates(truth["input_boxes"], 4),
             input_points=coordinates(truth["input_points"], 2),
             truth=self._truth(truth, size_hw),
-            predictions={model: self._prediction(model, sample_id, one, size_hw) for model, one in scores.items()},
+            predictions={model: self._prediction(model, truth, one, size_hw) for model, one in scores.items()},
         )
 
     def _truth(self, row: Mapping[str, Any], size_hw: tuple[int, int] | None) -> Truth:
@@ -107,21 +108,23 @@ class SampleReader:
             density=self._density(row["density"]),
             answers=row["answers"],
             crowd=row["crowd"],
+            annotators=1 + len(row["annotators"] or ()),
             has_target=row["has_target"],
             encoded_ignore=Mask(*size_hw, row["ignore"]) if row["ignore"] and size_hw else None,
         )
 
     def _prediction(
-        self, model: str, sample_id: str, score: Mapping[str, Any], size_hw: tuple[int, int] | None
+        self, model: str, truth: Mapping[str, Any], score: Mapping[str, Any], size_hw: tuple[int, int] | None
     ) -> Prediction:
         scored = {"status": score["status"], "measure": score["measure"], "score": score["value"]}
         is_answered = score["status"] not in WITHOUT_PREDICTION
-        row = self._rows.prediction(self.benchmark.name, model, sample_id) if is_answered else None
+        row = self._rows.prediction(self.benchmark.name, model, truth["sample_id"]) if is_answered else None
         if row is None:
             return Prediction(**scored)
         texts = {"reply": row["reply"], "detail": row["detail"]}
         if score["status"] not in (OK, "unjudged"):
             return Prediction(**scored, **texts)
+        row, _ = as_counted(truth["task"], row)
         return Prediction(
             **scored,
             **texts,

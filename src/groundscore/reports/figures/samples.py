@@ -55,6 +55,7 @@ class Truth(Shapes):
     answers: list[str] | None = None  # Any of them is right. For choices, they are letters.
     crowd: list[bool] | None = None  # Of each instance.
     has_target: bool | None = None
+    annotators: int = 1  # How many there are. These shapes are the first one's.
     encoded_ignore: Mask | None = field(default=None, repr=False)
 
     @cached_property

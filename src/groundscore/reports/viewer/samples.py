@@ -13,6 +13,7 @@ from groundscore.reports.viewer.photos import size_of
 from groundscore.reports.viewer.shapes import PREDICTION_RGB, TRUTH_RGB, Box, Shapes, boxes_around, enclosing
 from groundscore.reports.viewer.sizes import Sizes, clip
 from groundscore.schemas.names import OK, WITHOUT_PREDICTION
+from groundscore.scoring.concepts import LEAST_SCORE, as_counted
 from groundscore.scoring.protocols import protocol_of
 from groundscore.scoring.task_kinds import TASKS
 from groundscore.scoring.words.answers import by_letter, by_text, letter
@@ -69,9 +70,12 @@ class SampleView:
         answer |= {name: self._clip(prediction[name]) for name in ("reply", "detail") if prediction[name]}
         if status not in (OK, "unjudged"):
             return answer
+        prediction, unsure = as_counted(self._kind.name, prediction)
         size_wh = size_of(prediction) or size_of(self._truth) or (1, 1)
         masks = [Mask(size_wh[1], size_wh[0], counts) for counts in prediction["masks"] or []]
         answer |= self._predicted_shapes(prediction, masks, scores).to_json()
+        if unsure:
+            answer.setdefault("captions", []).append(f"{unsure:,} scoring under {LEAST_SCORE} left out")
         if scored := self._scored_boxes(prediction["boxes"] or [], masks, scores):
             answer["scored"] = scored
         if (said := prediction["answer"]) is not None and (choices := self._truth["choices"]):
@@ -98,6 +102,8 @@ class SampleView:
             shapes.captions.append(f"count {truth['true_count']:g}")
         if truth["has_target"] is False and self._kind.answer in ("shapes", "count"):
             shapes.captions.append("no target")
+        if truth["annotators"]:
+            shapes.captions.append(f"annotator 1 of {1 + len(truth['annotators'])}")
         mask, instances = self._true_masks("mask"), self._true_masks("instances")
         if len(instances) > 1:
             shapes.captions.append(plural(len(instances), "instance"))

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from groundscore.scoring.concepts import CONCEPT_TASKS
 from groundscore.scoring.task_kinds import TaskKind
 
 # By the names that task kinds give in `sample_scores`, where they have one.
 _SHARES = {"IoU": "iou", "box IoU": "box_iou", "boundary IoU": "boundary_iou", "matched mask IoU": "matched_mask_iou"}
+_CONCEPTS = {"concept F1": "concept", "concept box F1": "concept_box"}
 _PIXELS = {"intersection": "intersection_px", "union": "union_px"}
 
 
@@ -18,6 +20,8 @@ def in_words(scores: Mapping[str, Any], kind: TaskKind, own_columns: list[str]) 
     texts = dict(_built_in(scores))
     own = [f"{name} {scores[name]:.4g}" for name in own_columns if isinstance(scores.get(name), int | float)]
     first = [texts.pop(name) for name in kind.sample_scores if name in texts]
+    if kind.name in CONCEPT_TASKS and first:
+        return [*first, *own]  # The other statistics count instances that score too low to be drawn.
     return [*first, *texts.values(), *own] if kind.sample_scores else [*own, *texts.values()]
 
 
@@ -41,6 +45,9 @@ def _built_in(scores: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             counted = [one["matched"] & 1 for one in detections if not one["ignored"] & 1]
             hits, objects = sum(counted), len(scores[f"true_{shape}_labels"])
             yield f"{shape} F1 at 0.5", f"{hits} of {objects} found by {shape}, {len(counted) - hits} false"
+    for name, prefix in _CONCEPTS.items():
+        if scores.get(f"{prefix}_predicted") is not None:
+            yield name, _concept_in_words(scores, prefix)
     if ious := scores.get("matched_box_ious"):
         yield "matched boxes", f"mean IoU of {len(ious)} matched boxes {percent(sum(ious) / len(ious))}"
     if scores.get("density_px"):
@@ -48,3 +55,10 @@ def _built_in(scores: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for name, column in _PIXELS.items():
         if scores.get(column) is not None:
             yield name, f"{name} {scores[column]:,}\u00a0px"
+
+
+def _concept_in_words(scores: Mapping[str, Any], prefix: str) -> str:
+    true, predicted, annotator = (scores[f"{prefix}_{name}"] for name in ("true", "predicted", "annotator"))
+    hits, shape = sum(iou >= 0.5 for iou in scores[f"{prefix}_ious"]), "box" if prefix.endswith("box") else "mask"
+    text = f"{hits} of {true} found by {shape}, {predicted - hits} false" if true + predicted else "✓ rightly absent"
+    return text if annotator == 1 else f"{text}, by annotator {annotator}"

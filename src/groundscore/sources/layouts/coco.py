@@ -9,7 +9,14 @@ from groundscore.files import paths
 from groundscore.files.cells.shapes import BoxReader
 from groundscore.files.rows import Places, Rows
 from groundscore.sources.base import Origin, Source
-from groundscore.sources.coco_file import CocoFile, annotation_file, annotation_files, first_image, id_order
+from groundscore.sources.coco_file import (
+    CocoFile,
+    annotation_file,
+    annotation_files,
+    first_image,
+    id_order,
+    is_saco_pair,
+)
 from groundscore.sources.documents import Record, prediction_records
 from groundscore.sources.layouts.refcoco import refs_files
 
@@ -26,7 +33,7 @@ class Coco(Source):
     def recognises(self, origin: Origin) -> bool:
         found = [] if refs_files(origin) else annotation_files(origin)
         image = first_image(origin, found[0]) if found else None
-        return image is not None and "text_inst_input" not in image
+        return image is not None and "text_inst_input" not in image and not is_saco_pair(image)
 
     def read(self, origin: Origin) -> Iterator[dict[str, Any]]:
         coco = CocoFile(origin, annotation_file(origin))

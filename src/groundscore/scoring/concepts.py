@@ -1,0 +1,42 @@
+"""The rules of concept segmentation, as SA-Co defines them, that reading, scoring and pictures share."""
+
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from typing import Any
+
+CONCEPT_TASKS = ("concept", "video-concept")
+LEAST_SCORE = 0.5
+# The authors add these to their denominators. They show in the fourth decimal, and decide between annotators.
+F1_EPSILON, MCC_EPSILON = 1e-4, 1e-6
+# The field in which the layout keeps the boxes of predicted tracks, which need not be those around their masks.
+TRACK_BOXES = "_track_boxes"
+
+
+def as_track_boxes(cell: Any) -> list[list[list[float]]]:
+    """For each track and frame, an xywh box in pixels. A null becomes a box without area."""
+    tracks = [[[0.0] * 4 if box is None else list(map(float, box)) for box in track] for track in cell]
+    if any(len(box) != 4 for track in tracks for box in track):
+        raise ValueError("a box is not four numbers")
+    return tracks
+
+
+def kept_instances(areas: Iterable[float], scores: Sequence[float] | None) -> list[bool]:
+    """Which predicted instances count. Without scores, an empty shape is the usual way to say "nothing there"."""
+    are_something = [area > 0 for area in areas]
+    if not scores:
+        return are_something
+    if len(scores) != len(are_something):  # One mask that unites several scored boxes.
+        return [max(scores) >= LEAST_SCORE] * len(are_something)
+    return [score >= LEAST_SCORE for score in scores]
+
+
+def as_counted(task: str, prediction: dict[str, Any]) -> tuple[dict[str, Any], int]:
+    """A stored prediction as pictures show it, and the number of its instances that score too low to count."""
+    if task not in CONCEPT_TASKS or not (scores := prediction["scores"]):
+        return prediction, 0
+    kept = {
+        name: list(compress(items, kept_instances([1] * len(items), scores)))
+        for name in ("masks", "tracks", "boxes", "labels", "scores")
+        if (items := prediction.get(name))
+    }
+    return prediction | kept | {"own_fields": None}, len(scores) - len(kept["scores"])
