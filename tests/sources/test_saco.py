@@ -189,7 +189,7 @@ def test_each_pair_gets_a_score_and_a_kind_of_error_and_pictures_show_what_count
         found = connection.sql("SELECT sample_score, error_kind FROM bench WHERE model = 'm' ORDER BY sample_id")
         assert found.fetchall() == [(pytest.approx(score), kind) for _, _, score, kind in cases]
     costs = quietly(groundscore.errors, "bench", model="m", metrics="il_mcc")
-    assert set(costs.filter(costs["cost"] > 0)["kind"]) == {"false presence", "false absence"}
+    assert set(costs.filter(costs["cost"] > 0)["error_kind"]) == {"false presence", "false absence"}
     shown = quietly(groundscore.sample, "bench", "0")
     assert shown.truth.annotators == 2 and np.array_equal(shown.predictions["m"].instances, [LEFT])
 

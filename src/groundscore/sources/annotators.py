@@ -10,6 +10,7 @@ from groundscore.files.cells.cell_reader import CellReader
 from groundscore.files.cells.fields import Fields
 from groundscore.files.cells.mask_cells import MaskOptions
 from groundscore.files.cells.track_cells import TRACK_NAMES, TrackReader, Video, tracks_column
+from groundscore.files.cells.typed_masks import with_typed_masks
 from groundscore.files.rows import Column, Places, Rows, cells
 from groundscore.schemas import tables
 
@@ -24,7 +25,7 @@ def read_annotators(
         return arrays.nulls(len(lists), tables.ANNOTATORS)
     records, owner = [item for items in lists for item in items], arrays.owners(counts)
     places = Places(outer.rows.places.file, outer.rows.places.unit, [outer.rows.places.labels[row] for row in owner])
-    reader = CellReader(Rows.from_records(records, places, outer.rows.folder))
+    reader = CellReader(with_typed_masks(Rows.from_records(records, places, outer.rows.folder)))
     fields, sizes = Fields(reader.rows, shapes.SHAPE_NAMES | TRACK_NAMES, {}), size_hw[:, owner]
     given = shapes.read_masks(reader, fields, masks, sizes)
     videos = [

@@ -43,6 +43,7 @@ class TrueVideos:
     def __init__(self, reader: CellReader, fields: Fields, photos: Photos, masks: MaskOptions) -> None:
         self._reader, self._fields, self._photos = reader, fields, photos
         self._track_reader = TrackReader(reader, masks)
+        self._known_frames: dict[str, tuple[str | None, str | None]] = {}  # Many samples share a video.
         self._frames = reader.each(fields.get("frames"), "frames", self._names_and_refs)
         self._videos = [_video_of(frames) for frames in self._frames]
         self._tracks: list[RowTracks | None] = [None] * len(reader.rows)
@@ -63,7 +64,11 @@ class TrueVideos:
         named = frame_cells(cell, self._photos.files, base, None)
         if isinstance(cell, str):
             named = [paths.relative(one, base) if isinstance(one, str) else one for one in named]
-        return [self._photos.name_and_ref(one, beside) for one in named] or None
+        for one in named:
+            if isinstance(one, str) and one not in self._known_frames:
+                self._known_frames[one] = self._photos.name_and_ref(one, beside)
+        known = self._known_frames
+        return [known[one] if isinstance(one, str) else self._photos.name_and_ref(one, beside) for one in named] or None
 
     def with_first_frames(self, images: dict[str, pa.Array]) -> dict[str, pa.Array]:
         """The image columns, filled in. The samples of one video have the same first frame, and so are one cluster."""

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from groundscore.core.errors import BadValue, InputError, excerpt
 from groundscore.files import paths, patterns
 from groundscore.files.cells.cell_reader import as_flag
-from groundscore.files.rows import Rows
+from groundscore.files.cells.typed_masks import with_typed_masks
+from groundscore.files.rows import Places, Rows
 from groundscore.sources.base import Origin, Source
 from groundscore.sources.coco_file import CocoFile, annotation_file, annotation_files, first_image, is_saco_pair
 from groundscore.sources.documents import Record
@@ -26,27 +28,12 @@ class SaCo(Source):
         found = annotation_files(origin)
         return bool(found) and is_saco_pair(first_image(origin, found[0]) or {})
 
-    def read(self, origin: Origin) -> Iterator[dict[str, Any]]:
-        location = annotation_file(origin)
-        coco = CocoFile(origin, location)
-        others = {file: _read_other(origin, file) for file in other_annotators(origin, location)}
-        samples = 0
-        for id_, image in coco.images.items():
-            if origin._excludes(id_):
-                yield {"id": id_}
-                continue
-            first = _pair(origin, coco, id_)
-            further = [_same_pair(first, id_, file, pairs) for file, pairs in others.items()]
-            fields = coco.image_fields(image)
-            if not all(pair.is_exhaustive for pair in (first, *further)):
-                origin._unscored.append((id_, fields["image"], first.phrase, samples))
-                continue
-            samples += 1
-            sample = {"where": image.place, "id": id_, "task": "concept", "prompt": first.phrase, "label": first.phrase}
-            annotators = [{"where": pair.place, "mask": pair.masks, "boxes": pair.boxes} for pair in further]
-            yield sample | fields | {"mask": first.masks, "boxes": first.boxes, "_annotators": annotators}
-        if origin._unscored and not samples:
-            raise InputError(f"{paths.shown(location)} has no pair that is exhaustive for every annotator to score.")
+    def read(self, origin: Origin) -> Iterator[Rows]:
+        coco = CocoFile(origin, annotation_file(origin))
+        samples = _samples(origin, coco)
+        while batch := list(islice(samples, saco_results.PAIRS_PER_BATCH)):
+            places = Places(coco.location, "", [coco.images[sample["id"]].place for sample in batch])
+            yield with_typed_masks(Rows.from_records(batch, places, origin._image_folder or origin.folder))
 
     def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
         return saco_results.image_rows(batches, reader)
@@ -61,6 +48,28 @@ class _Pair(NamedTuple):
     is_exhaustive: bool
     masks: list[Any]
     boxes: list[Any] | None
+
+
+def _samples(origin: Origin, coco: CocoFile) -> Iterator[dict[str, Any]]:
+    shown = paths.shown(coco.location)
+    others = {file: _read_other(origin, file) for file in other_annotators(origin, coco.location)}
+    samples = 0
+    for id_, image in coco.images.items():
+        if origin._excludes(id_):
+            yield {"id": id_}
+            continue
+        first = _pair(origin, coco, id_, shown)
+        further = [_same_pair(first, id_, file, pairs) for file, pairs in others.items()]
+        fields = coco.image_fields(image)
+        if not all(pair.is_exhaustive for pair in (first, *further)):
+            origin._unscored.append((id_, fields["image"], first.phrase, samples))
+            continue
+        samples += 1
+        sample = {"id": id_, "task": "concept", "prompt": first.phrase, "label": first.phrase}
+        annotators = [{"where": pair.place, "mask": pair.masks, "boxes": pair.boxes} for pair in further]
+        yield sample | fields | {"mask": first.masks, "boxes": first.boxes, "_annotators": annotators}
+    if origin._unscored and not samples:
+        raise InputError(f"{shown} has no pair that is exhaustive for every annotator to score.")
 
 
 def other_annotators(origin: Origin, location: str) -> list[str]:
@@ -97,7 +106,7 @@ def _warn_of_unused_annotators(origin: Origin, location: str) -> None:
         )
 
 
-def flag(record: Record, name: str) -> bool:
+def _flag(record: Record, name: str) -> bool:
     try:
         return as_flag(record.need(name))
     except BadValue as error:
@@ -105,12 +114,12 @@ def flag(record: Record, name: str) -> bool:
 
 
 def is_crowd(annotation: Record) -> bool:
-    return annotation.value.get("iscrowd") is not None and flag(annotation, "iscrowd")
+    return annotation.value.get("iscrowd") is not None and _flag(annotation, "iscrowd")
 
 
-def _pair(origin: Origin, coco: CocoFile, id_: str) -> _Pair:
+def _pair(origin: Origin, coco: CocoFile, id_: str, shown: str) -> _Pair:
     image = coco.images[id_]
-    is_exhaustive = flag(image, "is_instance_exhaustive")
+    is_exhaustive = _flag(image, "is_instance_exhaustive")
     annotations = [one for one in coco.of_image[id_] if is_exhaustive and not is_crowd(one)]
     masks = []
     for annotation in annotations:
@@ -122,17 +131,18 @@ def _pair(origin: Origin, coco: CocoFile, id_: str) -> _Pair:
         if not origin._declares_boxes and saco_results.is_in_pixels(box):
             option = origin._option("truth_boxes").set_to("xywh")
             raise InputError(
-                f"{paths.shown(coco.location)}, {annotation.place}: the bbox {excerpt(box)} is not normalised, as "
+                f"{shown}, {annotation.place}: the bbox {excerpt(box)} is not normalised, as "
                 f"SA-Co's are. If the file's boxes are in pixels, use {option}."
             )
-    place = f"{paths.shown(coco.location)}, {image.place}"
+    place = f"{shown}, {image.place}"
     return _Pair(place, image.name("text_input"), coco.size(image), is_exhaustive, masks, boxes if all(boxes) else None)
 
 
 def _read_other(origin: Origin, location: str) -> dict[str, _Pair]:
     coco = CocoFile(origin, location)
     del origin._documents[location]  # Only its pairs are kept, so that several large files fit in memory.
-    return {id_: _pair(origin, coco, id_) for id_ in coco.images if not origin._excludes(id_)}
+    shown = paths.shown(location)
+    return {id_: _pair(origin, coco, id_, shown) for id_ in coco.images if not origin._excludes(id_)}
 
 
 def _same_pair(first: _Pair, id_: str, file: str, pairs: dict[str, _Pair]) -> _Pair:

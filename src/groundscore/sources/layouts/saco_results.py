@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from groundscore.core.errors import InputError, excerpt, first_few
 from groundscore.files import paths
 from groundscore.files.cells.shapes import BoxReader
+from groundscore.files.cells.typed_masks import with_typed_masks
 from groundscore.files.rows import Places, Rows
 from groundscore.scoring.concepts import TRACK_BOXES
 from groundscore.sources.documents import Record, prediction_records
@@ -14,8 +15,8 @@ from groundscore.sources.documents import Record, prediction_records
 if TYPE_CHECKING:
     from groundscore.predictions.prediction_rows import PredictionReader
 
-_PAIRS_PER_BATCH = 2048
 VIDEO_PAIRS_PER_BATCH = 32
+PAIRS_PER_BATCH = 2048
 _LARGEST_NORMALISED = 2  # Normalised boxes often spill over the edge.
 _OUR_FIELDS = {"mask", "masks", "polygons", "boxes", "scores", "tracks", "reply"}
 
@@ -38,7 +39,7 @@ def image_rows(batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[
     convention = reader.options.boxes or _box_convention(found, reader, first.places.file)
     reader.boxes = BoxReader(convention, reader.options.option("boxes"))
     has_masks = any(one.value.get("segmentation") for instances in found.values() for one in instances)
-    return _rows_of_all_pairs(found, reader, first, _mask_fields if has_masks else _box_fields, _PAIRS_PER_BATCH)
+    return _rows_of_all_pairs(found, reader, first, _mask_fields if has_masks else _box_fields, PAIRS_PER_BATCH)
 
 
 def video_pair_id(record: Record) -> str:
@@ -69,8 +70,8 @@ def _no_rows(reader: "PredictionReader", field: str) -> Iterator[Rows]:
         f'a prediction file for {reader.benchmark.name} has no rows, so it answers "absent" to every phrase.'
     )
     ids = reader.benchmark.column("sample_id").to_pylist()
-    for start in range(0, len(ids), _PAIRS_PER_BATCH):
-        part = ids[start : start + _PAIRS_PER_BATCH]
+    for start in range(0, len(ids), PAIRS_PER_BATCH):
+        part = ids[start : start + PAIRS_PER_BATCH]
         yield Rows.from_records([{"id": id_, field: []} for id_ in part], Places("predictions", "pair", part), ".")
 
 
@@ -104,7 +105,7 @@ def _rows_of_all_pairs(
     for start in range(0, len(ids), batch_size):
         part = ids[start : start + batch_size]
         records = [{"id": id_, **fields_of(found.pop(id_, []))} for id_ in part]
-        yield Rows.from_records(records, Places(file, "pair", part), first.folder)
+        yield with_typed_masks(Rows.from_records(records, Places(file, "pair", part), first.folder))
 
 
 def _score(instance: Record) -> Any:

@@ -1,0 +1,25 @@
+"""An Arrow column of compressed RLE is read many times as fast as Python's values, so plain ones are made into one."""
+
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from groundscore.files.rows import Rows
+from groundscore.schemas import tables
+
+_RLE = pa.struct({"size": pa.list_(pa.int64()), "counts": tables.TEXT})
+
+
+def _is_plain(mask: Any) -> bool:
+    if type(mask) is not dict or type(mask.get("counts")) is not str or type(mask.get("size")) is not list:
+        return False
+    return mask["counts"].isascii() and all(type(side) is int and 0 < side < 2**31 for side in mask["size"])
+
+
+def with_typed_masks(rows: Rows) -> Rows:
+    """The same rows, whose column `mask` has a list of masks or None in each."""
+    lists = rows.columns.get("mask")
+    if lists is None or not all(_is_plain(mask) for masks in lists for mask in masks or ()):
+        return rows
+    return replace(rows, columns=rows.columns | {"mask": pa.array(lists, pa.large_list(_RLE))})
