@@ -131,6 +131,8 @@ def _weak_slices(
         candidates = chosen_metrics(benchmark, [metric_name])
     else:
         candidates = [*chosen_metrics(benchmark), *find_metrics(["box_iou"])]
+        # A correlation is 0 in any subgroup whose samples all have a target, which would make each look weak.
+        candidates = [one for one in candidates if getattr(one.formula(benchmark.protocol), "of_one", None) is None]
     metric = next(filter(is_searchable, candidates), None)
     if metric is None:
         raise InputError(f"slices cannot be searched by {metric_name}. Use a metric such as giou, ciou or accuracy.")

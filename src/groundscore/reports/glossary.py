@@ -27,6 +27,7 @@ _SIGNATURE_PARTS = {
     "canvas": "The canvas on which instances are matched.",
     "decimals": "Each sample's score is rounded to this many decimals.",
     "tracks": "How predicted tracks are matched with a video's objects.",
+    "annotators": "How many annotators there are. Each sample is scored against the one that suits the model best.",
     "excluded": "How many samples the project leaves out.",
     "tags": "A digest of the tags that the project adds.",
     "subset": "How many samples this subset has, of all in the benchmark's files.",

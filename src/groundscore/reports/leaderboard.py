@@ -141,14 +141,16 @@ class Board:
 
     def _sample_count_notes(self) -> list[str]:
         """Name the metrics that rest on only some of the samples, as in a benchmark of several tasks."""
-        metrics_by_count: dict[tuple[int | None, int | None], dict[str, None]] = {}
+        counts: dict[tuple[str, int | None], list[int]] = {}
         for figure in self.figures:
             if not figure.group and not figure.on_own_samples and rests_on_fewer_samples(figure):
-                metrics_by_count.setdefault((figure.n_scored, figure.n), {})[figure.metric] = None
-        return [
-            f"{', '.join(metrics)}: over {scored:,} of {total:,} samples"
-            for (scored, total), metrics in metrics_by_count.items()
-        ]
+                counts.setdefault((figure.metric, figure.n), []).append(figure.n_scored or 0)
+        metrics_by_note: dict[str, list[str]] = {}
+        for (metric, total), scored in counts.items():
+            # Models may differ in this, as where each is scored against the annotators that suit it best.
+            span = " to ".join(f"{count:,}" for count in sorted({min(scored), max(scored)}))
+            metrics_by_note.setdefault(f"over {span} of {total:,} samples", []).append(metric)
+        return [f"{', '.join(metrics)}: {note}" for note, metrics in metrics_by_note.items()]
 
     def _signature_notes(self) -> list[str]:
         """Each signature, or a published model's citation. One that is not everyone's names its models or metrics."""

@@ -15,6 +15,7 @@ from groundscore.files.cells.cell_reader import CellReader, as_array, without_te
 from groundscore.files.cells.fields import Fields
 from groundscore.files.cells.mask_cells import MaskCells, MaskOptions
 from groundscore.files.cells.track_spellings import SpeltTrack, as_tracks, frame_cells
+from groundscore.files.cells.typed_masks import typed_if_rle
 from groundscore.files.inputs import Files
 from groundscore.files.rows import Places, Rows, cells
 from groundscore.geometry.label_maps import VOID, masks_by_number, read_label_map
@@ -122,7 +123,7 @@ class TrackReader:
         frames = CellReader(
             Rows({}, Places(places.file, places.unit, [places.labels[row]] * len(flat)), self.reader.rows.folder)
         )
-        masks = MaskCells.read(frames, _typed_if_rle(flat), "mask", self.options, _repeated(video.size_hw, len(flat)))
+        masks = MaskCells.read(frames, typed_if_rle(flat), "mask", self.options, _repeated(video.size_hw, len(flat)))
         if not video.size_hw[0]:
             own = masks.own_size_hw()
             height, width = own[:, (own[0] > 0).argmax()].tolist()
@@ -160,19 +161,6 @@ def _check_length(count: int, video: Video) -> None:
 
 def _repeated(size_hw: tuple[int, int], count: int) -> Ints:
     return np.repeat(np.array(size_hw, np.int64)[:, None], count, axis=1)
-
-
-def _typed_if_rle(masks: list[Any]) -> Any:
-    """An Arrow column of compressed RLE is read many times as fast as a list."""
-
-    def is_plain(mask: Any) -> bool:
-        if type(mask) is not dict or type(mask.get("counts")) is not str or type(mask.get("size")) is not list:
-            return mask is None
-        return mask["counts"].isascii() and all(type(side) is int and 0 < side < 2**31 for side in mask["size"])
-
-    if not all(map(is_plain, masks)):
-        return masks
-    return pa.array(masks, pa.struct({"size": pa.list_(pa.int64()), "counts": tables.TEXT}))
 
 
 def tracks_column(rows: Sequence[RowTracks | None]) -> pa.Array:

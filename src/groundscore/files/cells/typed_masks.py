@@ -17,6 +17,11 @@ def _is_plain(mask: Any) -> bool:
     return mask["counts"].isascii() and all(type(side) is int and 0 < side < 2**31 for side in mask["size"])
 
 
+def typed_if_rle(masks: list[Any]) -> Any:
+    """For a mask or None in each row."""
+    return pa.array(masks, _RLE) if all(mask is None or _is_plain(mask) for mask in masks) else masks
+
+
 def with_typed_masks(rows: Rows) -> Rows:
     """The same rows, whose column `mask` has a list of masks or None in each."""
     lists = rows.columns.get("mask")

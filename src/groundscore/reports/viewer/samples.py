@@ -67,10 +67,10 @@ class SampleView:
             answer["scores"] = score_texts.in_words(scores, self._kind, list(self._benchmark.added_columns))
         if prediction is None or status in WITHOUT_PREDICTION:
             return answer
+        prediction, unsure = as_counted(self._kind.name, prediction)
         answer |= {name: self._clip(prediction[name]) for name in ("reply", "detail") if prediction[name]}
         if status not in (OK, "unjudged"):
             return answer
-        prediction, unsure = as_counted(self._kind.name, prediction)
         size_wh = size_of(prediction) or size_of(self._truth) or (1, 1)
         masks = [Mask(size_wh[1], size_wh[0], counts) for counts in prediction["masks"] or []]
         answer |= self._predicted_shapes(prediction, masks, scores).to_json()
