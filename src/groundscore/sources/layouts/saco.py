@@ -151,7 +151,7 @@ def _same_pair(first: _Pair, id_: str, file: str, pairs: dict[str, _Pair]) -> _P
     if id_ not in pairs:
         raise InputError(f'{paths.shown(file)} lacks the pair with the id "{id_}" ({first.place}). {remedy}')
     other = pairs[id_]
-    if (other.phrase, other.size) != (first.phrase, first.size):
+    if (other.phrase.split(), other.size) != (first.phrase.split(), first.size):
         raise InputError(
             f'{other.place}: the id "{id_}" is {_described(other)} here, but {_described(first)} in {first.place}. '
             f"{remedy}"

@@ -78,7 +78,7 @@ class _VideoFile:
 def _sample(id_: str, first: _VideoFile, others: list[_VideoFile]) -> dict[str, Any]:
     video, name, phrase = first.video(id_), first.video_name(id_), first.phrase(id_)
     for other in others:
-        if id_ not in other.pairs or (other.video_name(id_), other.phrase(id_)) != (name, phrase):
+        if id_ not in other.pairs or (other.video_name(id_), other.phrase(id_).split()) != (name, phrase.split()):
             raise InputError(
                 f'{paths.shown(other.location)} lacks the pair "{id_}", which is "{phrase}" in the video {name}. '
                 "Name only the files of this subset in `annotators`, or list the id in `exclude`."
