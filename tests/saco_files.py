@@ -10,7 +10,7 @@ from pycocotools import mask as coco
 from scipy.optimize import linear_sum_assignment
 from support import encode
 
-HEIGHT, WIDTH = 16, 32  # Powers of two, so that normalised boxes are exact and ties with a threshold are true ones.
+HEIGHT, WIDTH = 18, 35  # Normalised boxes are inexact at this size, so rounding decides ties with a threshold.
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 
 

@@ -122,8 +122,9 @@ class Rows:
     def records(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each row's place and values."""
         names, columns = list(self.columns), [cells(column) for column in self.columns.values()]
+        shown = paths.shown(self.places.file)
         for row, values in enumerate(zip(*columns, strict=True)):
-            yield self.places[row], dict(zip(names, values, strict=True))
+            yield f"{shown}, {self.places.within_file(row)}", dict(zip(names, values, strict=True))
 
     def take(self, rows: Ints) -> "Rows":
         picked, names_in = rows.tolist(), self.names_in

@@ -8,13 +8,13 @@ import pyarrow as pa
 from groundscore.files.rows import Rows
 from groundscore.schemas import tables
 
-_RLE = pa.struct({"size": pa.list_(pa.int64()), "counts": tables.TEXT})
+_RLE = pa.struct({"size": pa.list_(pa.float64()), "counts": tables.TEXT})
 
 
 def _is_plain(mask: Any) -> bool:
     if type(mask) is not dict or type(mask.get("counts")) is not str or type(mask.get("size")) is not list:
         return False
-    return mask["counts"].isascii() and all(type(side) is int and 0 < side < 2**31 for side in mask["size"])
+    return mask["counts"].isascii() and all(type(side) in (int, float) and 0 < side < 2**31 for side in mask["size"])
 
 
 def typed_if_rle(masks: list[Any]) -> Any:

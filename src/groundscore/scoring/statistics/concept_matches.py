@@ -1,6 +1,7 @@
 """One sample's part in cgF1: its predicted instances, assigned to those of the annotator who suits them best."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,8 +17,7 @@ from groundscore.scoring.pairs import Pairs
 
 Shapes = TypeVar("Shapes", Floats, Masks, Tracks)
 
-# Scaling a normalised box to pixels leaves an error in the last digits, which must not decide a tie with a threshold.
-_BOX_IOU_DECIMALS = 10
+_PIXEL_DECIMALS = 9  # Past these lies only the error of scaling a normalised box to pixels.
 _NO_IOUS = np.zeros(0)
 
 
@@ -116,7 +116,8 @@ class ImageInstances:
             predicted = predicted[counted(boxes.area(predicted), self._scores[row])]
             if len(predicted):
                 true = [self._boxes_of(lists, at, row) for lists, at in annotators]
-                return best_match(predicted, true, _box_ious, self._protocol.hit)
+                size_wh = np.array([self._widths[row], self._heights[row]])
+                return best_match(predicted, true, partial(_box_ious, size_wh=size_wh), self._protocol.hit)
         counts = [int(lists.box_counts[at] or lists.mask_counts[at]) for lists, at in annotators]
         return match_of_nothing(counts, is_answer=is_answer)
 
@@ -146,5 +147,18 @@ def _true_masks(pairs: Pairs) -> pa.Array:
     return arrays.replace(listed, np.flatnonzero(is_lone), lone)
 
 
-def _box_ious(predicted: Floats, true: Floats) -> Floats:
-    return matching.box_ious(predicted, true).round(_BOX_IOU_DECIMALS)
+def _box_ious(predicted: Floats, true: Floats, size_wh: Ints) -> Floats:
+    """On normalised xywh, as the authors compute it.
+
+    Boxes of whole pixels often have an IoU of exactly a threshold. Rounding then decides, as in their scorer.
+    """
+
+    def normalised(pixels: Floats) -> tuple[Floats, Floats]:
+        corner, sides = (
+            part.round(_PIXEL_DECIMALS) / size_wh for part in (pixels[:, :2], pixels[:, 2:] - pixels[:, :2])
+        )
+        return np.hstack([corner, corner + sides]), sides.prod(axis=1)
+
+    (first, first_areas), (second, second_areas) = normalised(predicted), normalised(true)
+    shared = boxes.intersection(first[:, None], second[None])
+    return boxes.share(shared, first_areas[:, None] + second_areas[None] - shared)
