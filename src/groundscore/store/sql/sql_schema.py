@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # Raise this when the tables, the macros or the rules for `DERIVED_COLUMNS` change, so that even a run with nothing
 # else to do builds them again.
-VERSION = 8
+VERSION = 9
 INTERNAL = "_groundscore"
 # The columns of `scores` that follow from its statistics. A tag or a plug-in's column of such a name comes first.
 DERIVED_COLUMNS = {"sample_score": "DOUBLE", "error_kind": "VARCHAR"}
