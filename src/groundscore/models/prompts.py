@@ -42,7 +42,8 @@ def _template(request: Request, settings: ModelSettings, dialect: Dialect | None
     # A model that knows only its own commands is asked for the target, and its box then counts by its centre.
     if request.task == "clicking" and "grounding" in commands:
         return commands.get("clicking", commands["grounding"])
-    return commands.get(request.task, TASKS.get(request.task).prompt)
+    # To a vendor's command, finding every instance of a phrase is detection.
+    return commands.get("detection" if request.task == "concept" else request.task, TASKS.get(request.task).prompt)
 
 
 def _format(request: Request, dialect: Dialect | None) -> str:

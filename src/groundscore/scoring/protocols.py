@@ -93,6 +93,8 @@ _BUILT_IN = (
         ),
     ),
     Protocol(name="fsc-147", headline=("count_mae", "count_rmse", "count_nae")),
+    Protocol(name="saco", headline=("cgf1", "pmf1", "il_mcc")),
+    Protocol(name="saco-video", headline=("cgf1", "pmf1", "il_mcc")),
 )
 PROTOCOLS = Registry[Protocol]("protocol", {protocol.name: protocol for protocol in _BUILT_IN})
 

@@ -56,6 +56,7 @@ class Truth(Shapes):
     crowd: list[bool] | None = None  # Of each instance.
     has_target: bool | None = None
     outline: Floats | None = None  # (n, 2): a polygon that is the target itself. `boxes` has the box around it.
+    annotators: int = 1  # How many there are. These shapes are the first one's.
     encoded_ignore: Mask | None = field(default=None, repr=False)
 
     @cached_property
