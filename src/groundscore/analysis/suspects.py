@@ -146,7 +146,7 @@ def _described(benchmark: Benchmark, samples: pl.DataFrame) -> pl.DataFrame:
 
 
 def _truths(benchmark: Benchmark, rows: Ints) -> pl.Series:
-    """Each truth in a few words: its answers, its count, or the box around it."""
+    """Each truth in a few words: its answers, its count, its tracks, or the box around it."""
     in_words, is_count = benchmark.answered_with("words", rows), benchmark.answered_with("count", rows)
     listed = benchmark.take("boxes", rows)
     counts = arrays.lengths(listed)
@@ -157,16 +157,21 @@ def _truths(benchmark: Benchmark, rows: Ints) -> pl.Series:
             "answers": pl.Series(benchmark.take("answers", rows)),
             "count": pl.Series(benchmark.take("true_count", rows)),
             "targets": pl.Series(benchmark.take("target_count", rows)),
+            "frames": arrays.lengths(benchmark.take("frames", rows)),
+            "has_target": pl.Series(benchmark.take("has_target", rows)),
             "box": pl.Series(np.round(box).astype(np.int64), dtype=pl.Array(pl.Int64, 4)).arr.to_list(),
         }
     )
     has_box = pl.col("box").list.max() > 0
     corners = pl.format("[{}]", pl.col("box").cast(pl.List(pl.String)).list.join(", "))
+    objects = pl.when(pl.col("targets") == 1).then(pl.lit("1 object")).otherwise(pl.format("{} objects", "targets"))
     truth = (
         pl.when(pl.Series(in_words))
         .then(pl.col("answers").list.join(" | "))
         .when(pl.Series(is_count))
         .then(pl.col("count").round(2).cast(pl.String).str.strip_suffix(".0"))
+        .when(pl.col("has_target") & (pl.col("frames") > 0))
+        .then(pl.format("{} in {} frames", objects, "frames"))
         .when(has_box & (pl.col("targets") > 1))
         .then(pl.format("{} in {}", "targets", corners))
         .when(has_box)

@@ -21,11 +21,11 @@ from groundscore.scoring.statistics.matched_instances import box_pairs
 from groundscore.scoring.words import answers
 
 # What an answer is compared as. Agreement on an earlier one is less likely by chance, and so more telling.
-FORMS = ("mask", "box", "detection", "point", "answer", "count", "nothing")
-MASK, BOX, DETECTION, POINT, ANSWER, COUNT, NOTHING, NO_FORM = range(len(FORMS) + 1)
+FORMS = ("mask", "box", "detection", "tracks", "point", "answer", "count", "nothing")
+MASK, BOX, DETECTION, TRACKS, POINT, ANSWER, COUNT, NOTHING, NO_FORM = range(len(FORMS) + 1)
 FORM_OF_MEASURE = {
     "IoU": MASK, "box IoU": BOX, "box F1 at 0.5": DETECTION, "mask F1 at 0.5": DETECTION, "point": POINT,
-    "answer": ANSWER, "count error": COUNT,
+    "answer": ANSWER, "count error": COUNT, "J&F": TRACKS,
 }  # fmt: skip
 
 SAME_IOU = 0.75
@@ -41,6 +41,7 @@ class WrongAnswers:
     area: Floats
     reach: Floats  # How far from a point another may lie.
     is_elsewhere: Bools  # A region that is off the target, so that a point in it means the same wrong object.
+    tracks: npt.NDArray[np.object_]  # For a video, the `Masks` of all its frames; else None.
     masks: Masks
 
     def __getitem__(self, places: Ints | Bools) -> "WrongAnswers":
@@ -64,6 +65,11 @@ class WrongAnswers:
         close = are_masks & (most_shared >= SAME_IOU * np.maximum(self.area, other.area))
         shared, union = self.masks[close].overlap(other.masks[close])
         same[close] = (union > 0) & (shared >= SAME_IOU * union)
+
+        for row in np.flatnonzero((self.form == TRACKS) & (other.form == TRACKS)).tolist():
+            if len(self.tracks[row]) == len(other.tracks[row]):
+                shared, union = self.tracks[row].overlap(other.tracks[row])
+                same[row] = 0 < SAME_IOU * union.sum() <= shared.sum()
 
         distance = np.hypot(*(self.box[:, :2] - other.box[:, :2]).T)
         same |= (self.form == POINT) & (other.form == POINT) & (distance <= self.reach)
@@ -119,6 +125,10 @@ def _columns(pairs: Pairs, form: Ints, kinds: Ints) -> dict[str, Any]:
             if form[row] == DETECTION:
                 form[row], text[row], box[row] = _surest_false_detection(pairs, row, predicted, true)
 
+    tracks = np.full(len(pairs), None, object)
+    for row in np.flatnonzero(form == TRACKS).tolist():
+        tracks[row], text[row] = _video_masks(pairs, row)
+
     diagonal = np.hypot(pairs.benchmark.heights[pairs.rows], pairs.benchmark.widths[pairs.rows])
     return {
         "rows": pairs.rows,
@@ -128,9 +138,20 @@ def _columns(pairs: Pairs, form: Ints, kinds: Ints) -> dict[str, Any]:
         "area": pairs.predicted_extent[0].astype(float),
         "reach": np.where(diagonal > 0, _NEAR_SHARE_OF_DIAGONAL * diagonal, _NEAR_PX_WITHOUT_A_SIZE),
         "is_elsewhere": (form <= BOX) & np.isin(kinds, (error_kinds.WRONG_OBJECT, error_kinds.FALSE_PRESENCE)),
+        "tracks": tracks,
         "heights": pairs.size_hw[0],
         "widths": pairs.size_hw[1],
     }
+
+
+def _video_masks(pairs: Pairs, row: int) -> tuple[Masks, str]:
+    """The masks of all frames, track by track unless the protocol unites them. And where they are largest, in words."""
+    tracks = pairs.predicted_tracks(row)
+    united = tracks.united()
+    areas, around = united.measure()
+    frame = int(areas.argmax())
+    is_united = pairs.benchmark.protocol.track_matching == "united"
+    return united if is_united else tracks.masks, f"{around[frame].astype(int).tolist()} in frame {frame}"
 
 
 def _plain_answer(answer: str, choices: list[str] | None) -> str:

@@ -83,6 +83,8 @@ def show(
     answered_by: str | None = None,
     sort: str | None = None,
     limit: int | None = None,
+    frames: int | Iterable[int] | None = None,
+    frame_count: int | None = None,
     width: str | float | None = None,
     font: str | None = None,
     to: Location | None = None,
@@ -90,8 +92,10 @@ def show(
     """The figure that `groundscore show` draws, as in `show("refcoco", [17, 42], model="ours")`. `to` also saves it.
 
     `names` are the project file, the benchmark and the ids, each of which may be given by its keyword instead.
+    Of a video it draws the `frames` with these numbers, from 0, or else `frame_count` evenly spaced ones.
     """
     from groundscore.reports.figures.showing import ShowOptions, show_samples
+    from groundscore.reports.figures.video_panels import FrameChoice
 
     _check_target(to)
     config, rest = _config_and_rest(names, config)
@@ -108,6 +112,7 @@ def show(
         only=SampleFilter(where=where, answered_by=answered_by),
         sort=sort,
         limit=limit,
+        frames=FrameChoice.named(_as_ids(frames), frame_count),
         width=width,
         font=font,
     )

@@ -80,6 +80,8 @@ def show(
     answered_by: flags.AnsweredBy = None,
     sort: Annotated[Literal["gap", "worst", "best", "file"] | None, Option(help=_SORT_HELP)] = None,
     limit: Annotated[int | None, Option(metavar="N", help="The most samples. Default without ids: 4.")] = None,
+    frames: Annotated[str | None, Option(metavar="N,N,...", help="These frames of a video, counted from 0.")] = None,
+    frame_count: Annotated[int | None, Option(metavar="N", help="So many evenly spaced frames. Default: 5.")] = None,
     width: Annotated[
         str | None, Option(metavar="INCHES", help="column, page, or a number. Default: column for up to 5 panels.")
     ] = None,
@@ -89,6 +91,7 @@ def show(
     from groundscore.project.project import Project
     from groundscore.reports.figures.forms import file_format
     from groundscore.reports.figures.showing import ShowOptions, show_samples
+    from groundscore.reports.figures.video_panels import FrameChoice
 
     file_format(to)
     options = ShowOptions(
@@ -98,6 +101,7 @@ def show(
         only=SampleFilter(where=where, answered_by=answered_by),
         sort=sort,
         limit=limit,
+        frames=FrameChoice.named([frames or ""], frame_count),
         width=width,
         font=font,
     )

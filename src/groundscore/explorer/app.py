@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from groundscore.core.errors import GroundscoreError, InputError
+from groundscore.core.errors import GroundscoreError, InputError, excerpt
 from groundscore.explorer import overview, sample_pages, subgroups
 from groundscore.explorer.guards import guard
 from groundscore.explorer.results import Watcher
@@ -55,6 +55,13 @@ def _search(request: Request) -> Search:
 
 def _benchmark(request: Request) -> str:
     return request.query_params.get("benchmark", "")
+
+
+def _frame(request: Request) -> int | None:
+    text = request.query_params.get("frame", "")
+    if text and not (text.isascii() and text.isdecimal() and len(text) < 12):
+        raise InputError(f"the frame {excerpt(text)} is no whole number from 0.")
+    return int(text) if text else None
 
 
 class _Api:
@@ -113,9 +120,15 @@ class _Api:
         sample_id, models = request.query_params.get("id", ""), request.query_params.getlist("model")
         return _json(sample_pages.one_sample(self._watcher.current(), _benchmark(request), sample_id, models))
 
+    def frame(self, request: Request) -> Response:
+        sample_id, models = request.query_params.get("id", ""), request.query_params.getlist("model")
+        results, frame = self._watcher.current(), _frame(request) or 0
+        return _json(sample_pages.one_frame(results, _benchmark(request), sample_id, models, frame))
+
     def photo(self, request: Request) -> Response:
         sample_id, name, small = (request.query_params.get(key, "") for key in ("id", "name", "small"))
-        data = sample_pages.photo(self._watcher.current(), _benchmark(request), sample_id, name, is_small=bool(small))
+        results, frame = self._watcher.current(), _frame(request)
+        data = sample_pages.photo(results, _benchmark(request), sample_id, name, frame, is_small=bool(small))
         return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=300"})
 
     def notes(self, request: Request) -> Response:
@@ -176,6 +189,7 @@ def make_app(project: Project) -> Starlette:
         api.samples,
         api.ids,
         api.sample,
+        api.frame,
         api.photo,
         api.notes,
     )

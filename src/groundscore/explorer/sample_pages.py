@@ -13,13 +13,16 @@ from groundscore.explorer.searches import Query, Search
 from groundscore.reports.viewer import photos
 from groundscore.reports.viewer.samples import SampleView, Verdict
 from groundscore.reports.viewer.sizes import IN_FULL, IN_LIST, Sizes, clip
-from groundscore.schemas.names import REFINING_STEPS
+from groundscore.reports.viewer.videos import FrameView, frame_chart
+from groundscore.schemas.names import OK, REFINING_STEPS
+from groundscore.scoring.protocols import protocol_of
 from groundscore.store.sample_rows import Row
 from groundscore.store.sql.database import literal
 
 PAGE = 24
 MOST_MODELS = 24
 _MOST_TAGS_ON_A_CARD = 6
+_LONGEST_REPLY_FOR_A_VIDEO = 1000  # What a Python model returned holds the masks of all frames.
 
 
 def page_of_samples(results: OpenResults, search: Search, page: int) -> dict[str, Any]:
@@ -41,23 +44,48 @@ def page_of_samples(results: OpenResults, search: Search, page: int) -> dict[str
 
 
 def one_sample(results: OpenResults, benchmark: str, sample_id: str, models: list[str]) -> dict[str, Any]:
-    results.check_models(benchmark, models)
-    if len(models) > MOST_MODELS:
-        raise InputError(f"at most {MOST_MODELS} models can be shown at once.")
+    _check_models(results, benchmark, models)
     (sample,) = _samples(results, benchmark, [sample_id], models, IN_FULL)
     calls = results.query(f"FROM calls WHERE {_rows_of(benchmark, [sample_id], models)} ORDER BY position")
     for answer in sample["answers"]:
         own = [call for call in calls if call["model"] == answer["model"]]
-        answer["calls"] = list(map(_described_call, own))
+        longest = _LONGEST_REPLY_FOR_A_VIDEO if "video" in sample else IN_FULL.characters
+        answer["calls"] = [_described_call(call, longest) for call in own]
         if thoughts := [call["reasoning"] for call in own if call["reasoning"] and call["step"] not in REFINING_STEPS]:
             answer["reasoning"] = clip(thoughts[-1], IN_FULL.characters)
     return sample
 
 
-def photo(results: OpenResults, benchmark: str, sample_id: str, name: str, *, is_small: bool) -> bytes:
+def one_frame(results: OpenResults, benchmark: str, sample_id: str, models: list[str], frame: int) -> dict[str, Any]:
+    """What takes the place of a video's shapes and photo in `one_sample`, to show another frame."""
+    _check_models(results, benchmark, models)
+    truth, predictions = _stored_rows(results, benchmark, models, sample_id)
+    if not truth["frames"]:
+        raise InputError(f"the sample {excerpt(sample_id)} is no video.")
+    view = FrameView(truth, protocol_of(results.head.benchmarks[benchmark].info), IN_FULL, frame)
+    scores = {row["model"]: row for row in results.remembered(_scores_query(benchmark, models, [truth]))}
+    answers = [
+        view.predicted_shapes(prediction, scores[model])
+        if prediction and scores.get(model, {}).get("status") == OK
+        else {}
+        for model, prediction in zip(models, predictions, strict=True)
+    ]
+    link = _photo_link(benchmark, truth, "image", frame, is_small=False) if truth["frames"][frame] else None
+    return {"video": view.video(), "photo": link, "truth": view.true_shapes(), "answers": answers}
+
+
+def _check_models(results: OpenResults, benchmark: str, models: list[str]) -> None:
+    results.check_models(benchmark, models)
+    if len(models) > MOST_MODELS:
+        raise InputError(f"at most {MOST_MODELS} models can be shown at once.")
+
+
+def photo(
+    results: OpenResults, benchmark: str, sample_id: str, name: str, frame: int | None, *, is_small: bool
+) -> bytes:
     """A photo is asked for by its sample and never by its path, and only its decoded pixels leave the server."""
     results.models(benchmark)
-    named = photos.photos_of(results.rows.known_truth(benchmark, sample_id), results.media)
+    named = photos.photos_of(results.rows.known_truth(benchmark, sample_id), results.media, frame)
     if name not in named:
         raise InputError(f"the sample {excerpt(sample_id)} has no {excerpt(name)}.")
     return photos.as_jpeg(named[name].load(), (IN_LIST if is_small else IN_FULL).side)
@@ -66,6 +94,16 @@ def photo(results: OpenResults, benchmark: str, sample_id: str, name: str, *, is
 def _rows_of(benchmark: str, ids: list[str], models: list[str]) -> str:
     listed_ids, listed_models = (", ".join(map(literal, names)) for names in (ids, models))
     return f"benchmark = {literal(benchmark)} AND model IN ({listed_models}) AND sample_id IN ({listed_ids})"
+
+
+def _numbers(truths: list[Row]) -> str:
+    """By their numbers, DuckDB finds the samples without reading every id."""
+    return f"sample_number IN ({', '.join(str(truth['sample_number']) for truth in truths)})"
+
+
+def _scores_query(benchmark: str, models: list[str], truths: list[Row]) -> str:
+    of_models = f"benchmark = {literal(benchmark)} AND model IN ({', '.join(map(literal, models))})"
+    return f"FROM scores WHERE {of_models} AND {_numbers(truths)}"
 
 
 def _stored_rows(
@@ -82,24 +120,25 @@ def _samples(
     if not ids:
         return
     stored = list(in_order(partial(_stored_rows, results, benchmark, models), ids, ahead=len(ids)))
-    # By their numbers, DuckDB finds the samples without reading every id.
-    numbers = ", ".join(str(truth["sample_number"]) for truth, _ in stored)
-    of_models = f"benchmark = {literal(benchmark)} AND model IN ({', '.join(map(literal, models))})"
-    scores = results.query(f"FROM scores WHERE {of_models} AND sample_number IN ({numbers})")
+    truths = [truth for truth, _ in stored]
+    scores = results.query(_scores_query(benchmark, models, truths))
     by_sample = {(row["sample_id"], row["model"]): row for row in scores}
-    described = results.query(f"FROM {subgroups.samples_table(benchmark)} WHERE sample_number IN ({numbers})")
+    described = results.query(f"FROM {subgroups.samples_table(benchmark)} WHERE {_numbers(truths)}")
     by_number, tags = {row["sample_number"]: row for row in described}, subgroups.tag_names(results, benchmark)
     for truth, predictions in stored:
         sample_id, values = truth["sample_id"], by_number.get(truth["sample_number"], {})
-        view = SampleView(truth, results.head.benchmarks[benchmark], results.media, sizes)
+        if any((sample_id, model) not in by_sample for model in models):
+            raise GroundscoreError("a run is changing these results. They will show as soon as it has ended.")
+        of_models = [by_sample[sample_id, model] for model in models]
+        view = SampleView(truth, results.head.benchmarks[benchmark], results.media, sizes, of_models)
         sample = view.sample()
         sample["tags"] = [(tag, _tag_text(values[tag])) for tag in tags if values.get(tag) is not None]
-        _add_photos(results, benchmark, sample, truth, is_small=sizes is IN_LIST)
-        for model, prediction in zip(models, predictions, strict=True):
-            if (own := by_sample.get((sample_id, model))) is None:
-                raise GroundscoreError("a run is changing these results. They will show as soon as it has ended.")
+        _add_photos(benchmark, sample, truth, view.frame, is_small=sizes is IN_LIST)
+        for model, own, prediction in zip(models, of_models, predictions, strict=True):
             verdict = Verdict(own[results.score_column], own[results.kind_column])
             sample["answers"].append(view.answer(model, own, verdict, prediction))
+            if sizes is IN_FULL and own["status"] == OK and (chart := frame_chart(own)):
+                sample["answers"][-1]["chart"] = chart
         yield sample
 
 
@@ -107,20 +146,23 @@ def _tag_text(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else clip(subgroups.as_text(value))
 
 
-def _add_photos(results: OpenResults, benchmark: str, sample: dict[str, Any], truth: Row, *, is_small: bool) -> None:
-    def link(name: str) -> str:
-        asked = {"benchmark": benchmark, "id": truth["sample_id"], "name": name, "small": "1" if is_small else ""}
-        return f"api/photo?{urlencode(asked | {'key': truth['input_key'].hex()[:8]})}"
+def _photo_link(benchmark: str, truth: Row, name: str, frame: int | None, *, is_small: bool) -> str:
+    asked = {"benchmark": benchmark, "id": truth["sample_id"], "name": name, "small": "1" if is_small else ""}
+    if frame is not None:
+        asked["frame"] = frame
+    return f"api/photo?{urlencode(asked | {'key': truth['input_key'].hex()[:8]})}"
 
+
+def _add_photos(benchmark: str, sample: dict[str, Any], truth: Row, frame: int | None, *, is_small: bool) -> None:
     for picture in sample["pictures"]:
-        picture["photo"] = link(picture["title"])
-    if truth["image_ref"]:
-        sample["photo"] = link("image")
-    if truth["image"] and not is_small:
+        picture["photo"] = _photo_link(benchmark, truth, picture["title"], None, is_small=is_small)
+    if truth["image_ref"] if frame is None else truth["frames"][frame]:
+        sample["photo"] = _photo_link(benchmark, truth, "image", frame, is_small=is_small)
+    if truth["image"] and frame is None and not is_small:
         sample["tags"].append(("image", clip(truth["image"])))
 
 
-def _described_call(call: Row) -> dict[str, Any]:
+def _described_call(call: Row, longest: int) -> dict[str, Any]:
     facts = []
     if call["sent_width"]:
         facts.append(f"image sent at {call['sent_width']} × {call['sent_height']}")
@@ -132,7 +174,5 @@ def _described_call(call: Row) -> dict[str, Any]:
     if call["cost"]:
         facts.append(f"cost {call['cost']:.3g}")
     facts.append("failed" if call["error"] else call["finish_reason"] or "done")
-    texts = {
-        name: clip(call[name], IN_FULL.characters) for name in ("prompt", "reasoning", "reply", "error") if call[name]
-    }
+    texts = {name: clip(call[name], longest) for name in ("prompt", "reasoning", "reply", "error") if call[name]}
     return {"step": call["step"], "facts": facts} | texts

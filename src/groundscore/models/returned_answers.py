@@ -11,6 +11,7 @@ import numpy as np
 from groundscore.core import tensors
 from groundscore.core.errors import BadValue, excerpt
 from groundscore.files import key_paths
+from groundscore.files.cells.track_cells import compact_label_map
 from groundscore.files.media import Media
 from groundscore.files.rows import column_name
 from groundscore.geometry import array_files, mask_arrays, rle
@@ -22,6 +23,7 @@ from groundscore.models.worker.answers import as_plain
 from groundscore.models.worker.errors import CallFailed
 from groundscore.models.worker.usage import USAGE_READERS
 from groundscore.predictions.prediction_rows import PREDICTION_NAMES
+from groundscore.predictions.track_rows import TRACK_FIELD_OF_NAME
 from groundscore.scoring.task_kinds import TASKS
 
 _ANSWERS = {
@@ -54,6 +56,15 @@ class AnswerReader:
         self._field_of = {column: field for field, column in mapping.items()}
         self._mapped = {column_name(name) for source in mapping.values() for name in key_paths.columns_named(source)}
         self._warnings: dict[str, str] = {}  # By key, so that each gets one.
+        # The keys of an answer for a video that hold its masks, each with the field that it is read as.
+        self.track_fields = {
+            column_name(name): field
+            for field in ("tracks", "label_maps")
+            for name in key_paths.columns_named(mapping.get(field) or "")
+            if name
+        }
+        for name, field in TRACK_FIELD_OF_NAME.items():
+            self.track_fields.setdefault(name, field)
 
     def warnings(self) -> list[str]:
         return list(self._warnings.values())[:_MOST_WARNINGS]
@@ -61,18 +72,25 @@ class AnswerReader:
     def reply(self, answer: Any, task: str) -> Reply:
         """The prediction fields as JSON, with masks as RLE."""
         answer = {"reply": answer} if isinstance(answer, str) else answer
+        is_video = TASKS.get(task).answer == "tracks"
         if not isinstance(answer, Mapping):
-            return _no_answer(answer)
-        own = {*TASKS.get(task).own_fields, *self._mapped}
+            return _no_answer(answer, is_video=is_video)
+        own = {*TASKS.get(task).own_fields, *self._mapped, *(self.track_fields if is_video else ())}
         self.note_unknown_keys(answer, _READ | own)
         if answer.get("error"):
             reply = failure(str(answer["error"]))
         elif not (_ANSWERS | own) & {str(name).lower() for name in answer}:
-            reply = _no_answer(answer)
+            reply = _no_answer(answer, is_video=is_video)
         else:
             fields = {name: value for name, value in answer.items() if name not in USAGE_READERS or name in own}
             reply = self._stored(fields)
         return self.with_usage(reply, {name: value for name, value in answer.items() if name not in own})
+
+    def compact(self, field: str, array: Any) -> Any:
+        """One frame's mask or label map, as JSON values. Logits go to the store at once, and are not held."""
+        compact = compact_label_map(array) if field == "label_maps" else self._storable_masks(array)
+        self._media.save()
+        return compact
 
     def with_usage(self, reply: Reply, answer: Mapping[Any, Any]) -> Reply:
         """A bad value is left out rather than fail the sample, since the answer beside it may be paid for."""
@@ -153,8 +171,9 @@ class AnswerReader:
         return self._media.hold(data)
 
 
-def _no_answer(answer: Any) -> Reply:
-    return failure(f"returned {excerpt(answer)}, not a dict with mask, boxes, points, count, answer or reply")
+def _no_answer(answer: Any, *, is_video: bool) -> Reply:
+    keys = "tracks or label_maps" if is_video else "mask, boxes, points, count, answer or reply"
+    return failure(f"returned {excerpt(answer)}, not a dict with {keys}")
 
 
 def _as_density(value: Any) -> Any:

@@ -50,7 +50,11 @@ class ReplyReader:
         worded = self._answers_to_read(draft, samples, is_question)
         reasons = reader.texts(fields.get("finish_reason"), "finish_reason")
         has_reply = draft.has("reply") | arrays.present(reasons)
-        rows = np.flatnonzero(worded | (has_reply & ~self._has_answer(draft, samples, is_question)))
+        is_video = self._benchmark.answered_with("tracks", samples)
+        for row in np.flatnonzero(is_video & has_reply & ~draft.has("tracks")).tolist():
+            if row not in draft.misses and row not in reader.faults:
+                draft.miss(row, "unparsed", "a reply cannot answer a video. Give `tracks` or `label_maps`")
+        rows = np.flatnonzero(worded | (has_reply & ~is_video & ~self._has_answer(draft, samples, is_question)))
         if not len(rows):
             return
         # Compiling the reader's patterns takes longer than scoring a small file of masks.

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from groundscore.core import arrays
+from groundscore.core.arrays import Ints
 from groundscore.files.rows import Rows
 from groundscore.schemas import tables
 from groundscore.schemas.options import ReadingOptions
@@ -23,18 +24,14 @@ def are_saved(rows: Rows, options: ReadingOptions) -> bool:
 
 
 def as_rows(predictions: pa.RecordBatch) -> pa.RecordBatch:
-    counts = arrays.lengths(predictions["masks"])
     size_hw = np.column_stack([arrays.ints(predictions[side]) for side in ("height", "width")])
-    sizes = pa.FixedSizeListArray.from_arrays(size_hw[arrays.owners(counts)].ravel(), 2)
-    instances = pa.StructArray.from_arrays(
-        [sizes, predictions["masks"].flatten().cast(tables.TEXT)], ["size", "counts"]
-    )
     return pa.record_batch(
         {
             "id": predictions["sample_id"],
             "status": predictions["status"],
             "detail": predictions["detail"],
-            "mask": arrays.nest(instances, counts, arrays.present(predictions["masks"])),
+            "mask": _as_coco(predictions["masks"], size_hw),
+            "tracks": _saved_tracks(predictions["tracks"], size_hw),
             "mask_form": predictions["mask_form"],
             **{name: _with_plain_lists(predictions[name]) for name in (*_AS_THEY_ARE, *_OF_A_REPLY)},
             "_intersection": predictions["imported_intersection"],
@@ -42,6 +39,23 @@ def as_rows(predictions: pa.RecordBatch) -> pa.RecordBatch:
             MARK: pa.repeat(_FORMAT, len(predictions)),
         }
     )
+
+
+def _as_coco(lists: pa.Array, size_hw: Ints) -> pa.Array:
+    """Lists of RLE text as lists of COCO's RLE. `size_hw` is (lists, 2)."""
+    counts, texts = arrays.lengths(lists), lists.flatten().cast(tables.TEXT)
+    sizes = pa.FixedSizeListArray.from_arrays(size_hw[arrays.owners(counts)].ravel(), 2)
+    # Plain lists, since Parquet's writer refuses those of a fixed length under a null.
+    parts = [sizes.cast(pa.list_(pa.int64())), texts]
+    masks = pa.StructArray.from_arrays(parts, ["size", "counts"], mask=texts.is_null())
+    return arrays.nest(masks, counts, arrays.present(lists))
+
+
+def _saved_tracks(column: pa.Array, size_hw: Ints) -> pa.Array:
+    counts = arrays.lengths(column)
+    labels, masks = column.flatten().flatten()
+    tracks = pa.StructArray.from_arrays([labels, _as_coco(masks, size_hw[arrays.owners(counts)])], ["label", "masks"])
+    return arrays.nest(tracks, counts, arrays.present(column))
 
 
 def _with_plain_lists(column: pa.Array) -> pa.Array:

@@ -18,6 +18,12 @@ from groundscore.schemas import tables
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.protocols import Protocol
 
+_NAMES_OF_TRACKS = (*TRACK_NAMES["tracks"], "prediction_masks", "segmentations")
+# Every name under which a video's masks may come, with the field that it stands for.
+TRACK_FIELD_OF_NAME = dict.fromkeys((*_NAMES_OF_TRACKS, *shapes.SHAPE_NAMES["mask"]), "tracks") | {
+    "label_maps": "label_maps"
+}
+
 
 def has_videos(benchmark: Benchmark) -> bool:
     return any(kind.answer == "tracks" for kind in benchmark.tasks.values())
@@ -27,10 +33,9 @@ def track_field_names(benchmark: Benchmark) -> dict[str, tuple[str, ...]]:
     """The fields that videos add. Where there are only videos, a list of masks is one for each frame."""
     if not has_videos(benchmark):
         return {}
-    names = (*TRACK_NAMES["tracks"], "prediction_masks", "segmentations")
     if all(kind.answer == "tracks" for kind in benchmark.tasks.values()):
-        return TRACK_NAMES | {"tracks": (*names, *shapes.SHAPE_NAMES["mask"]), "mask": ()}
-    return TRACK_NAMES | {"tracks": names}
+        return TRACK_NAMES | {"tracks": (*_NAMES_OF_TRACKS, *shapes.SHAPE_NAMES["mask"]), "mask": ()}
+    return TRACK_NAMES | {"tracks": _NAMES_OF_TRACKS}
 
 
 def add_tracks(

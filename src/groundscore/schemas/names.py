@@ -17,7 +17,7 @@ EXTRACTED = "read by the extractor, since "
 
 SQL_TABLES = (
     "samples", "models", "calls", "predictions", "scores", "metrics", "runs", "metric_history",
-    "truth_masks", "predicted_masks",
+    "truth_masks", "predicted_masks", "truth_tracks", "predicted_tracks",
 )  # fmt: skip
 
 # Users' SQL refers to the renamed tags, so a name can never be added here or removed. The statistics' columns

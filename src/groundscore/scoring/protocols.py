@@ -37,6 +37,14 @@ class Protocol:
 
 
 _J_AND_F = ("jf", "j", "f")
+
+
+def counted_frames(protocol: Protocol, length: int) -> range:
+    """The frames of a video that are scored."""
+    ends = int(protocol.skips_end_frames and length > 2)
+    return range(ends, length - ends)
+
+
 _BUILT_IN = (
     Protocol(name="default"),
     Protocol(

@@ -20,7 +20,7 @@ from groundscore.store.stored_units import StoredPredictions
 _VALUES = tables.only(
     tables.PREDICTIONS, ["status", "width", "height", "boxes", "points", "labels", "scores", "count", "answer"]
 )
-_MASKS = tables.only(tables.PREDICTIONS, ["masks"])
+_MASKS = tables.only(tables.PREDICTIONS, ["masks", "tracks"])
 
 
 @dataclass(kw_only=True)
@@ -51,6 +51,7 @@ class StoredAnswers:
                 continue
             table: pa.Table = self.store.read_as(part.values, _VALUES).take(places[keep])
             if enough is None or not arrays.lengths(arrays.whole(table[enough])).all():
-                table = table.append_column("masks", self.store.read_as(part.masks, _MASKS)["masks"].take(places[keep]))
+                masks = self.store.read_as(part.masks, _MASKS).take(places[keep])
+                table = table.append_column("masks", masks["masks"]).append_column("tracks", masks["tracks"])
             yield Pairs(benchmark, samples[keep], tables.from_table(tables.PREDICTIONS, table), self.media)
             benchmark.spool.release(samples[keep])

@@ -13,8 +13,9 @@ from groundscore.files.cells.cell_reader import CellReader
 from groundscore.files.cells.fields import Fields, MapCheck
 from groundscore.files.media import Media
 from groundscore.files.rows import Rows
-from groundscore.predictions.prediction_rows import ANSWER_FIELDS, PredictionReader
+from groundscore.predictions.prediction_rows import PredictionReader
 from groundscore.predictions.streams import TALLIED_COLUMNS
+from groundscore.predictions.track_rows import has_videos
 from groundscore.schemas import tables
 from groundscore.schemas.options import ReadingOptions
 from groundscore.schemas.tables import TEXT
@@ -100,7 +101,9 @@ class BatchScorer:
         fields = Fields(rows, reader.field_names, reader.mapping)
         if not self._options.map and (unread := list(fields.unused())):
             raise unknown("field", unread[0], (n for n in reader.field_names if n != "id"), where="update")
-        if not any(name in fields for name in (*ANSWER_FIELDS, *reader.own_fields)):
+        if not any(name in fields for name in reader.answer_fields):
+            if has_videos(reader.benchmark):
+                raise InputError("update needs an answer, which for a video is tracks or label_maps.")
             raise InputError("update needs an answer: mask, polygons, boxes, points, count, answer, density or reply.")
         self._checked_names.add(tuple(rows.columns))
 

@@ -110,7 +110,7 @@ class Evaluator:
             self._is_gathered = False
 
     def update(self, ids: Any, *, truth: Any = None, **fields: Any) -> pl.DataFrame:
-        """Score a batch. Each field, such as `mask`, `boxes` or `reply`, has an item for each id.
+        """Score a batch. Each field, such as `mask`, `boxes`, `reply` or `tracks`, has an item for each id.
 
         Returns a row for each id, in their order: `sample_id`, `status`, `detail` and the statistics. A repeated id
         gets its own row here, but only its first counts in the figures.

@@ -5,7 +5,7 @@ const MOST_MODELS = 24;
 const byId = (id) => document.getElementById(id);
 const overview = new Overview(byId("overview"));
 const list = new SampleList(byId("list"));
-const viewer = new Viewer((by) => list.step(by));
+const viewer = new Viewer((by) => list.step(by), { hasAllFrames: true });
 const noteForm = new NoteForm(viewer.parts.extra);
 
 let drawings = 0;
@@ -58,6 +58,12 @@ async function photoProblem(sample) {
   return response && !response.ok ? `No photo: ${(await response.json()).error}` : null;
 }
 
+// The sample itself holds the frame that its card shows. A number that the video lacks stands for the nearest.
+async function frameOf(sample, asked, named) {
+  const frame = Math.max(0, Math.min(sample.video.length - 1, Number.parseInt(named, 10)));
+  return Number.isNaN(frame) || frame === sample.video.frame ? sample : ask("frame", { ...asked, frame: String(frame) });
+}
+
 // `wait` resolves as its promise does, unless the address has changed meanwhile. Then it never does.
 async function draw(view, wait) {
   const project = await wait(ask("project"));
@@ -87,7 +93,9 @@ async function draw(view, wait) {
   });
   if (!("remark" in sample)) sample.remark = await wait(photoProblem(sample));
   noteForm.show(benchmark, id, await wait(notesOn(benchmark, [id])), view);
+  const frame = sample.video && await wait(frameOf(sample, { benchmark: benchmark.name, id, model }, view.get("frame")));
   viewer.show(sample, sample.answers, list.positionOf(id));
+  if (frame) viewer.showFrame(frame);
 }
 
 async function followAddress() {

@@ -22,6 +22,7 @@ from groundscore.geometry.masks import Mask
 from groundscore.schemas import tables
 
 TRACK_NAMES: dict[str, tuple[str, ...]] = {"tracks": ("tracks", "track"), "label_maps": ("label_maps",)}
+_COMPACT = "_masks_by_number"
 
 
 @dataclass(kw_only=True)
@@ -41,6 +42,12 @@ class RowTracks:
     form: str | None  # What had to be done to the masks, as in the column `mask_form`.
 
 
+def compact_label_map(values: Any) -> dict[str, Any]:
+    """One frame's label map as JSON values, which `numbered_masks` reads as it would the array."""
+    masks = masks_by_number(values).items()
+    return {_COMPACT: [[number, mask.height, mask.width, mask.counts.decode()] for number, mask in masks]}
+
+
 def numbered_masks(maps: Sequence[Any], files: Files, folder: str) -> dict[int, list[Mask | None]]:
     """For each number in a video's label maps, its mask in each frame. The maps are files, arrays or None."""
     tracks: dict[int, list[Mask | None]] = {}
@@ -50,10 +57,11 @@ def numbered_masks(maps: Sequence[Any], files: Files, folder: str) -> dict[int, 
         location = paths.resolve(cell, folder) if isinstance(cell, str) else None
         try:
             if location:
-                values = read_label_map(files.read(location))
+                masks = masks_by_number(read_label_map(files.read(location)))
+            elif isinstance(cell, dict) and _COMPACT in cell:
+                masks = {number: Mask(height, width, text.encode()) for number, height, width, text in cell[_COMPACT]}
             else:
-                values = cell if isinstance(cell, np.ndarray) else as_array(cell, "a label map")
-            masks = masks_by_number(values)
+                masks = masks_by_number(cell if isinstance(cell, np.ndarray) else as_array(cell, "a label map"))
         except BadValue as error:
             raise BadValue(f"{paths.shown(location) if location else f'frame {frame}'}: {error}") from error
         for number, mask in masks.items():

@@ -43,6 +43,7 @@ class Backend:
     required: ClassVar[tuple[str, ...]] = ()
     answers_from: ClassVar[Literal["calls", "a file", "figures"]] = "calls"
     has_own_segmenter: ClassVar[bool] = False  # Its `segmenter` is part of it, and no stage after it.
+    answers_videos: ClassVar[bool] = True  # If not, it skips the samples that are answered with tracks.
 
     # Whether it is a remote service. Its calls then count against the budget, and run beside other models'.
     is_metered = False
@@ -98,6 +99,7 @@ class TalkingBackend(Backend):
     """A backend that answers a message with text. Prompts, strategies and the judge work on any of them."""
 
     keys = TALKING_KEYS | {"args", "concurrency", "price"}
+    answers_videos = False
 
     def ask(self, message: "Message") -> Reply:
         raise NotImplementedError

@@ -16,6 +16,7 @@ class OneShot(CodeBackend):
     version = 2  # Raise it when the method changes.
     keys = COMMON_KEYS | {"model", "revision", "device", "segmenter", "version"}
     has_own_segmenter = True
+    answers_videos = False
 
     def __init__(self, settings: ModelSettings, media: Media) -> None:
         sam = settings.segmenter_settings()

@@ -20,6 +20,7 @@ from groundscore.models.reply import Reply
 from groundscore.models.worker.dependencies import Dependencies, DependencyChanged
 from groundscore.models.worker.errors import CallFailed, WorkerLost
 from groundscore.models.worker.inside.calling import one_each, with_args
+from groundscore.models.worker.inside.tracks import compacted
 from groundscore.models.worker.interpreter import Interpreter
 from groundscore.schemas.settings import ModelSettings
 
@@ -97,8 +98,12 @@ class CodeBackend(Backend):
 
     def _answers(self, requests: list["Request"]) -> list[Any]:
         try:
-            # Copies, so that decoded images are freed when the call returns.
-            return one_each(self._predict([replace(request) for request in requests]), len(requests))
+            # Copies, so that decoded images and folders of frames are freed when the call returns.
+            copies, reader = [replace(request) for request in requests], self._reader
+            return [
+                compacted(answer, len(request._frames), reader.track_fields, reader.compact)
+                for answer, request in zip(one_each(self._predict(list(copies)), len(copies)), copies, strict=True)
+            ]
         except InputUnavailable:
             raise
         except (Exception, SystemExit) as error:
@@ -168,7 +173,7 @@ class PythonCode(CodeBackend):
                 self._predict = resident.resident(key, self._load_here)
             else:
                 self._supervisor = resident.resident(key, lambda: Supervisor(self._interpreter), Supervisor.unload)
-                self._supervisor.attach(self._load_in, self.media)
+                self._supervisor.attach(self._load_in, self.media, self._reader)
                 stack.callback(self._supervisor.detach)
             self._until_stop = stack.pop_all()
 

@@ -26,6 +26,7 @@ class Segmenter(Backend):
     """SAM, on the points or boxes that a benchmark supplies."""
 
     keys = COMMON_KEYS | {"model", "revision", "device", "prompt"}
+    answers_videos = False
 
     def __init__(self, settings: ModelSettings, media: Media) -> None:
         self._weights = Weights.find(settings.model or DEFAULT_SAM, settings.revision, media.files)

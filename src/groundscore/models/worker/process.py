@@ -33,8 +33,9 @@ _GUARD = 'read line; kill -9 "-$1"; rm "$2/socket"; rmdir "$2"'
 
 
 class WorkerProcess:
-    def __init__(self, interpreter: Interpreter, send_pixels: Callable[[Any, Connection], None]) -> None:
-        self._send_pixels = send_pixels
+    def __init__(self, interpreter: Interpreter, respond: Callable[[Any, Connection], None]) -> None:
+        """`respond` answers what the worker asks on a connection of its own."""
+        self._respond = respond
         self._numbers = itertools.count()
         self._waiting: dict[int, queue.SimpleQueue[tuple[str, Any]]] = {}
         self._outgoing: queue.SimpleQueue[tuple[int, str, Any] | None] = queue.SimpleQueue()
@@ -108,7 +109,7 @@ class WorkerProcess:
         with suppress(EOFError, OSError), connection:
             first = connection.recv()
             if first != GREETING:
-                self._send_pixels(first, connection)
+                self._respond(first, connection)
                 return
             writer = _in_a_thread(self._write, connection)
             with suppress(EOFError, OSError):

@@ -8,9 +8,11 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
-from groundscore.core.errors import GroundscoreError, InputError, InputUnavailable
+from groundscore.core.errors import BadValue, GroundscoreError, InputError, InputUnavailable
 from groundscore.files.media import Media
+from groundscore.files.user_code import describe_exception
 from groundscore.models.requests import Request
+from groundscore.models.returned_answers import AnswerReader
 from groundscore.models.worker import answers, inputs
 from groundscore.models.worker.errors import CallFailed, WorkerLost
 from groundscore.models.worker.interpreter import Interpreter
@@ -57,9 +59,9 @@ class Supervisor:
         self._users, self._is_unloaded = 0, False
         atexit.register(self._end)
 
-    def attach(self, load: Load, media: Media) -> None:
+    def attach(self, load: Load, media: Media, reader: AnswerReader) -> None:
         """Have the model loaded until `detach`. `load` is called for each new worker."""
-        self._load, self._media, self._load_error = load, media, None
+        self._load, self._media, self._reader, self._load_error = load, media, reader, None
         self._users += 1
         try:
             self._loaded_worker()
@@ -102,7 +104,7 @@ class Supervisor:
             if self._worker is not None:
                 self._worker.kill()
             self._is_usable = False
-            worker = self._worker = WorkerProcess(self._interpreter, self._send_pixels)
+            worker = self._worker = WorkerProcess(self._interpreter, self._respond)
             try:
                 self._load(worker)
             except Exception as error:
@@ -112,12 +114,21 @@ class Supervisor:
             self._is_usable = True
             return worker
 
-    def _send_pixels(self, reference: Any, connection: Connection) -> None:
-        inputs.send_pixels(reference, self._media, connection)
+    def _respond(self, asked: Any, connection: Connection) -> None:
+        """During a call, a worker fetches pixels, and hands in a video's masks one by one."""
+        if asked[0] != "compact":
+            inputs.send_pixels(asked, self._media, connection)
+            return
+        try:
+            outcome = "compact", self._reader.compact(asked[1], answers.unpacked(asked[2]))
+        except Exception as error:
+            outcome = "failed", str(error) if isinstance(error, BadValue) else describe_exception(error)
+        connection.send(outcome)
 
     def answers(self, requests: Sequence[Request], *, timeout: float | None, is_concurrent: bool) -> list[Any]:
         """One answer for each request. A crash or a hang is held only against a call that had the worker to itself."""
-        ask = partial(self._ask, [inputs.packed(request) for request in requests], timeout, is_concurrent)
+        sent = [inputs.packed(request, self._reader.track_fields) for request in requests]
+        ask = partial(self._ask, sent, timeout, is_concurrent)
         if is_concurrent:
             try:
                 with self._turns.shared():

@@ -60,6 +60,9 @@ def _image_advice(benchmark: Benchmark, files: Files) -> Iterator[str]:
     sized.update(zip(*(benchmark.column(name).to_pylist() for name in ("image_ref", "width", "height")), strict=True))
     sized.update((e["image"], e["width"], e["height"]) for e in benchmark.column("exemplars").flatten().to_pylist())
     sized.update((ref, None, None) for ref in benchmark.column("images").flatten().to_pylist())
+    for row in np.flatnonzero(arrays.present(benchmark.column("frames"))).tolist():
+        size_wh = int(benchmark.widths[row]) or None, int(benchmark.heights[row]) or None
+        sized.update((ref, *size_wh) for ref in benchmark.column("frames")[row].as_py())
 
     def problem(image: tuple[str, int | None, int | None]) -> tuple[str, str] | None:
         ref, size = image[0], image[1:]

@@ -14,7 +14,7 @@ from groundscore.files import paths
 from groundscore.files.inputs import Files
 from groundscore.files.media import STORED, Media
 from groundscore.geometry import rle
-from groundscore.models.requests import Photo, requests
+from groundscore.models.requests import Exemplar, Photo, requests
 from groundscore.pipeline.evaluation import run_direct
 from groundscore.pipeline.progress import Progress
 from groundscore.project.project import Project
@@ -63,12 +63,17 @@ def export_requests(benchmark: Benchmark, rows: Ints, media: Media, image_folder
                 file.write(data)
         return written[photo.ref]
 
+    def described(exemplar: Exemplar) -> dict[str, Any]:
+        label = {"label": exemplar.label} if exemplar.label else {}
+        return {"image": place(exemplar._photo), "mask": rle.to_coco(exemplar._mask)} | label
+
     plain = ("id", "task", "prompt", "choices", "label", "width", "height", "input_points", "input_boxes")
     for request in requests(benchmark, rows, media):
         row = {name: getattr(request, name) for name in plain} | {
             "image": request._photo and place(request._photo),
             "images": [place(photo) for photo in request._further],
-            "exemplars": [{"image": place(e._photo), "mask": rle.to_coco(e._mask)} for e in request.exemplars],
+            "exemplars": list(map(described, request.exemplars)),
+            "frames": [place(photo) if photo.ref else None for photo in request._frames],
         }
         yield {name: value for name, value in row.items() if value not in (None, [])}
 

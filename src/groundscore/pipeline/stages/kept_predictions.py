@@ -46,12 +46,26 @@ def reading_of(path: str | None, options: ReadingOptions, benchmark: Benchmark) 
 
 
 def question_keys(benchmark: Benchmark, rows: Ints, predictions: pa.RecordBatch) -> pa.Array:
-    """For each prediction in words, a key over the task and the options by which it was read."""
+    """For each prediction in words or for a video, a key over what of its sample went into reading it."""
+    keys = arrays.nulls(len(rows), tables.KEY)
     has_text = arrays.present(predictions["reply"]) | arrays.present(predictions["answer"])
-    if not has_text.any():
-        return arrays.nulls(len(rows), tables.KEY)
-    asked = pa.record_batch({name: benchmark.take(name, rows) for name in ("task", "choices")})
-    return arrays.keep(row_keys.row_keys(asked, asked.schema.names), has_text)
+    if has_text.any():
+        asked = pa.record_batch({name: benchmark.take(name, rows) for name in ("task", "choices")})
+        keys = arrays.keep(row_keys.row_keys(asked, asked.schema.names), has_text)
+    has_tracks = arrays.present(predictions["tracks"]) | arrays.among(predictions["status"], ["invalid"])
+    if (is_video := has_tracks & benchmark.answered_with("tracks", rows)).any():
+        keys = pc.if_else(is_video, _video_keys(benchmark, rows), keys)
+    return keys
+
+
+def _video_keys(benchmark: Benchmark, rows: Ints) -> pa.Array:
+    """Tracks were checked against the video's length and objects, and the protocol chose which files were read."""
+    protocol = benchmark.protocol
+    columns = {"frames": pa.array(arrays.lengths(benchmark.take("frames", rows)))}
+    if protocol.track_matching == "by-label":
+        columns["labels"] = benchmark.take("labels", rows)
+    rules = digest(protocol.track_matching, protocol.most_tracks, protocol.skips_end_frames)
+    return row_keys.row_keys(pa.record_batch(columns), columns, rules)
 
 
 class KeptPredictions:
@@ -160,7 +174,9 @@ class KeptPredictions:
         yield "the image's size", is_resized & (height > 0) & (benchmark.heights[rows] > 0)
         asked = self._stored.question_keys.take(rows)
         is_reworded = ~row_keys.same(asked, question_keys(benchmark, rows, predictions))
-        yield "the task or the choices", is_reworded & arrays.present(asked)
+        is_video = benchmark.answered_with("tracks", rows)
+        yield "the task or the choices", is_reworded & arrays.present(asked) & ~is_video
+        yield "the video or its protocol", is_reworded & arrays.present(asked) & is_video
 
     def _took_step(self, predictions: pa.RecordBatch, step: str) -> Bools:
         """The rows whose masks took this step, or for all that is known may have."""

@@ -14,8 +14,8 @@ from groundscore.reports.figures.overlays import Canvas
 from groundscore.reports.figures.samples import Exemplar, Pixels, Sample, Shapes, Truth
 
 # Okabe and Ito's colours, but for black, which a photo would swallow.
-_TRUTH, _PREDICTION = "#56b4e9", "#e69f00"
-_INSTANCES = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00")
+TRUTH_COLOUR, PREDICTION_COLOUR = "#56b4e9", "#e69f00"
+INSTANCE_COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00")
 _MOST_LABELS = 8
 _NARROWEST_WITH_LABELS = 1.2
 
@@ -36,17 +36,17 @@ def canvas_size(sample: Sample) -> tuple[float, float] | None:
 
 
 def draw_exemplar(axes: Axes, exemplar: Exemplar) -> None:
-    canvas = _backed(axes, (exemplar.encoded.width, exemplar.encoded.height), exemplar.image)
+    canvas = backed(axes, (exemplar.encoded.width, exemplar.encoded.height), exemplar.image)
     if exemplar.image is not None:
         canvas.dim()
-    canvas.masks([exemplar.encoded], [_TRUTH])
+    canvas.masks([exemplar.encoded], [TRUTH_COLOUR])
 
 
 def draw_further_image(axes: Axes, image: Pixels | None) -> None:
-    _backed(axes, (4, 3) if image is None else (image.shape[1], image.shape[0]), image)
+    backed(axes, (4, 3) if image is None else (image.shape[1], image.shape[0]), image)
 
 
-def _backed(axes: Axes, size_wh: tuple[float, float], image: Pixels | None) -> Canvas:
+def backed(axes: Axes, size_wh: tuple[float, float], image: Pixels | None) -> Canvas:
     canvas = Canvas(axes, size_wh)
     if image is None:
         canvas.blank()
@@ -64,7 +64,7 @@ class SamplePanels:
     def draw_image(self, axes: Axes) -> None:
         """The photo, with the boxes and points that the models were given."""
         sample = self._sample
-        canvas = _backed(axes, self._size_wh, sample.image)
+        canvas = backed(axes, self._size_wh, sample.image)
         for box in _rows(sample.input_boxes):
             canvas.given_box(box)
         if sample.input_points is not None:
@@ -72,11 +72,11 @@ class SamplePanels:
 
     def draw_shapes(self, axes: Axes, shapes: Shapes) -> None:
         """Several instances get a colour each."""
-        canvas = _backed(axes, self._size_wh, self._sample.image)
-        own = _TRUTH if isinstance(shapes, Truth) else _PREDICTION
+        canvas = backed(axes, self._size_wh, self._sample.image)
+        own = TRUTH_COLOUR if isinstance(shapes, Truth) else PREDICTION_COLOUR
         masks, boxes = list(shapes.encoded or ()), self._boxes(shapes)
         count = max(len(masks), len(boxes))
-        colours = [own] if count == 1 else list(islice(cycle(_INSTANCES), count))
+        colours = [own] if count == 1 else list(islice(cycle(INSTANCE_COLOURS), count))
         crowds = {at for at, is_crowd in enumerate(shapes.crowd or ()) if is_crowd} if isinstance(shapes, Truth) else ()
         if shapes.density is not None:
             canvas.density(shapes.density, self._densest())

@@ -15,10 +15,13 @@ from groundscore.geometry.masks import Mask
 from groundscore.models.requests import Photo
 from groundscore.project.stored_results import StoredResults
 from groundscore.reports.figures.samples import Exemplar, Pixels, Prediction, Sample, Truth, coordinates, shape_fields
+from groundscore.reports.figures.video_samples import PerFrame, Track
 from groundscore.schemas.names import OK, WITHOUT_PREDICTION
 from groundscore.scoring.choosing import chosen_metrics
 from groundscore.scoring.sample_scores import sample_scores
 from groundscore.store.sample_rows import SampleRows
+
+_OF_FRAMES = ("frame_j", "frame_f", "answering_tracks")
 
 
 class SampleReader:
@@ -31,7 +34,7 @@ class SampleReader:
         self.models = _models(stored, name, globs)
         self._rows = SampleRows(stored.store, stored.head)
         self._pixels: dict[tuple[object, ...], Pixels | None] = {}
-        self._unread_photos: list[str] = []
+        self._unread_photos: dict[str, str] = {}  # By ref, the cause.
         self._unread_maps: list[str] = []
 
     def rows_of(self, ids: Sequence[str]) -> list[int]:
@@ -49,13 +52,18 @@ class SampleReader:
         return sample_scores(self.stored.result(self.benchmark, model, self.metrics), rows)
 
     def read(self, rows: list[int]) -> list[Sample]:
-        scores = {model: self.scores(model, rows).to_dicts() for model in self.models}
+        scores = {model: self._scores_with_frames(model, rows) for model in self.models}
         return [self._sample(row, {model: scores[model][at] for model in scores}) for at, row in enumerate(rows)]
+
+    def _scores_with_frames(self, model: str, rows: list[int]) -> list[dict[str, Any]]:
+        result = self.stored.result(self.benchmark, model, self.metrics)
+        of_frames = [result.frame[name][rows] for name in _OF_FRAMES if name in result.statistic_columns]
+        return sample_scores(result, rows).with_columns(of_frames).to_dicts()
 
     def warnings(self, *, instead: str) -> list[str]:
         """`instead` says what stands in for a photo that could not be read."""
         found = self.stored.staleness_warnings([self.benchmark.name], self.models)
-        if photos := self._unread_photos:
+        if photos := list(self._unread_photos.values()):
             found.append(f"{plural(len(photos), 'photo')} could not be read, so {instead}. The first: {photos[0]}")
         if maps := self._unread_maps:
             found.append(f"{plural(len(maps), 'density map')} could not be read. The first: {maps[0]}")
@@ -88,6 +96,7 @@ class SampleReader:
             height=size_wh[1] if size_wh else None,
             image=image,
             images=[self._photo(ref, None) for ref in truth["images"] or []],
+            frames=self._frames(truth["frames"] or [], size_wh),
             exemplars=exemplars,
             input_boxes=coordinates(truth["input_boxes"], 4),
             input_points=coordinates(truth["input_points"], 2),
@@ -108,6 +117,7 @@ class SampleReader:
             answers=row["answers"],
             crowd=row["crowd"],
             has_target=row["has_target"],
+            ignore_frames=Track(row["ignore_frames"], size_hw) if row["ignore_frames"] and size_hw else None,
             encoded_ignore=Mask(*size_hw, row["ignore"]) if row["ignore"] and size_hw else None,
         )
 
@@ -122,10 +132,12 @@ class SampleReader:
         texts = {"reply": row["reply"], "detail": row["detail"]}
         if score["status"] not in (OK, "unjudged"):
             return Prediction(**scored, **texts)
+        shapes = shape_fields(row, row["masks"], (row["height"], row["width"]) if row["width"] else size_hw)
         return Prediction(
             **scored,
             **texts,
-            **shape_fields(row, row["masks"], (row["height"], row["width"]) if row["width"] else size_hw),
+            **shapes,
+            **_frame_fields(score, shapes["tracks"] or []),
             count=row["count"],
             density=self._density(row["density"]),
             answer=row["answer"],
@@ -136,12 +148,22 @@ class SampleReader:
     def _photo(self, ref: str, size_wh: tuple[int, int] | None, *, stored_frame: bool = False) -> Pixels | None:
         key = (ref, size_wh, stored_frame)
         if key not in self._pixels:
-            try:
-                self._pixels[key] = np.array(Photo(ref, self.stored.media, size_wh, stored_frame).load())
-            except (GroundscoreError, OSError) as error:
-                self._pixels[key] = None
-                self._unread_photos.append(str(error))
+            self._pixels[key] = self._load(Photo(ref, self.stored.media, size_wh, stored_frame))
         return self._pixels[key]
+
+    def _frames(self, refs: list[str | None], size_wh: tuple[int, int] | None) -> PerFrame[Pixels | None]:
+        def load(frame: int) -> Pixels | None:
+            ref = refs[frame]
+            return self._load(Photo(ref, self.stored.media, size_wh)) if ref else None
+
+        return PerFrame(len(refs), load)
+
+    def _load(self, photo: Photo) -> Pixels | None:
+        try:
+            return np.array(photo.load())
+        except (GroundscoreError, OSError) as error:
+            self._unread_photos.setdefault(photo.ref, str(error))
+            return None
 
     def _density(self, ref: str | None) -> Floats | None:
         try:
@@ -149,6 +171,14 @@ class SampleReader:
         except (GroundscoreError, OSError, BadValue) as error:
             self._unread_maps.append(str(error))
             return None
+
+
+def _frame_fields(score: Mapping[str, Any], tracks: list[Track]) -> dict[str, Any]:
+    """The fields of `Prediction` that a video's statistics give."""
+    fields: dict[str, Any] = {name: np.array(score[name], float) for name in ("frame_j", "frame_f") if score.get(name)}
+    if (numbers := score.get("answering_tracks")) is not None:
+        fields["answering"] = [tracks[number - 1] if number else None for number in numbers]
+    return fields
 
 
 def _models(stored: StoredResults, benchmark: str, globs: Sequence[str]) -> list[str]:

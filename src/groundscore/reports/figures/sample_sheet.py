@@ -1,4 +1,7 @@
-"""The layout of `show`: a row for each sample, and a column for the image, the truth and each model."""
+"""The layout of `show`: a row for each sample, and a column for the image, the truth and each model.
+
+A video is turned the other way, as papers have it: a column for each frame, and a row for the truth and each model.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,12 +13,13 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from groundscore.core.errors import InputError
-from groundscore.reports.figures import captions, sample_panels
+from groundscore.reports.figures import captions, sample_panels, video_panels
 from groundscore.reports.figures.captions import Caption
 from groundscore.reports.figures.lettering import SMALL_PT, TEXT_PT, line_height
 from groundscore.reports.figures.paper import FAINT_INK, INK, PaperFigure
 from groundscore.reports.figures.sample_panels import SamplePanels
 from groundscore.reports.figures.samples import Sample, Shapes
+from groundscore.reports.figures.video_panels import FramePanels
 from groundscore.schemas.names import OK
 
 _GAP, _ROW_GAP = 0.03, 0.06
@@ -24,6 +28,7 @@ _TALLEST_PANEL = 1.5  # Times its width.
 _TALLEST_ROW = 1.8
 _MOST_PROMPT_LINES = 6
 _MOST_EXTRAS = 2  # Of exemplars, and of further images.
+_NAMES_WIDTH = 0.62  # Beside a video's rows.
 
 
 @dataclass(frozen=True)
@@ -39,17 +44,23 @@ def extra_columns(samples: Sequence[Sample]) -> tuple[int, int, int]:
     has_image = any(
         one.image is not None or one.input_boxes is not None or one.input_points is not None for one in samples
     )
-    exemplars, further = (max(len(getattr(one, name)) for one in samples) for name in ("exemplars", "images"))
+    exemplars, further = (
+        max((len(getattr(one, name)) for one in samples), default=0) for name in ("exemplars", "images")
+    )
     return min(exemplars, _MOST_EXTRAS), int(has_image), min(further, _MOST_EXTRAS)
 
 
 class SampleSheet:
     """Places are in inches from the top left corner, since the height is known only once all rows are drawn."""
 
-    def __init__(self, figure: PaperFigure, samples: Sequence[Sample], names: Sequence[str]) -> None:
-        """`names` are the models' headings."""
-        self._figure, self._samples, self._lettering = figure, samples, figure.lettering
-        self._exemplars, self._images, self._further = extra_columns(samples)
+    def __init__(
+        self, figure: PaperFigure, samples: Sequence[Sample], names: Sequence[str], frames: Mapping[str, list[int]]
+    ) -> None:
+        """`names` are the models' headings. `frames` has those to draw of each video, by its id."""
+        self._figure, self._lettering, self._names, self._frames = figure, figure.lettering, names, frames
+        self._samples = [sample for sample in samples if sample.id not in frames]
+        self._videos = [sample for sample in samples if sample.id in frames]
+        self._exemplars, self._images, self._further = extra_columns(self._samples)
         self._headings = [
             *["Exemplar"] * self._exemplars,
             *["Image"] * self._images,
@@ -59,7 +70,7 @@ class SampleSheet:
         ]
         self._width = figure.get_figwidth()
         self._panel = (self._width - _GAP * (len(self._headings) - 1)) / len(self._headings)
-        if self._panel < _NARROWEST_PANEL:
+        if self._samples and self._panel < _NARROWEST_PANEL:
             raise InputError(
                 f"{len(self._headings)} columns do not fit in {self._width:g} inches. "
                 "Name fewer models with --model, or give a larger --width."
@@ -69,22 +80,31 @@ class SampleSheet:
         self._pictures: list[tuple[tuple[float, float, float, float], _Cell]] = []
 
     def draw(self, is_share: Mapping[str, bool], *, with_ids: bool) -> None:
-        headings = [self._lettering.wrap(heading, self._panel) for heading in self._headings]
-        self._top = _height(headings, TEXT_PT) + 0.01
-        for column, heading in enumerate(headings):
-            self._add_text(self._middle(column), self._top - _height([heading], TEXT_PT), heading, ha="center")
-        rule = self._top + 0.01
-        self._top += 0.04
+        rule = self._add_headings() if self._samples else None
         for sample in self._samples:
             self._add_question(sample, with_id=with_ids)
             self._add_cells(self._cells(sample, is_share))
+        for sample in self._videos:
+            self._add_question(sample, with_id=with_ids)
+            self._add_video(sample, is_share)
         self._top -= _ROW_GAP
-        if key := self._lettering.wrap(captions.key(self._samples), self._width, SMALL_PT):
+        notes = f"{captions.key(self._samples)} {video_panels.key(self._videos)}".strip()
+        if key := self._lettering.wrap(notes, self._width, SMALL_PT):
             self._add_text(0.01, self._top + 0.02, key, SMALL_PT, color=FAINT_INK)
             self._top += 0.02 + _height([key], SMALL_PT)
         height = self._top + 0.02
         self._place(height)
-        self._figure.add_artist(Line2D([0, 1], [1 - rule / height] * 2, color=INK, linewidth=0.4))
+        if rule is not None:
+            self._figure.add_artist(Line2D([0, 1], [1 - rule / height] * 2, color=INK, linewidth=0.4))
+
+    def _add_headings(self) -> float:
+        """Returns the place of the rule below them."""
+        headings = [self._lettering.wrap(heading, self._panel) for heading in self._headings]
+        self._top = _height(headings, TEXT_PT) + 0.01
+        for column, heading in enumerate(headings):
+            self._add_text(self._middle(column), self._top - _height([heading], TEXT_PT), heading, ha="center")
+        self._top += 0.04
+        return self._top - 0.03
 
     def _add_text(self, x: float, top: float, text: str, size_pt: float = TEXT_PT, **style: Any) -> None:
         """Line by line, so that neighbouring texts share their baselines."""
@@ -153,6 +173,52 @@ class SampleSheet:
             belows.append("\n".join(lines))
             self._add_text(middle, self._top + height + 0.015, belows[-1], SMALL_PT, ha="center")
         self._top += height + _height(belows, SMALL_PT) + _ROW_GAP
+
+    def _add_video(self, sample: Sample, is_share: Mapping[str, bool]) -> None:
+        frames, columns = self._frames[sample.id], max(map(len, self._frames.values()))
+        room = (self._width - _NAMES_WIDTH) / columns - _GAP
+        if room < _NARROWEST_PANEL:
+            raise InputError(
+                f"{columns} frames do not fit in {self._width:g} inches. Draw fewer, or give a larger --width."
+            )
+        panels = [FramePanels(sample, frame) for frame in frames]
+        size_wh = panels[0].size_wh
+        scale = min(room / size_wh[0], min(_TALLEST_PANEL * room, _TALLEST_ROW) / size_wh[1])
+        wide, high = scale * size_wh[0], scale * size_wh[1]
+        lefts = [_NAMES_WIDTH + _GAP + column * (wide + _GAP) for column in range(len(frames))]
+
+        def add_line(texts: list[str], **style: Any) -> None:
+            for left, text in zip(lefts, texts, strict=True):
+                self._add_text(left + wide / 2, self._top, text, SMALL_PT, ha="center", **style)
+            self._top += _height(texts, SMALL_PT)
+
+        def add_row(name: str, below_name: str, shapes: Shapes, status: str = OK) -> None:
+            name = self._lettering.wrap(name, _NAMES_WIDTH, most_lines=3)
+            below_name = self._lettering.wrap(below_name, _NAMES_WIDTH, SMALL_PT)
+            words_height = _height([name], TEXT_PT) + _height([below_name], SMALL_PT)
+            top = self._top + max(0, high - words_height) / 2
+            self._add_text(0.01, top, name)
+            self._add_text(0.01, top + _height([name], TEXT_PT), below_name, SMALL_PT)
+            if status == OK:
+                for left, panel in zip(lefts, panels, strict=True):
+                    cell = _Cell(size_wh, partial(panel.draw, shapes=shapes))
+                    self._pictures.append(((left, self._top, wide, high), cell))
+            else:  # Not the bare frames, which would look like the answer "nothing there".
+                length = lefts[-1] + wide - lefts[0]
+                self._pictures.append(((lefts[0], self._top, length, high), _Cell()))
+                middle = self._top + (high - line_height(TEXT_PT)) / 2
+                self._add_text(lefts[0] + length / 2, middle, f"[{status}]", ha="center")
+            self._top += max(high, words_height) + 0.015
+
+        add_line([f"frame {frame}" for frame in frames], color=FAINT_INK)
+        add_row("Ground truth", "" if sample.truth.has_target else "no target", sample.truth)
+        for name, prediction in zip(self._names, sample.predictions.values(), strict=True):
+            self._top += 0.015
+            add_row(
+                name, captions.prediction_caption(sample, prediction, is_share).below, prediction, prediction.status
+            )
+            add_line([panel.score(prediction) for panel in panels])
+        self._top += _ROW_GAP
 
     def _place(self, height: float) -> None:
         figure, width = self._figure, self._width

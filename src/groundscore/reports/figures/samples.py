@@ -12,6 +12,7 @@ import numpy.typing as npt
 from groundscore.core.arrays import Bools, Floats
 from groundscore.geometry import rle
 from groundscore.geometry.masks import Mask
+from groundscore.reports.figures.video_samples import Track, tracks_of
 
 Pixels = npt.NDArray[np.uint8]
 
@@ -23,6 +24,7 @@ class Shapes:
     boxes: Floats | None = None  # (n, 4), as xyxy.
     points: Floats | None = None  # (n, 2), as xy.
     labels: list[str | None] | None = None  # Of each instance.
+    tracks: list[Track] | None = None  # Of a video.
     count: float | None = None
     density: Floats | None = field(default=None, repr=False)
     fields: Mapping[str, Any] = field(default_factory=dict)  # Those that a plug-in's task adds.
@@ -55,6 +57,7 @@ class Truth(Shapes):
     answers: list[str] | None = None  # Any of them is right. For choices, they are letters.
     crowd: list[bool] | None = None  # Of each instance.
     has_target: bool | None = None
+    ignore_frames: Track | None = field(default=None, repr=False)  # The pixels of each frame that are not scored.
     encoded_ignore: Mask | None = field(default=None, repr=False)
 
     @cached_property
@@ -75,6 +78,10 @@ class Prediction(Shapes):
     reply: str | None = None
     detail: str | None = None  # Why it is not ok.
     is_imported: bool = False  # Only its overlap was given, and no mask.
+    # (objects, frames), with NaN in a frame that does not count. Where tracks are scored as one, there is one object.
+    frame_j: Floats | None = field(default=None, repr=False)
+    frame_f: Floats | None = field(default=None, repr=False)
+    answering: list[Track | None] | None = field(default=None, repr=False)  # For each true object, its track.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -100,6 +107,7 @@ class Sample:
     # (height, width, 3), RGB, in the truth's frame. None if there is none, or it cannot be read.
     image: Pixels | None = field(repr=False)
     images: list[Pixels | None] = field(repr=False)  # The further ones.
+    frames: Sequence[Pixels | None] = field(default=(), repr=False)  # A video's. Each is read when it is asked for.
     exemplars: list[Exemplar] = field(repr=False)
     input_boxes: Floats | None = field(repr=False)
     input_points: Floats | None = field(repr=False)
@@ -117,6 +125,7 @@ def shape_fields(row: Mapping[str, Any], masks: list[bytes] | None, size_hw: tup
         "boxes": coordinates(row["boxes"], 4),
         "points": coordinates(row["points"], 2),
         "labels": row["labels"],
+        "tracks": tracks_of(row, size_hw),
         "fields": json.loads(row["own_fields"] or "{}"),
         "encoded": None if masks is None or size_hw is None else [Mask(*size_hw, counts) for counts in masks],
         "size_hw": size_hw,

@@ -1,7 +1,7 @@
 """From a project's stored results to a figure of samples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from groundscore.core.errors import BadValue, InputError, first_few
 from groundscore.project.display_names import benchmark_display, model_display
@@ -15,6 +15,8 @@ from groundscore.reports.figures.paper import Drawn, PaperFigure, paper_style
 from groundscore.reports.figures.sample_choice import choose
 from groundscore.reports.figures.sample_reader import SampleReader
 from groundscore.reports.figures.sample_sheet import SampleSheet, extra_columns
+from groundscore.reports.figures.video_panels import FrameChoice
+from groundscore.scoring.protocols import counted_frames
 
 _MOST_UNNAMED_MODELS = 6
 _MOST_PANELS_IN_A_COLUMN = 5
@@ -28,6 +30,7 @@ class ShowOptions:
     only: SampleFilter = ALL_SAMPLES
     sort: str | None = None
     limit: int | None = None
+    frames: FrameChoice = field(default_factory=FrameChoice)
     width: str | float | None = None  # By default a column, or the page if the panels would be too small for that.
     font: str | None = None
 
@@ -42,14 +45,23 @@ def show_samples(project: Project, options: ShowOptions) -> Drawn:
         del reader.models[_MOST_UNNAMED_MODELS:]
     choice = choose(reader, options.ids, options.only, options.sort, options.limit)
     samples = reader.read(choice.rows)
+    frames = {
+        sample.id: options.frames.of(sample, counted_frames(reader.benchmark.protocol, len(sample.frames)), warnings)
+        for sample in samples
+        if sample.frames
+    }
+    if options.frames and not frames:
+        warnings.append("none of these samples is a video, so there are no frames to choose.")
     if width is None:
-        panels = sum(extra_columns(samples)) + 1 + len(reader.models)
+        of_images = [sum(extra_columns(samples)) + 1 + len(reader.models)] if len(frames) < len(samples) else []
+        # The names beside a video's rows take a column, and a frame is as wide as two usual panels are.
+        panels = max([*of_images, *(1 + 2 * len(chosen) for chosen in frames.values())])
         width = width_in_inches("column" if panels <= _MOST_PANELS_IN_A_COLUMN else "page")
 
     with paper_style(lettering):
         figure = PaperFigure(width, lettering)
         headings = told_apart({model: model_display(project, model) for model in reader.models})
-        sheet = SampleSheet(figure, samples, list(headings.values()))
+        sheet = SampleSheet(figure, samples, list(headings.values()), frames)
         try:
             sheet.draw({metric.name: metric.is_share for metric in reader.metrics}, with_ids=not options.ids)
         except BadValue as error:

@@ -37,7 +37,12 @@ def gallery_of(
     rows, reader = picker.rows(), SampleRows(stored.store, stored.head)
     ids = benchmark.tags["sample_id"][rows].to_list()
     truths = [reader.known_truth(benchmark.name, sample_id) for sample_id in ids]
-    views = [SampleView(truth, stored.head.benchmarks[benchmark.name], stored.media, IN_REPORT) for truth in truths]
+    scored = {model: _scores(stored, benchmark, model, rows) for model in models}
+    record = stored.head.benchmarks[benchmark.name]
+    views = [
+        SampleView(truth, record, stored.media, IN_REPORT, [scored[model][place][0] for model in models])
+        for place, truth in enumerate(truths)
+    ]
     gallery = Gallery(models=list(models), samples=[view.sample() for view in views], left_out=picker.left_out(rows))
     if images:
         _add_photos(gallery, stored, truths)
@@ -45,8 +50,7 @@ def gallery_of(
         gallery.notes.append("Photos are left out, so shapes are drawn on a blank canvas.")
     _add_subgroups(gallery, subgroups, rows)
     for model in models:
-        scored = _scores(stored, benchmark, model, rows)
-        for sample, view, (scores, verdict) in zip(gallery.samples, views, scored, strict=True):
+        for sample, view, (scores, verdict) in zip(gallery.samples, views, scored[model], strict=True):
             prediction = reader.prediction(benchmark.name, model, sample["id"])
             sample["answers"].append(view.answer(model, scores, verdict, prediction))
     return gallery
@@ -65,7 +69,7 @@ def _wanted_photos(
 ) -> Iterator[tuple[dict[str, Any], Photo]]:
     """Each sample and further picture that has a photo, with that photo."""
     for sample, truth in zip(gallery.samples, truths, strict=True):
-        photos = photos_of(truth, stored.media)
+        photos = photos_of(truth, stored.media, sample.get("video", {}).get("frame"))
         if "image" in photos:
             yield sample, photos["image"]
         yield from ((picture, photos[picture["title"]]) for picture in sample["pictures"])

@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-_SCRIPTS = ("page.js", "outlines.js", "drawing.js", "cards.js", "zooming.js", "viewer.js")
+_SCRIPTS = ("page.js", "outlines.js", "drawing.js", "cards.js", "zooming.js", "frames.js", "viewer.js")
 _STYLES = ("page.css", "viewer.css")
 
 

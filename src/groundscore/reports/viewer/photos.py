@@ -14,10 +14,16 @@ if TYPE_CHECKING:
 _LARGEST_THUMBNAIL = 480
 
 
-def photos_of(truth: Row, media: Media) -> dict[str, Photo]:
-    """By their places in the sample: "image", then "exemplar 1" and so on, then "image 2" and so on."""
+def photos_of(truth: Row, media: Media, frame: int | None = None) -> dict[str, Photo]:
+    """By their places in the sample: "image", then "exemplar 1" and so on, then "image 2" and so on.
+
+    A video's "image" is its `frame`.
+    """
     photos = {}
-    if truth["image_ref"]:
+    if frame is not None:
+        if frame < len(truth["frames"] or []) and truth["frames"][frame]:
+            photos["image"] = Photo(truth["frames"][frame], media, size_of(truth))
+    elif truth["image_ref"]:
         photos["image"] = Photo(truth["image_ref"], media, size_of(truth), bool(truth["stored_frame"]))
     for number, exemplar in enumerate(truth["exemplars"] or [], 1):
         photos[f"exemplar {number}"] = Photo(exemplar["image"], media, size_of(exemplar))

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from groundscore.core.errors import first_few, plural
@@ -12,6 +12,7 @@ from groundscore.reports.viewer import scores as score_texts
 from groundscore.reports.viewer.photos import size_of
 from groundscore.reports.viewer.shapes import PREDICTION_RGB, TRUTH_RGB, Box, Shapes, boxes_around, enclosing
 from groundscore.reports.viewer.sizes import Sizes, clip
+from groundscore.reports.viewer.videos import FrameView, telling_frame
 from groundscore.schemas.names import OK, WITHOUT_PREDICTION
 from groundscore.scoring.protocols import protocol_of
 from groundscore.scoring.task_kinds import TASKS
@@ -33,10 +34,16 @@ class Verdict(NamedTuple):
 class SampleView:
     """Built from a row of the store's samples. The caller adds `photo` to the sample and to each of its `pictures`."""
 
-    def __init__(self, truth: Row, benchmark: BenchmarkRecord, media: Media, sizes: Sizes) -> None:
+    def __init__(
+        self, truth: Row, benchmark: BenchmarkRecord, media: Media, sizes: Sizes, scores: Sequence[Row] = ()
+    ) -> None:
+        """Of a video, one frame is shown. It is chosen by `scores`, the models' rows of the table of that name."""
         self._truth, self._benchmark, self._media, self._sizes = truth, benchmark, media, sizes
         self._kind = TASKS.get(truth["task"])
-        self._has_square_instances = protocol_of(benchmark.info).instance_canvas == "square"
+        protocol = protocol_of(benchmark.info)
+        self._has_square_instances = protocol.instance_canvas == "square"
+        self.frame = telling_frame(truth, protocol, scores) if self._kind.answer == "tracks" else None
+        self._video = None if self.frame is None else FrameView(truth, protocol, sizes, self.frame)
 
     def sample(self) -> dict[str, Any]:
         truth, given = self._truth, Shapes(self._sizes)
@@ -52,11 +59,11 @@ class SampleView:
             "prompt": self._clip(truth["prompt"] or truth["label"] or ""),
             "size": size_of(truth),
             "choices": choices,
-            "truth": self._true_shapes().to_json(),
+            "truth": self._video.true_shapes() if self._video else self._true_shapes().to_json(),
             "given": given.to_json(),
             "pictures": self._pictures(),
             "answers": [],
-        }
+        } | ({"video": self._video.video()} if self._video else {})
 
     def answer(self, model: str, scores: Mapping[str, Any], verdict: Verdict, prediction: Row | None) -> dict[str, Any]:
         """`scores` is the model's row of the table `scores`. As in scoring, only a usable answer has shapes."""
@@ -69,6 +76,8 @@ class SampleView:
         answer |= {name: self._clip(prediction[name]) for name in ("reply", "detail") if prediction[name]}
         if status not in (OK, "unjudged"):
             return answer
+        if self._video:
+            return answer | self._video.predicted_shapes(prediction, scores)
         size_wh = size_of(prediction) or size_of(self._truth) or (1, 1)
         masks = [Mask(size_wh[1], size_wh[0], counts) for counts in prediction["masks"] or []]
         answer |= self._predicted_shapes(prediction, masks, scores).to_json()

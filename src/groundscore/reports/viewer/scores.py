@@ -26,6 +26,9 @@ def percent(share: float) -> str:
 
 
 def _built_in(scores: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if scores.get("video_j") is not None:
+        j, f = scores["video_j"], scores["video_f"]
+        yield from ((name, f"{name} {percent(value)}") for name, value in (("J&F", (j + f) / 2), ("J", j), ("F", f)))
     for name, column in _SHARES.items():
         if scores.get(column) is not None:
             yield name, f"{name} {percent(scores[column])}"

@@ -16,7 +16,7 @@ from groundscore.schemas import tables
 from groundscore.scoring import error_kinds as kinds
 from groundscore.scoring.metrics import Sums, metric, ratio, reaches, rounded
 from groundscore.scoring.pairs import Computed, Pairs
-from groundscore.scoring.protocols import Protocol
+from groundscore.scoring.protocols import Protocol, counted_frames
 from groundscore.scoring.statistic import SampleScore, Statistic, able_column
 from groundscore.scoring.statistics.mask_overlap import stretched
 
@@ -40,7 +40,7 @@ class _Video:
     def __init__(self, pairs: Pairs, row: int) -> None:
         self._protocol = pairs.benchmark.protocol
         true, predicted = pairs.true_tracks(row), pairs.predicted_tracks(row)
-        self.ends = int(self._protocol.skips_end_frames and true.frames > 2)  # The frames left out at either end.
+        self.ends = counted_frames(self._protocol, true.frames).start  # The frames left out at either end.
         self._counted = slice(self.ends, true.frames - self.ends)
         ignore = pairs.truth("ignore_frames")[row]
         self._ignored = frame_masks(ignore.values, true.size_hw) if ignore.is_valid else None

@@ -13,10 +13,11 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Client
 from typing import Any
 
-from . import calling, imports, requests, values
+from . import calling, imports, requests, tracks, values
 
 GREETING = "worker"
 _FOLDER = os.path.dirname(os.path.realpath(__file__))
@@ -99,7 +100,11 @@ class _Server:
         try:
             batch = [requests.unpacked(request, self._address) for request in sent]
             returned = self._predict(batch) if self._takes_batches else [self._predict(batch[0])]
-            answers = [values.packed(answer) for answer in calling.one_each(returned, len(sent))]
+            compact = partial(requests.compact, self._address)
+            answers = [
+                values.packed(tracks.compacted(answer, len(request["frames"]), request["track_fields"], compact))
+                for answer, request in zip(calling.one_each(returned, len(sent)), sent)
+            ]
         except requests.InputUnavailable as error:
             # A DataLoader puts its worker's traceback before the message.
             self._send(number, "unavailable", str(error).rpartition("InputUnavailable: ")[2].strip())

@@ -19,7 +19,7 @@ def packed(value: Any) -> Any:
     if type(value) in _SCALARS:
         return value
     if isinstance(value, Mapping):
-        return {_key(name): packed(item) for name, item in value.items()}
+        return {plain_key(name): packed(item) for name, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [packed(item) for item in value]
     if isinstance(value, str):
@@ -36,7 +36,7 @@ def packed(value: Any) -> Any:
     return _described(value, None)
 
 
-def _key(name: Any) -> Any:
+def plain_key(name: Any) -> Any:
     key = packed(name)
     return key if type(key) in _SCALARS else str(name)
 

@@ -5,6 +5,9 @@ const TRUTH = { colours: ["#3aa0ff", "#19d3c5", "#a58bff", "#5fdc6a", "#9fe3ff"]
 const PREDICTION = { colours: ["#ffb000", "#ff6fb5", "#ffee3c", "#ff5a36", "#ffd2a0"], dash: [8, 5], mark: "m-5-5l10 10m0-10l-10 10", isHatched: true };
 const GIVEN = { colours: ["#ffffff"], dash: [2, 4], mark: "m-5-5h10v10h-10z" };
 const IGNORED = { colours: ["#c8c8c8"], dash: [], isCrossed: true };
+// In a video, an object and the track that answers it share a colour, and differ in pattern alone.
+const OBJECT_COLOURS = ["#3aa0ff", "#ffb000", "#19d38a", "#ff6fb5", "#a58bff", "#ff5a36", "#ffee3c", "#9fe3ff"];
+const NO_OBJECT_COLOUR = "#ffffff";
 const WHOLE_VIEW = Object.freeze({ zoom: 1, x: 0.5, y: 0.5 });
 const MOST_LABELS = 60;
 
@@ -47,13 +50,20 @@ const resizing = new ResizeObserver((entries) => {
 // whether it `isLarge`. Pictures that share it zoom together.
 class Picture {
   constructor(sample, answer, settings, label) {
-    Object.assign(this, { sample, answer, settings, images: new Map() });
+    this.settings = settings;
     this.canvas = Object.assign(element("canvas", { role: "img", "aria-label": label }), { picture: this });
+    this.load(sample, answer);
+    resizing.observe(this.canvas);
+  }
+
+  // What was drawn before stays until the new photo is there.
+  load(sample, answer) {
+    Object.assign(this, { sample, answer, images: new Map() });
+    delete this.canvas.dataset.drawn;
     for (const source of new Set([sample.photo, sample.truth.density, answer?.density].filter(Boolean))) {
       const image = Object.assign(new Image(), { onload: () => this.paint(), onerror: () => this.paint(), src: source });
       this.images.set(source, image);
     }
-    resizing.observe(this.canvas);
   }
 
   image(source) {
@@ -94,7 +104,7 @@ class Picture {
     for (const image of layers.map((source) => this.image(source)).filter(Boolean)) {
       context.drawImage(image, left, top, width, height);
     }
-    const pen = new Pen(context, this.place, shows("instances"));
+    const pen = new Pen(context, this.place, shows("instances"), sample.video?.hasObjectColours);
     if (shows("ignored")) pen.shapes({ masks: sample.truth.ignored }, IGNORED);
     if (shows("given")) pen.shapes(sample.given ?? {}, GIVEN);
     const sides = [["truth", sample.truth, TRUTH], ["prediction", answer, PREDICTION]];
@@ -113,16 +123,19 @@ class Picture {
 
 // Draws shapes that are given in the frame's coordinates, with lines of the same width at any zoom.
 class Pen {
-  constructor(context, place, tellsApart) {
-    Object.assign(this, { context, place, tellsApart });
+  constructor(context, place, tellsApart, hasObjectColours) {
+    Object.assign(this, { context, place, tellsApart, hasObjectColours });
   }
 
   at(x, y) {
     return [this.place.left + x * this.place.scale, this.place.top + y * this.place.scale];
   }
 
-  colour(look, instance) {
-    return look.colours[this.tellsApart ? instance % look.colours.length : 0];
+  // A video's shapes have `colours`, so that each track keeps its own while others come and go.
+  colour(look, instance, { colours } = {}) {
+    if (!this.tellsApart) return look.colours[0];
+    const place = colours?.[instance] ?? instance, palette = colours && this.hasObjectColours ? OBJECT_COLOURS : look.colours;
+    return place < 0 ? NO_OBJECT_COLOUR : palette[place % palette.length];
   }
 
   stroke(path, colour, dash, width) {
@@ -137,7 +150,7 @@ class Pen {
     const { left, top, width, height } = this.place, onCanvas = new DOMMatrix([width, 0, 0, height, left, top]);
     const masks = (this.tellsApart ? shapes.masks : shapes.whole ?? shapes.masks) ?? [];
     masks.forEach((mask, instance) => {
-      const path = new Path2D(), colour = this.colour(look, instance);
+      const path = new Path2D(), colour = this.colour(look, instance, shapes);
       path.addPath(outlineOf(mask).path, onCanvas);
       this.context.fillStyle = look === TRUTH ? `${colour}73` : hatch(this.context, colour, look.isCrossed);
       this.context.fill(path);
@@ -167,11 +180,11 @@ class Pen {
     if (shown.length > MOST_LABELS) return; // They would hide the picture. Zooming in brings them back.
     context.font = "600 11px system-ui, sans-serif";
     for (const [instance, [x, y]] of shown) {
-      const text = [corners.length > 1 && instance + 1, shapes.labels?.[instance]].filter(Boolean).join(" ");
+      const text = [corners.length > 1 && !shapes.colours && instance + 1, shapes.labels?.[instance]].filter(Boolean).join(" ");
       if (!text) continue;
       const length = context.measureText(text).width + 6;
       const start = Math.min(x, context.canvas.clientWidth - length), above = Math.max(0, y - 14);
-      Object.assign(context, { fillStyle: this.colour(look, instance) }).fillRect(start, above, length, 14);
+      Object.assign(context, { fillStyle: this.colour(look, instance, shapes) }).fillRect(start, above, length, 14);
       Object.assign(context, { fillStyle: "#000" }).fillText(text, start + 3, above + 11);
     }
   }

@@ -27,6 +27,7 @@ const address = {
   // The address with these changes. An empty value drops its key, and a list repeats it.
   link(changes, from = address.read()) {
     const view = new URLSearchParams(from);
+    if ("sample" in changes) view.delete("frame"); // It was one of the other sample's.
     for (const [key, value] of Object.entries(changes)) {
       view.delete(key);
       for (const one of [value].flat()) if (one) view.append(key, one);
