@@ -1,6 +1,9 @@
 """Users' own models for tests: in the lab's project, or as a bare backend, which is much quicker."""
 
 import json
+import os
+import shutil
+import subprocess
 import textwrap
 import time
 from contextlib import contextmanager, suppress
@@ -8,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 from PIL import Image
 from pycocotools import mask as coco
 from support import quietly
@@ -118,6 +122,15 @@ def fields(reply):
 
 def decoded(rle):
     return coco.decode({"size": rle["size"], "counts": rle["counts"].encode()}).astype(bool)
+
+
+def python_3_8():
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    for python in filter(None, [shutil.which("python3.8"), *pyenv.glob("versions/3.8*/bin/python")]):
+        # pyenv puts a stand-in on PATH for each version, whether or not it is selected.
+        if subprocess.run([python, "--version"], capture_output=True).returncode == 0:
+            return python
+    pytest.skip("needs Python 3.8, on PATH or under pyenv")
 
 
 def is_alive(pid):

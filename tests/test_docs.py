@@ -74,7 +74,7 @@ def test_the_sql_questions_run_on_the_demo(demo):
 
 def test_the_python_model_example_runs(lab):
     page = ROOT / "docs" / "own-code.md"
-    (lab.folder / "my_model.py").write_text(*blocks("python", page))
+    (lab.folder / "my_model.py").write_text(blocks("python", page)[0])
     (lab.folder / "weights").mkdir()
     (lab.folder / "weights" / "best.pt").touch()
     lab.settings["mine"] = next(block for block in blocks("toml", page) if "my_model" in block)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from own_models import ask, backend_for, fields, request, run, started, use, write_model, write_photo
+from own_models import ask, backend_for, fields, python_3_8, request, run, started, use, write_model, write_photo
 from PIL import Image
 from support import block
 
@@ -76,15 +76,6 @@ def test_a_module_installed_only_there_is_followed_and_an_idle_run_starts_no_pro
 def test_a_wrong_python_stops_the_model(keys, said):
     with pytest.raises(GroundscoreError, match=said), started(backend_for("", **keys)):
         pass
-
-
-def python_3_8():
-    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    for python in filter(None, [shutil.which("python3.8"), *pyenv.glob("versions/3.8*/bin/python")]):
-        # pyenv puts a stand-in on PATH for each version, whether or not it is selected.
-        if subprocess.run([python, "--version"], capture_output=True).returncode == 0:
-            return python
-    pytest.skip("needs Python 3.8, on PATH or under pyenv")
 
 
 @pytest.mark.services

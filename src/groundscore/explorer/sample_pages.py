@@ -22,7 +22,6 @@ from groundscore.store.sql.database import literal
 PAGE = 24
 MOST_MODELS = 24
 _MOST_TAGS_ON_A_CARD = 6
-_LONGEST_REPLY_FOR_A_VIDEO = 1000  # What a Python model returned holds the masks of all frames.
 
 
 def page_of_samples(results: OpenResults, search: Search, page: int) -> dict[str, Any]:
@@ -49,8 +48,7 @@ def one_sample(results: OpenResults, benchmark: str, sample_id: str, models: lis
     calls = results.query(f"FROM calls WHERE {_rows_of(benchmark, [sample_id], models)} ORDER BY position")
     for answer in sample["answers"]:
         own = [call for call in calls if call["model"] == answer["model"]]
-        longest = _LONGEST_REPLY_FOR_A_VIDEO if "video" in sample else IN_FULL.characters
-        answer["calls"] = [_described_call(call, longest) for call in own]
+        answer["calls"] = list(map(_described_call, own))
         if thoughts := [call["reasoning"] for call in own if call["reasoning"] and call["step"] not in REFINING_STEPS]:
             answer["reasoning"] = clip(thoughts[-1], IN_FULL.characters)
     return sample
@@ -162,7 +160,7 @@ def _add_photos(benchmark: str, sample: dict[str, Any], truth: Row, frame: int |
         sample["tags"].append(("image", clip(truth["image"])))
 
 
-def _described_call(call: Row, longest: int) -> dict[str, Any]:
+def _described_call(call: Row) -> dict[str, Any]:
     facts = []
     if call["sent_width"]:
         facts.append(f"image sent at {call['sent_width']} × {call['sent_height']}")
@@ -174,5 +172,7 @@ def _described_call(call: Row, longest: int) -> dict[str, Any]:
     if call["cost"]:
         facts.append(f"cost {call['cost']:.3g}")
     facts.append("failed" if call["error"] else call["finish_reason"] or "done")
-    texts = {name: clip(call[name], longest) for name in ("prompt", "reasoning", "reply", "error") if call[name]}
+    texts = {
+        name: clip(call[name], IN_FULL.characters) for name in ("prompt", "reasoning", "reply", "error") if call[name]
+    }
     return {"step": call["step"], "facts": facts} | texts

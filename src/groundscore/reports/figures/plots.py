@@ -118,6 +118,11 @@ def _checked_metric_names(benchmark: Benchmark, options: PlotOptions) -> Sequenc
 
 def _usual_precision(benchmark: Benchmark) -> str:
     """That of masks or that of boxes, whichever the benchmark is judged by."""
+    if all(kind.answer == "tracks" for kind in benchmark.tasks.values()):
+        raise InputError(
+            f"{benchmark.name} holds videos, which have no precision over IoU thresholds. "
+            "Draw a leaderboard, subgroups or a curve."
+        )
     for metric in chosen_metrics(benchmark):
         if metric.threshold is not None:
             return metric.name.partition("@")[0]

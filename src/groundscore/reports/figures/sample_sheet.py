@@ -183,7 +183,7 @@ class SampleSheet:
             )
         panels = [FramePanels(sample, frame) for frame in frames]
         size_wh = panels[0].size_wh
-        scale = min(room / size_wh[0], min(_TALLEST_PANEL * room, _TALLEST_ROW) / size_wh[1])
+        scale = min(room / size_wh[0], _TALLEST_ROW / size_wh[1])
         wide, high = scale * size_wh[0], scale * size_wh[1]
         lefts = [_NAMES_WIDTH + _GAP + column * (wide + _GAP) for column in range(len(frames))]
 
@@ -196,7 +196,8 @@ class SampleSheet:
             name = self._lettering.wrap(name, _NAMES_WIDTH, most_lines=3)
             below_name = self._lettering.wrap(below_name, _NAMES_WIDTH, SMALL_PT)
             words_height = _height([name], TEXT_PT) + _height([below_name], SMALL_PT)
-            top = self._top + max(0, high - words_height) / 2
+            height = max(high if status == OK else 0.15, words_height)
+            top = self._top + (height - words_height) / 2
             self._add_text(0.01, top, name)
             self._add_text(0.01, top + _height([name], TEXT_PT), below_name, SMALL_PT)
             if status == OK:
@@ -205,10 +206,10 @@ class SampleSheet:
                     self._pictures.append(((left, self._top, wide, high), cell))
             else:  # Not the bare frames, which would look like the answer "nothing there".
                 length = lefts[-1] + wide - lefts[0]
-                self._pictures.append(((lefts[0], self._top, length, high), _Cell()))
-                middle = self._top + (high - line_height(TEXT_PT)) / 2
+                self._pictures.append(((lefts[0], self._top, length, height), _Cell()))
+                middle = self._top + (height - line_height(TEXT_PT)) / 2
                 self._add_text(lefts[0] + length / 2, middle, f"[{status}]", ha="center")
-            self._top += max(high, words_height) + 0.015
+            self._top += height + 0.015
 
         add_line([f"frame {frame}" for frame in frames], color=FAINT_INK)
         add_row("Ground truth", "" if sample.truth.has_target else "no target", sample.truth)

@@ -183,14 +183,17 @@ class SampleView:
     def _pictures(self) -> list[dict[str, Any]]:
         """The exemplars and further images. Each `title` is its name in `photos_of`."""
         truth, pictures = self._truth, list[dict[str, Any]]()
-        for number, exemplar in enumerate((truth["exemplars"] or [])[: self._sizes.pictures], 1):
+        exemplars = truth["exemplars"] or []
+        if truth["frames"] and all(exemplar["image"] == truth["frames"][0] for exemplar in exemplars):
+            exemplars = []  # The video's own first frame shows them.
+        for number, exemplar in enumerate(exemplars[: self._sizes.pictures], 1):
             shapes = Shapes(self._sizes)
             if exemplar["mask"]:
                 shapes.add_masks("masks", [Mask(exemplar["height"], exemplar["width"], exemplar["mask"])])
             pictures.append({"title": f"exemplar {number}", "size": size_of(exemplar), "truth": shapes.to_json()})
         for number, _ in enumerate((truth["images"] or [])[: self._sizes.pictures], 2):
             pictures.append({"title": f"image {number}", "size": None, "truth": {}})
-        total = len(truth["exemplars"] or []) + len(truth["images"] or [])
+        total = len(exemplars) + len(truth["images"] or [])
         if pictures and total > len(pictures):
             pictures[-1]["truth"].setdefault("captions", []).append(f"{total - len(pictures):,} more are not shown")
         return pictures

@@ -28,7 +28,8 @@ def percent(share: float) -> str:
 def _built_in(scores: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if scores.get("video_j") is not None:
         j, f = scores["video_j"], scores["video_f"]
-        yield from ((name, f"{name} {percent(value)}") for name, value in (("J&F", (j + f) / 2), ("J", j), ("F", f)))
+        yield "J&F", f"J&F {percent((j + f) / 2)}"
+        yield "J and F", f"whole video: J\u00a0{percent(j)}, F\u00a0{percent(f)}"
     for name, column in _SHARES.items():
         if scores.get(column) is not None:
             yield name, f"{name} {percent(scores[column])}"

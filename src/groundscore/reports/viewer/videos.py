@@ -83,7 +83,8 @@ class FrameView:
             labels[number] = f"{labels[number]} {confidence:.2f}".strip()
         shapes = self._shapes(prediction, colours, labels)
         shapes.captions.insert(0, self._scores_in_words(scores))
-        if not shapes.drawn["masks"]:
+        # The file of a frame that does not count may not have been read.
+        if not shapes.drawn["masks"] and self._frame in self._counted:
             shapes.captions.append("nothing found")
         return shapes.to_json()
 
@@ -107,7 +108,7 @@ class FrameView:
         if not scores.get("frame_j"):
             return place
         j, f = (np.mean([values[self._frame] for values in scores[name]]) for name in ("frame_j", "frame_f"))
-        return f"{place}: J {percent(j)}, F {percent(f)}"
+        return f"{place}: J\u00a0{percent(j)}, F\u00a0{percent(f)}"
 
 
 def frame_chart(scores: Mapping[str, Any]) -> dict[str, Any] | None:

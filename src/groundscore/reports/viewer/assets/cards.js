@@ -78,7 +78,7 @@ function card(sample, answers, settings, place = {}) {
     element("a.prompt", link(), promptOf(sample)),
     tagList(sample),
     choiceList(sample, answers),
-    captionsOf(sample.truth, sample.video ? `Truth in ${frameName(sample.video)}: ` : "Truth: "),
+    captionsOf(sample.truth, sample.video ? `Truth in frame ${sample.video.frame}: ` : "Truth: "),
     element("div.sides", answers.map(side)),
   );
   made.dataset.id = sample.id;

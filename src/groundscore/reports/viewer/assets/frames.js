@@ -13,8 +13,8 @@ function svgElement(tag, attributes, ...children) {
 const countsIn = (video, frame) => frame >= video.counted[0] && frame <= video.counted[1];
 
 function frameName(video) {
-  const counts = countsIn(video, video.frame) ? "" : ", which does not count";
-  return `frame ${video.frame} of 0 to ${video.length - 1}${counts}`;
+  const counts = countsIn(video, video.frame) ? "" : " does not count";
+  return `frame ${video.frame} (0 to ${video.length - 1})${counts}`;
 }
 
 class Timeline {
