@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from groundscore.core.arrays import Bools, Ints
 from groundscore.core.errors import BadValue, InputError, InputUnavailable
+from groundscore.core.frames import Frames, Scratch
 from groundscore.core.hashing import digest
 from groundscore.files import paths
 from groundscore.files.media import STORED, Media
 from groundscore.geometry import rle
 from groundscore.geometry.masks import Mask
-from groundscore.models.worker.inside.frames import Frames, Scratch
 from groundscore.scoring.benchmark import Benchmark
 
 if TYPE_CHECKING:

@@ -36,15 +36,13 @@ class Protocol:
     skips_end_frames: bool = False  # A video's first and last frame do not count.
 
 
-_J_AND_F = ("jf", "j", "f")
-
-
 def counted_frames(protocol: Protocol, length: int) -> range:
     """The frames of a video that are scored."""
     ends = int(protocol.skips_end_frames and length > 2)
     return range(ends, length - ends)
 
 
+_J_AND_F = ("jf", "j", "f")
 _BUILT_IN = (
     Protocol(name="default"),
     Protocol(

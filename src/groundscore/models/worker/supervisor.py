@@ -6,19 +6,26 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, Protocol
 
 from groundscore.core.errors import BadValue, GroundscoreError, InputError, InputUnavailable
 from groundscore.files.media import Media
 from groundscore.files.user_code import describe_exception
 from groundscore.models.requests import Request
-from groundscore.models.returned_answers import AnswerReader
 from groundscore.models.worker import answers, inputs
 from groundscore.models.worker.errors import CallFailed, WorkerLost
 from groundscore.models.worker.interpreter import Interpreter
 from groundscore.models.worker.process import WorkerProcess
 
 Load = Callable[[WorkerProcess], None]
+
+
+class TrackKeeper(Protocol):
+    """What `inside/tracks.py` needs. `AnswerReader` is the real one."""
+
+    track_fields: dict[str, str]
+
+    def compact(self, field: str, array: Any) -> Any: ...
 
 
 class _Turns:
@@ -59,7 +66,7 @@ class Supervisor:
         self._users, self._is_unloaded = 0, False
         atexit.register(self._end)
 
-    def attach(self, load: Load, media: Media, reader: AnswerReader) -> None:
+    def attach(self, load: Load, media: Media, reader: TrackKeeper) -> None:
         """Have the model loaded until `detach`. `load` is called for each new worker."""
         self._load, self._media, self._reader, self._load_error = load, media, reader, None
         self._users += 1

@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Client
 from typing import Any
 
+from groundscore.core.frames import Frames, Scratch
+
 from . import values
-from .frames import Frames, Scratch
 
 
 class InputUnavailable(Exception):

@@ -19,12 +19,14 @@ _spec = importlib.util.spec_from_file_location(_PACKAGE, os.path.join(_FOLDER, "
 assert _spec is not None
 sys.modules[_PACKAGE] = importlib.util.module_from_spec(_spec)
 
-# Arrays have one definition, here and in groundscore. Its file is loaded alone, as the rest needs other libraries.
-_TENSORS = os.path.join(_FOLDER, "..", "..", "..", "core", "tensors.py")
-_spec = importlib.util.spec_from_file_location("groundscore.core.tensors", os.path.normpath(_TENSORS))
-assert _spec is not None and _spec.loader is not None
-sys.modules[_spec.name] = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(sys.modules[_spec.name])
+# Arrays and frames have one definition, here and in groundscore. Their files are loaded alone, as the rest needs other
+# libraries. They join the package too, since pickle would else look for groundscore.
+for _name in ("tensors", "frames"):
+    _file = os.path.normpath(os.path.join(_FOLDER, "..", "..", "..", "core", _name + ".py"))
+    _spec = importlib.util.spec_from_file_location(_PACKAGE + "." + _name, _file)
+    assert _spec is not None and _spec.loader is not None
+    sys.modules[_spec.name] = sys.modules["groundscore.core." + _name] = importlib.util.module_from_spec(_spec)
+    _spec.loader.exec_module(sys.modules[_spec.name])
 
 _imports = importlib.import_module(_PACKAGE + ".imports")
 

@@ -1,4 +1,7 @@
-"""A video's frames as a model gets them, in a worker and in groundscore's own process alike."""
+"""A video's frames as a model gets them, in a worker and in groundscore's own process alike.
+
+A model's worker loads this file too. So it runs on Python 3.8, and imports nothing else of groundscore.
+"""
 
 from __future__ import annotations
 
