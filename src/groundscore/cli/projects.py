@@ -92,8 +92,8 @@ def export(
     rows = shard_rows(benchmark, shard)
     for row in export_requests(benchmark, rows, media, paths.resolve(images_to or f"{project.root}/export/images")):
         sys.stdout.write(json.dumps(row) + "\n")
-    has_videos = any(kind.answer == "tracks" for kind in benchmark.tasks.values())
-    fields = "tracks or label_maps" if has_videos else "mask, boxes, count or answer"
+    are_videos = all(kind.answer == "tracks" for kind in benchmark.tasks.values())
+    fields = "tracks or label_maps" if are_videos else "mask, boxes, count or answer"
     console.say(f"Exported {plural(len(rows), 'request')}. Answer with rows of `id` and {fields}.")
 
 
