@@ -25,6 +25,7 @@ SHOWS = """
         seen = {name: getattr(request, name) for name in dir(request) if not name.startswith("_")}
         seen["image"] = np.asarray(dataclasses.replace(request, prompt="another").image)
         seen["images"] = [np.asarray(image) for image in request.images]
+        seen["frames"] = list(request.frames)
         seen["exemplars"] = [[np.asarray(one.image), one.mask] for one in request.exemplars]
         assert request.image is request.image and request.exemplars[0].mask.flags.writeable
         return {"count": 1, "extra": seen}
