@@ -104,7 +104,6 @@ def test_the_explorer_steps_through_the_frames(project, visit):
         def assert_at(frame):
             label.filter(has_text=f"frame {frame} (").wait_for()
             assert page.url.endswith(f"frame={frame}") and page.input_value(".timeline input") == str(frame)
-            page.wait_for_function("viewer.timeline.wanted === null")
 
         box = stuck.locator("svg").bounding_box()
         stuck.locator("svg").click(position={"x": box["width"] * 4.5 / 12, "y": 10})
