@@ -57,3 +57,23 @@ def greedy_matches(ious: Floats, crowd: Bools) -> tuple[Ints, Ints]:
         matched[row] = bits[hit].sum()
         ignored[row] = bits[~hit & (ious[row, crowd].max(initial=0) >= AP_THRESHOLDS)].sum()
     return matched, ignored
+
+
+def greedy_matches_among(ious: Floats, crowd: Bools, not_counted: Bools) -> tuple[Ints, Ints]:
+    """As `greedy_matches`, once for each row of `not_counted` (choices, true), which includes the crowd regions.
+
+    A detection that finds no object that counts takes one that does not, and is then ignored. That uses up the
+    object, unless it is a crowd region. Returns two arrays (choices, detections).
+    """
+    bits = 1 << np.arange(len(AP_THRESHOLDS))
+    matched, ignored = np.zeros((2, len(not_counted), len(ious)), np.int64)
+    free = np.ones((len(not_counted), len(AP_THRESHOLDS), len(crowd)), bool)
+    for row in np.flatnonzero(ious.max(axis=1, initial=0) >= AP_THRESHOLDS[0]):
+        within_reach = free & (ious[row] >= AP_THRESHOLDS[:, None])
+        counted = within_reach & ~not_counted[:, None]
+        hit, takes_one = counted.any(axis=2), within_reach.any(axis=2)
+        open_ious = np.where(np.where(hit[..., None], counted, within_reach), ious[row], -1)
+        best = (len(crowd) - 1 - open_ious[..., ::-1].argmax(axis=2))[takes_one]
+        free[*np.nonzero(takes_one), best] = crowd[best]
+        matched[:, row], ignored[:, row] = hit @ bits, (takes_one & ~hit) @ bits
+    return matched, ignored

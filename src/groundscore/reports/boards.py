@@ -256,7 +256,7 @@ class StoredBoards:
                 n_ok=0,
                 n_scored=0,
                 complete=False,
-                signature=signature(benchmark.info, metric.signature_fields()),
+                signature=signature(benchmark.info, metric.signature_fields(benchmark.info)),
                 where=self._only.short_where,
                 answered_by=self._only.answered_by,
             )

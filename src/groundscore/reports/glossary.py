@@ -27,6 +27,8 @@ _SIGNATURE_PARTS = {
     "canvas": "The canvas on which instances are matched.",
     "decimals": "Each sample's score is rounded to this many decimals.",
     "tracks": "How predicted tracks are matched with a video's objects.",
+    "areas": "A digest of the true objects' stated areas.",
+    "frequencies": "A digest of how frequent the true objects' classes are said to be.",
     "excluded": "How many samples the project leaves out.",
     "tags": "A digest of the tags that the project adds.",
     "subset": "How many samples this subset has, of all in the benchmark's files.",
@@ -49,6 +51,8 @@ def glossary(metrics: Sequence[Metric], signatures: Iterable[str], *, has_lens_t
 
 def about_metric(metric: Metric) -> str:
     about = metric.about if metric.threshold is None else metric.about.replace(" T.", f" {metric.threshold:g}.")
+    if metric.limit is not None:
+        about = about.replace(" K ", f" {metric.limit} ")
     in_papers = "" if paper_name(metric) == metric.name else f"{paper_name(metric)}. "
     unit = "In percent; " if metric.is_share else "In its own unit; "
     direction = "nearer to zero" if metric.better == "nearer" else metric.better

@@ -21,3 +21,4 @@ class BenchmarkInfo(msgspec.Struct, frozen=True):
     implied_choices: list[str] = []  # The columns that were taken for options without being called `choices`.
     # Of the excluded samples, those of subsets that have no `where`. Leaving them out is what such a subset is.
     excluded_by_definition: int = 0
+    details: dict[str, str] = {}  # The digests of the objects' `areas` and `frequencies`, which `truth` leaves out.

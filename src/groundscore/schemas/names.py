@@ -31,6 +31,9 @@ SQL_COLUMNS = (
     "mask_detections", "true_box_labels", "true_mask_labels",
 )  # fmt: skip
 
+# How often a class occurs in LVIS's training images.
+FREQUENCIES = ("rare", "common", "frequent")
+
 ROW_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".xlsx")
 
 

@@ -21,6 +21,8 @@ TRACKS = pa.large_list(pa.struct({"label": TEXT, "masks": MASKS}))
 DETECTIONS = pa.large_list(
     pa.struct({"label": TEXT, "score": pa.float64(), "matched": pa.int16(), "ignored": pa.int16()})
 )
+# The detections that claim an object, each with its place by score, from 1, among those of its class (LVIS: its image).
+RANKED_HITS = pa.large_list(pa.struct({"label": TEXT, "rank": pa.int32(), "matched": pa.int16()}))
 
 SAMPLES = pa.schema(
     {
@@ -49,6 +51,8 @@ SAMPLES = pa.schema(
         "crowd": pa.large_list(pa.bool_()),
         "absent_labels": TEXTS,
         "partial_labels": TEXTS,
+        "areas": NUMBERS,
+        "frequencies": TEXTS,
         "count": pa.float64(),
         "answers": TEXTS,
         "density": TEXT,

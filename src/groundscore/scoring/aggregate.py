@@ -10,10 +10,10 @@ import polars as pl
 from groundscore.core.arrays import Bools, Ints
 from groundscore.schemas.names import INCOMPLETE, OK, VALUE_ORDERS
 from groundscore.scoring.bins import Binned
-from groundscore.scoring.metrics import AveragePrecision, Metric, Sums
+from groundscore.scoring.metrics import Metric, Ranked, Sums
 from groundscore.scoring.protocols import signature
 from groundscore.scoring.results import Result
-from groundscore.scoring.statistics.average_precision import average_precision
+from groundscore.scoring.statistics.average_precision import mean_over_classes
 
 GROUP = "Group"  # With a capital, which no tag has.
 FILTER_FIELDS = ("where", "answered_by")
@@ -177,22 +177,23 @@ def contributes(terms: pl.DataFrame) -> Bools:
 
 def _scored_rows(result: Result, metric: Metric) -> Bools:
     formula = metric.formula(result.benchmark.protocol)
-    if isinstance(formula, AveragePrecision):
-        return result.frame[formula.detections].is_not_null().to_numpy()
+    if isinstance(formula, Ranked):
+        return result.frame[formula.objects].is_not_null().to_numpy()
     return contributes(formula.of_rows(result.frame))
 
 
 def _values(result: Result, frame: pl.DataFrame, metric: Metric, by: Sequence[str]) -> dict[int, float | None]:
     formula = metric.formula(result.benchmark.protocol)
-    if isinstance(formula, AveragePrecision):
+    if isinstance(formula, Ranked):
         groups = frame.select(GROUP, formula.detections, formula.objects).partition_by(GROUP, as_dict=True)
-        return {number: average_precision(rows, formula) for (number,), rows in groups.items()}
+        return {number: mean_over_classes(rows, formula) for (number,), rows in groups.items()}
     reduction = Reduction.of(result, formula, by)
     return dict(reduction.values(reduction.sums(frame, [GROUP]), [GROUP]).iter_rows())
 
 
 def _signature(result: Result, metric: Metric) -> str:
-    return signature(result.benchmark.info, {**result.signature_fields, **metric.signature_fields()})
+    info = result.benchmark.info
+    return signature(info, {**result.signature_fields, **metric.signature_fields(info)})
 
 
 def _figure_of_no_samples(result: Result, metric: Metric) -> Figure:

@@ -11,7 +11,8 @@ from groundscore.schemas.names import SQL_COLUMNS, is_own_metric, tag_name
 from groundscore.scoring.batches import scores_schema
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.bins import MEASURES, Binned, binned, binned_by_default, is_edge
-from groundscore.scoring.metrics import METRICS, AveragePrecision, Metric, Sums, find_metrics, registered_name
+from groundscore.scoring.metric_sets import spelt_out
+from groundscore.scoring.metrics import METRICS, Metric, Ranked, Sums, find_metrics, registered_name
 from groundscore.scoring.own_metrics import own_metric
 from groundscore.scoring.statistic import STATISTICS, Statistic, built_in_columns, built_in_statistics
 
@@ -31,13 +32,13 @@ def chosen_metrics(benchmark: Benchmark, names: Sequence[str] = ()) -> list[Metr
 
 def default_metric_names(benchmark: Benchmark) -> Sequence[str]:
     of_tasks = [name for kind in benchmark.tasks.values() for name in kind.headline]
-    return benchmark.info.metrics or benchmark.protocol.headline or of_tasks
+    return spelt_out(benchmark.info.metrics or benchmark.protocol.headline or of_tasks)
 
 
 def metrics_named(names: Iterable[str], info: BenchmarkInfo, folder: str) -> list[Metric]:
     """Each metric once. One of the benchmark's own files may be named as `my_file:function`, or as tables name it."""
     found: dict[str, Metric] = {}
-    for name in names:
+    for name in spelt_out(names):
         metric = _one_metric(name, info, folder)
         if found.setdefault(metric.name, metric).define is not metric.define:
             raise InputError(f'two of the metrics are called "{metric.name}". Rename one.')
@@ -58,6 +59,8 @@ def needed_statistics(metrics: Iterable[Metric]) -> list[Statistic]:
     """Those that are always computed, and those that these metrics are made of."""
     found = {statistic.name: statistic for statistic in built_in_statistics() if statistic.is_always_computed}
     for metric in metrics:
+        for name in metric.statistic.comes_with:
+            found.setdefault(name, STATISTICS.get(name))
         if found.setdefault(metric.needs, metric.statistic).fingerprint != metric.statistic.fingerprint:
             raise InputError(f'two statistics are called "{metric.needs}". Rename the one that {metric.name} needs.')
     return list(found.values())
@@ -91,7 +94,7 @@ def _check_formula(benchmark: Benchmark, metric: Metric) -> None:
     scores = pl.DataFrame(scores_schema(statistics).empty_table()).drop("sample_id")
     try:
         formula = metric.formula(benchmark.protocol)
-        if isinstance(formula, AveragePrecision):
+        if isinstance(formula, Ranked):
             return
         if not isinstance(formula, Sums):
             raise TypeError(f"it returned {excerpt(formula)}, and not a polars expression")

@@ -11,10 +11,10 @@ from groundscore.core.arrays import Ints
 from groundscore.schemas.names import MISSES, OK
 from groundscore.scoring.aggregate import GROUP, Reduction
 from groundscore.scoring.error_kinds import KINDS, NO_ERROR
-from groundscore.scoring.metrics import AveragePrecision, Metric, Sums
+from groundscore.scoring.metrics import Metric, Ranked, Sums
 from groundscore.scoring.results import Result
 from groundscore.scoring.statistic import TRUE_PIXELS
-from groundscore.scoring.statistics.average_precision import average_precision
+from groundscore.scoring.statistics.average_precision import mean_over_classes
 
 _KIND = "Kind"  # With a capital, which no tag has.
 # A metric's value once the samples of these kinds are perfect.
@@ -58,7 +58,7 @@ def error_costs(result: Result, perfect: pl.DataFrame, kinds: Ints, metric: Metr
     formula = metric.formula(result.benchmark.protocol)
     if result.frame.is_empty() or metric.statistic.perfect is None:
         return None
-    if isinstance(formula, AveragePrecision):
+    if isinstance(formula, Ranked):
         mended = _mended_ap(result.frame, perfect, kinds, formula)
     else:
         mended = _mended_sums(result, perfect, kinds, formula)
@@ -90,10 +90,10 @@ def _mended_sums(result: Result, perfect: pl.DataFrame, kinds: Ints, formula: Su
     return mended
 
 
-def _mended_ap(actual: pl.DataFrame, perfect: pl.DataFrame, kinds: Ints, formula: AveragePrecision) -> _Mended:
+def _mended_ap(actual: pl.DataFrame, perfect: pl.DataFrame, kinds: Ints, formula: Ranked) -> _Mended:
     def mended(chosen: Sequence[int]) -> float | None:
         is_chosen = pl.Series(np.isin(kinds, chosen))
         detections = perfect[formula.detections].zip_with(is_chosen, actual[formula.detections])
-        return average_precision(pl.DataFrame([detections, actual[formula.objects]]), formula)
+        return mean_over_classes(pl.DataFrame([detections, actual[formula.objects]]), formula)
 
     return mended

@@ -10,6 +10,8 @@ import polars as pl
 from groundscore.core.errors import InputError, unknown
 from groundscore.core.registry import Registry
 from groundscore.files.user_code import describe_exception
+from groundscore.schemas.benchmark_info import BenchmarkInfo
+from groundscore.scoring.metric_sets import METRIC_SETS
 from groundscore.scoring.protocols import Protocol
 from groundscore.scoring.statistic import STATISTICS, Statistic, built_in, built_in_columns, built_in_statistics
 
@@ -52,7 +54,17 @@ class AveragePrecision:
     threshold_bits: range
 
 
-Formula: TypeAlias = Sums | AveragePrecision
+@dataclass(frozen=True)
+class AverageRecall:
+    """COCO AR: each class's share of objects found, averaged over classes and IoU thresholds."""
+
+    detections: str
+    objects: str
+    limit: int | None = None  # Only detections up to this `rank` count.
+
+
+Ranked: TypeAlias = AveragePrecision | AverageRecall
+Formula: TypeAlias = Sums | Ranked
 
 
 @dataclass(frozen=True)
@@ -68,6 +80,7 @@ class Metric:
     source: str = ""  # For one in a project's own file, the digest of that file.
     own_statistic: Statistic | None = None  # The one that `needs` names, if it is in no registry.
     paper_name: str = ""  # As papers spell it, without a threshold, if that is not its name.
+    limit: int | None = None  # The K of a name that ends in `@K`.
 
     @property
     def statistic(self) -> Statistic:
@@ -75,7 +88,7 @@ class Metric:
 
     def formula(self, protocol: Protocol) -> Formula:
         """Where `define` returns an expression, that is each sample's value, and the metric is its mean."""
-        arguments: list[Any] = [protocol] if self.threshold is None else [protocol, self.threshold]
+        arguments: list[Any] = [protocol, *(value for value in (self.threshold, self.limit) if value is not None)]
         if len(inspect.signature(self.define).parameters) < len(arguments):
             arguments.pop(0)
         made = self.define(*arguments)
@@ -86,15 +99,16 @@ class Metric:
         """Higher is better, whatever the metric."""
         return {"higher": value, "lower": -value, "nearer": -abs(value)}[self.better]
 
-    def signature_fields(self) -> dict[str, str]:
-        """What a signature adds for it: any version, its own or its statistic's, that is not the first.
+    def signature_fields(self, info: BenchmarkInfo) -> dict[str, str]:
+        """What a signature adds for it: any version past the first, and the truth's details that its statistic reads.
 
         A project's own file has no need of versions, so its digest stands there.
         """
         if self.source:
             return {self.name: self.source[:6]}
         versions = {self.needs: self.statistic.version, self.name: self.version}
-        return {name: f"v{version}" for name, version in versions.items() if version != 1}
+        details = {name: info.details[name][:6] for name in self.statistic.truth_details if name in info.details}
+        return details | {name: f"v{version}" for name, version in versions.items() if version != 1}
 
 
 METRICS = Registry[Metric]("metric", lambda: {one.name: one for one in built_in(Metric)})
@@ -152,20 +166,25 @@ def find_metrics(names: Iterable[str]) -> list[Metric]:
     for name in names:
         registered = registered_name(name)
         if registered not in METRICS:
-            raise unknown("metric", name, (known.replace("@T", "@0.5") for known in METRICS.names()))
+            examples = (known.replace("@T", "@0.5").replace("@K", "@100") for known in METRICS.names())
+            raise unknown("metric", name, [*examples, *METRIC_SETS])
         chosen = at_threshold(METRICS.get(registered), name.strip().lower())
         found[chosen.name] = chosen
     return list(found.values())
 
 
 def registered_name(name: str) -> str:
-    """The name with `@T` in place of its threshold."""
+    """The name with `@T` in place of its threshold, or `@K` in place of its number of detections."""
     base, at, _ = name.strip().lower().partition("@")
+    if at and METRICS.is_built_in(f"{base}@K"):
+        return f"{base}@K"
     return f"{base}@T" if at else base
 
 
 def at_threshold(metric: Metric, name: str) -> Metric:
     """The metric with the threshold that `name` ends in, if it takes one."""
+    if metric.name.endswith("@K"):
+        return _at_limit(metric, name)
     base, (asked, at, text) = metric.name.removesuffix("@T"), name.partition("@")
     if base == metric.name and not at:
         return metric
@@ -175,6 +194,13 @@ def at_threshold(metric: Metric, name: str) -> Metric:
     if not 0 < threshold <= 1:
         raise InputError(f'the threshold of "{name}" must be above 0 and at most 1, as in {asked}@0.5.')
     return replace(metric, name=f"{base}@{text}", threshold=threshold)
+
+
+def _at_limit(metric: Metric, name: str) -> Metric:
+    base, text = metric.name.removesuffix("@K"), name.partition("@")[2]
+    if not text.isdecimal() or len(text) > 9 or int(text) < 1:
+        raise InputError(f'"{name}" should end in a whole number of detections, as in {base}@100.')
+    return replace(metric, name=f"{base}@{int(text)}", limit=int(text))
 
 
 def ratio(part: pl.Expr, total: pl.Expr) -> pl.Expr:

@@ -58,7 +58,9 @@ def are_for_other_samples(benchmark: Benchmark) -> bool:
 
 def _given_figures(benchmark: Benchmark, model: str, about: Mapping[str, Any]) -> Iterator[Figure]:
     for name, values in about["figures"].items():
-        (metric,) = metrics_named([name], benchmark.info, benchmark.folder)
+        metric, *others = metrics_named([name], benchmark.info, benchmark.folder)
+        if others:
+            raise InputError(f"{name} stands for several metrics. Give each figure under its own, as in {metric.name}.")
         if metric.is_share and (
             not all(0 <= value <= 100 for value in values.values()) or 0 < max(values.values(), default=0) < 1
         ):

@@ -21,7 +21,8 @@ from groundscore.scoring.protocols import Protocol
 
 T = TypeVar("T")
 
-# The modules of `scoring/statistics/`. Every statistic and metric that they define is built in.
+# The modules of `scoring/statistics/`. Every statistic and metric that they define is built in,
+# be it under a name of its own or in their list `BUILT_IN`.
 _BUILT_IN_MODULES = (
     "mask_overlap",
     "boxes_and_points",
@@ -29,6 +30,7 @@ _BUILT_IN_MODULES = (
     "matched_instances",
     "detections",
     "video",
+    "detection_breakdowns",
 )
 # Beside the statistics while `Statistic.perfect` is evaluated: the true pixels that count.
 TRUE_PIXELS = pl.col("True pixels")
@@ -65,6 +67,8 @@ class Statistic:
     is_always_computed: bool = False  # Otherwise it is computed only where a metric needs it.
     is_exact: pl.Expr | None = None  # Whether a prediction equals its truth, which gives a copy of the truth away.
     refines: str | None = None  # The plainer statistic of the same predictions.
+    comes_with: tuple[str, ...] = ()  # The statistics whose columns its metrics or its samples' scores need too.
+    truth_details: tuple[str, ...] = ()  # Which of the truth's `areas` and `frequencies` it reads, for the signature.
     # What single samples can be judged by, under the names that task kinds give in `sample_scores`.
     sample_scores: Mapping[str, SampleScore] = field(default_factory=dict)
     # The columns that would differ if the prediction were the truth. Without them, failures have no cost.
@@ -98,7 +102,8 @@ def able_column(statistic: str) -> str:
 def built_in(kind: type[T]) -> list[T]:
     """The statistics, or the metrics, that groundscore itself defines."""
     modules = (import_module(f"groundscore.scoring.statistics.{name}") for name in _BUILT_IN_MODULES)
-    return [value for module in modules for value in vars(module).values() if isinstance(value, kind)]
+    defined = (value for module in modules for value in (*vars(module).values(), *vars(module).get("BUILT_IN", ())))
+    return [value for value in defined if isinstance(value, kind)]
 
 
 STATISTICS = Registry[Statistic]("statistic", lambda: {one.name: one for one in built_in(Statistic)})

@@ -82,9 +82,13 @@ class CocoFile:
         return self._by_id("annotations")
 
     @cached_property
+    def category_by_id(self) -> dict[str, Record]:
+        return self._by_id("categories")
+
+    @cached_property
     def categories(self) -> dict[str, str]:
         """Each id's name, in the file's order. A name that several share gets its id."""
-        names = {id_: record.name("name") for id_, record in self._by_id("categories").items()}
+        names = {id_: record.name("name") for id_, record in self.category_by_id.items()}
         uses = Counter(name.strip().casefold() for name in names.values())
         return {id_: name if uses[name.strip().casefold()] == 1 else f"{name} ({id_})" for id_, name in names.items()}
 

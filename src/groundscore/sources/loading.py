@@ -36,7 +36,7 @@ from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
 from groundscore.scoring.protocols import protocol_of
 from groundscore.scoring.spool import Spool
 from groundscore.scoring.task_kinds import TASKS
-from groundscore.sources import excluded_rows, tags
+from groundscore.sources import excluded_rows, object_details, tags
 from groundscore.sources.amendments import Amendments, NotElsewhere, read_amendments, with_further_tags
 from groundscore.sources.base import SOURCES, Origin, Source
 from groundscore.sources.layout_choice import apply_settings, choose_source
@@ -135,7 +135,7 @@ def with_digests(info: BenchmarkInfo, samples: pa.Table) -> BenchmarkInfo:
     """The info with what the signature says of these samples."""
     return msgspec.structs.replace(
         info,
-        truth=set_digest(arrays.whole(samples["truth_key"])),
+        **object_details.truth_digests(samples),
         questions=_questions_digest(samples),
         options={**info.options, **_task_versions(samples)},
     )

@@ -9,11 +9,13 @@ from groundscore.files.rows import Rows
 from groundscore.schemas import tables
 from groundscore.schemas.options import TruthOptions
 from groundscore.scoring.benchmark import DESCRIBING_COLUMNS, Benchmark
-from groundscore.sources import loading, tags
 from groundscore.sources.settled_answers import with_settled_answers
+from groundscore.sources import loading, object_details, tags
 
 _NAME = "truth"
-_KEPT_COLUMNS = list(dict.fromkeys([*DESCRIBING_COLUMNS, *loading.QUESTION_COLUMNS, "truth_key"]))
+_KEPT_COLUMNS = list(
+    dict.fromkeys([*DESCRIBING_COLUMNS, *loading.QUESTION_COLUMNS, *object_details.COLUMNS, "truth_key"])
+)
 
 
 class StreamedTruth:

@@ -28,7 +28,7 @@ from groundscore.geometry.polygons import rasterise
 from groundscore.schemas import tables
 from groundscore.schemas.options import Option
 from groundscore.scoring.task_kinds import TASKS
-from groundscore.sources import tags
+from groundscore.sources import object_details, tags
 from groundscore.sources.photos import Photos
 from groundscore.sources.targets import decide_tasks, describe_targets, stated_tasks
 from groundscore.sources.true_answers import Answers, read_answers
@@ -47,6 +47,7 @@ _NAMES_OF_AN_IMAGE = {
     "prompt": PROMPT_NAMES,
     **shapes.SHAPE_NAMES,
     **{name: (name,) for name in _OWN_NAME},
+    **object_details.FIELD_NAMES,
 }
 TRUTH_NAMES = _NAMES_OF_AN_IMAGE | VIDEO_NAMES
 
@@ -114,6 +115,8 @@ class TruthReader:
             columns["exemplars"] = self._exemplars(reader, fields.get("exemplars"))
         columns |= describe_targets(reader, fields, columns, cells, size_hw, densities[:, 0])
         columns |= videos.with_targets(columns) if videos else {}
+        box_counts = arrays.lengths(columns["boxes"])
+        columns |= object_details.read_details(reader, fields, np.where(box_counts > 0, box_counts, cells.counts))
         _refuse_faults(reader, ids)
 
         columns["cluster"] = pc.coalesce(reader.names(fields.get("cluster"), "cluster"), columns["cluster"], ids)
@@ -241,7 +244,7 @@ def truth_keys(samples: pa.RecordBatch) -> pa.Array:
     # Without a mask the size changes no score, and it is known only where the images are at hand.
     has_mask = arrays.present(samples["mask"]) | (arrays.lengths(samples["tracks"]) > 0)
     sizes = {side: arrays.keep(samples[side], has_mask) for side in ("width", "height")}
-    return row_keys(arrays.with_columns(samples, **sizes), _TRUTH_KEY)
+    return object_details.toggle_details(row_keys(arrays.with_columns(samples, **sizes), _TRUTH_KEY), samples)
 
 
 def _stated_size(reader: CellReader, fields: Fields) -> Ints:

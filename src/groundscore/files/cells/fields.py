@@ -27,6 +27,7 @@ class Fields:
 
     def __init__(self, rows: Rows, names: Mapping[str, Sequence[str]], mapping: Mapping[str, str]) -> None:
         self.rows = rows
+        self.mapped = mapping.keys()
         taken = set(mapping.values())
         # For each dotted or joined entry of the map, the columns that it is made from.
         self._made_from: dict[str, list[str]] = {}

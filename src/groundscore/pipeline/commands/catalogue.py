@@ -12,6 +12,7 @@ from groundscore.project.project import Project
 from groundscore.project.standing_failures import standing_failures
 from groundscore.project.survey import Scope, take_survey
 from groundscore.project.units import selected
+from groundscore.scoring.metric_sets import METRIC_SETS
 from groundscore.scoring.metrics import METRICS
 from groundscore.scoring.protocols import PROTOCOLS
 from groundscore.scoring.task_kinds import TASKS
@@ -30,6 +31,8 @@ def available() -> Iterator[Row]:
     for name in PROTOCOLS.names():
         yield "protocol", name, ", ".join(PROTOCOLS.get(name).headline) or "The metrics that suit each task."
     yield from (("metric", name, METRICS.get(name).about) for name in METRICS.names())
+    for name, members in METRIC_SETS.items():
+        yield "metric", name, f"Stands for {len(members)} metrics: {', '.join(members)}."
     for name in kind_names():
         yield "kind", name, _summary(BACKENDS.get(name) if name in BACKENDS else PREDICTORS.get(name))
     yield from (("task", name, TASKS.get(name).about) for name in TASKS.names())

@@ -1,10 +1,11 @@
-"""COCO's average precision, from the per-detection matches that each score row keeps."""
+"""COCO's average precision and recall, from the per-detection matches that each score row keeps."""
 
 import numpy as np
 import polars as pl
 
 from groundscore.core.arrays import Ints
-from groundscore.scoring.metrics import AveragePrecision
+from groundscore.geometry.matching import AP_THRESHOLDS
+from groundscore.scoring.metrics import AveragePrecision, AverageRecall, Ranked
 
 _RECALLS = np.linspace(0, 1, 101)
 
@@ -16,13 +17,28 @@ def _class_ap(matched: Ints, ignored: Ints, objects: int, bit: int) -> float:
     return float(best_from_here[np.searchsorted(hits / objects, _RECALLS, side="left")].mean())
 
 
-def average_precision(scores: pl.DataFrame, formula: AveragePrecision) -> float | None:
-    """The mean over the classes that have a true object. Equal scores rank in the samples' order."""
+def mean_over_classes(scores: pl.DataFrame, formula: Ranked) -> float | None:
+    """The mean over the classes that have a true object."""
     scores = scores.filter(pl.col(formula.detections).is_not_null())
     objects = dict(scores[formula.objects].explode(empty_as_null=False).drop_nulls().value_counts().iter_rows())
     if not objects:
         return None
     detections = scores[formula.detections].explode(empty_as_null=False).drop_nulls().struct.unnest()
+    if isinstance(formula, AverageRecall):
+        return _average_recall(detections, objects, formula)
+    return _average_precision(detections, objects, formula)
+
+
+def _average_recall(detections: pl.DataFrame, objects: dict[str, int], formula: AverageRecall) -> float:
+    if formula.limit is not None:
+        detections = detections.filter(pl.col("rank") <= formula.limit)
+    hits = detections.group_by("label").agg(pl.col("matched").bitwise_count_ones().cast(pl.Int64).sum())
+    recalls = (count / objects[label] for label, count in hits.sort("label").iter_rows() if label in objects)
+    return float(sum(recalls)) / len(objects) / len(AP_THRESHOLDS)
+
+
+def _average_precision(detections: pl.DataFrame, objects: dict[str, int], formula: AveragePrecision) -> float:
+    """Equal scores rank in the samples' order."""
     ranked = detections.sort("score", descending=True, maintain_order=True).partition_by("label", as_dict=True)
     total = 0.0
     for (label,), rows in ranked.items():

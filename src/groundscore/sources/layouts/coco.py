@@ -1,17 +1,20 @@
 """COCO or LVIS instances: one detection sample per image, with standard results files as predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from groundscore.core.errors import InputError, first_few, plural
+from groundscore.core.errors import BadValue, InputError, first_few, plural
 from groundscore.files import paths
+from groundscore.files.cells.cell_reader import AmbiguousNumber
 from groundscore.files.cells.shapes import BoxReader
 from groundscore.files.rows import Places, Rows
 from groundscore.sources.base import Origin, Source
 from groundscore.sources.coco_file import CocoFile, annotation_file, annotation_files, first_image, id_order
 from groundscore.sources.documents import Record, prediction_records
 from groundscore.sources.layouts.refcoco import refs_files
+from groundscore.sources.object_details import as_area, as_frequency
 
 if TYPE_CHECKING:
     from groundscore.predictions.prediction_rows import PredictionReader
@@ -21,6 +24,7 @@ _IMAGES_PER_BATCH = 256
 
 
 class Coco(Source):
+    version = 2
     box_format = "xyxy"
 
     def recognises(self, origin: Origin) -> bool:
@@ -43,6 +47,9 @@ class Coco(Source):
         federated = any("neg_category_ids" in image.value for image in coco.images.values())
         if federated:
             origin.marks["federated"] = ""
+        frequencies = {id_: _usable(one, "frequency", as_frequency) for id_, one in coco.category_by_id.items()}
+        has_frequencies = any(frequencies.values())
+        origin.warnings += _detail_warnings(origin, coco, frequencies)
         # pycocotools breaks ties between equal scores by image id.
         for id_ in sorted(coco.images, key=id_order):
             if origin._excludes(id_):
@@ -57,7 +64,10 @@ class Coco(Source):
                 "boxes": list(map(coco.box_xyxy, annotations)),
                 "labels": [names[coco.category(annotation)] for annotation in annotations],
                 "crowd": [bool(annotation.value.get("iscrowd")) for annotation in annotations],
+                "_areas": [_usable(annotation, "area", as_area) for annotation in annotations],
             }
+            if has_frequencies:
+                sample["_frequencies"] = [frequencies[coco.category(annotation)] for annotation in annotations]
             if with_masks and id_ not in box_only:
                 sample["mask"] = list(map(coco.mask, annotations))
             checked = []  # The classes that a federated image is known to have or to lack.
@@ -76,6 +86,31 @@ class Coco(Source):
             return chain([first], batches)
         reader.boxes = BoxReader(reader.options.boxes or "xywh", reader.options.option("boxes"))
         return _by_image(chain([first], batches), first, reader)
+
+
+def _usable(record: Record, field: str, convert: Callable[[object], Any]) -> Any:
+    """The field's value, or None. Most metrics need neither `area` nor `frequency`, so a bad one stops nothing."""
+    with suppress(BadValue, AmbiguousNumber):
+        return convert(record.value.get(field))
+    return None
+
+
+def _detail_warnings(origin: Origin, coco: CocoFile, frequencies: dict[str, str | None]) -> Iterator[str]:
+    """A file may go without areas or frequencies, but one that has only some is probably damaged."""
+    shown = paths.shown(coco.location)
+    if any("area" in one.value for one in coco.annotations):
+        lacking = (one for one in coco.annotations if _usable(one, "area", as_area) is None)
+        if places := [one.place for one in lacking if not origin._excludes(one.name("image_id"))]:
+            yield (
+                f"{shown}: the `area` is missing or is no number of pixels in {first_few(places)}. "
+                "Metrics by size use the mask's or the box's there."
+            )
+    if any("frequency" in one.value for one in coco.category_by_id.values()):
+        if names := [coco.categories[id_] for id_, frequency in frequencies.items() if frequency is None]:
+            yield (
+                f"{shown}: the `frequency` is none of r, c and f for {first_few(names)}. "
+                "Metrics by frequency leave out those classes."
+            )
 
 
 def _has_mask(annotation: Record) -> bool:
