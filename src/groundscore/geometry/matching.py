@@ -46,7 +46,7 @@ def greedy_matches(ious: Floats, crowd: Bools) -> tuple[Ints, Ints]:
     it only falls on a crowd region and so does not count.
     """
     bits = 1 << np.arange(len(AP_THRESHOLDS))
-    matched, ignored = np.zeros((2, len(ious)), np.int64)
+    matched = np.zeros(len(ious), np.int64)
     free = np.tile(~crowd, (len(AP_THRESHOLDS), 1))
     for row in np.flatnonzero(ious.max(axis=1, initial=0) >= AP_THRESHOLDS[0]):
         open_ious = np.where(free, ious[row], -1)
@@ -54,9 +54,9 @@ def greedy_matches(ious: Floats, crowd: Bools) -> tuple[Ints, Ints]:
         best = len(crowd) - 1 - open_ious[:, ::-1].argmax(axis=1)
         hit = open_ious.max(axis=1) >= AP_THRESHOLDS
         free[hit, best[hit]] = False
-        matched[row] = bits[hit].sum()
-        ignored[row] = bits[~hit & (ious[row, crowd].max(initial=0) >= AP_THRESHOLDS)].sum()
-    return matched, ignored
+        matched[row] = hit @ bits
+    on_a_crowd = (ious[:, crowd].max(axis=1, initial=0)[:, None] >= AP_THRESHOLDS) @ bits
+    return matched, on_a_crowd & ~matched
 
 
 def greedy_matches_among(ious: Floats, crowd: Bools, not_counted: Bools) -> tuple[Ints, Ints]:

@@ -45,7 +45,7 @@ _MASK_SOURCES = pa.array(["model", "box"], tables.TEXT)
 ANSWER_FIELDS = (*_GEOMETRY, "count", "answer", "density", "reply", "union", "error")
 ANSWER_COLUMNS = (
     "masks", "mask_source", "boxes", "points", "labels", "scores", "count", "density", "density_digest",
-    "own_fields", "mask_form", "imported_intersection", "imported_union", "tracks",
+    "own_fields", "mask_form", "imported_intersection", "imported_union", "tracks", "outlines",
 )  # fmt: skip
 
 
@@ -88,7 +88,8 @@ class PredictionReader:
         self._is_log = is_log
         self.knows_all_tasks = True  # Not where the truth comes by the batch.
         pixels = PixelMasks(media, options.threshold, options.option("threshold"), MaskSizes(options))
-        self._masks = MaskOptions(pixels, warnings, benchmark.protocol.rasteriser)
+        protocol = benchmark.protocol
+        self._masks = MaskOptions(pixels, warnings, protocol.rasteriser, protocol.polygons == "redrawn")
         self._replies = ReplyReader(benchmark, options)
 
     def for_other_samples(self, benchmark: Benchmark) -> "PredictionReader":
@@ -145,6 +146,8 @@ class PredictionReader:
         in_pixels = shapes.BoxReader("xyxy", self.options.option("boxes"))
         self._read_geometry(reader, fields, draft, samples, in_pixels, lists_every_mask=True)
         columns["mask_form"] = pc.coalesce(columns["mask_form"], reader.texts(saved.get("mask_form"), "mask_form"))
+        if self._masks.keeps_outlines:
+            columns["outlines"] = saved_rows.read_outlines(reader, columns)
         columns["density"], columns["density_digest"], _ = shapes.read_densities(
             reader, fields.get("density"), self._media
         )
@@ -179,6 +182,7 @@ class PredictionReader:
             "width": arrays.where(mask_size[1] > 0, mask_size[1].astype(np.int32)),
             "masks": arrays.nest(masks.to_arrow(), cells.counts, cells.given),
             "mask_form": cells.forms(mask_size),
+            "outlines": cells.kept_outlines(),
             "boxes": boxes.read(reader, fields, "boxes", size_hw),
             "points": shapes.read_points(reader, fields.get("points"), "points", size_hw),
             "labels": reader.column(fields.get("labels"), "labels", as_texts, tables.TEXTS),

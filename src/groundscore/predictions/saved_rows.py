@@ -3,10 +3,15 @@
 A column marks such rows. They need no reading option, and none is applied to them a second time.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
 from groundscore.core import arrays
+from groundscore.files.cells.cell_reader import CellReader, as_list
+from groundscore.files.cells.mask_spellings import as_outline
 from groundscore.files.rows import Rows
 from groundscore.schemas import tables
 from groundscore.schemas.options import ReadingOptions
@@ -36,12 +41,24 @@ def as_rows(predictions: pa.RecordBatch) -> pa.RecordBatch:
             "detail": predictions["detail"],
             "mask": arrays.nest(instances, counts, arrays.present(predictions["masks"])),
             "mask_form": predictions["mask_form"],
+            "_outlines": predictions["outlines"],
             **{name: _with_plain_lists(predictions[name]) for name in (*_AS_THEY_ARE, *_OF_A_REPLY)},
             "_intersection": predictions["imported_intersection"],
             "_union": predictions["imported_union"],
             MARK: pa.repeat(_FORMAT, len(predictions)),
         }
     )
+
+
+def read_outlines(reader: CellReader, columns: Mapping[str, pa.Array]) -> pa.Array:
+    """The saved polygons of the masks in `columns`."""
+
+    def as_parts(cell: Any) -> list[list[list[float]]]:
+        return [[part.ravel().tolist() for part in as_outline(parts).parts] for parts in as_list(cell) or []]
+
+    outlines = reader.column(reader.rows.columns.get("_outlines"), "outlines", as_parts, tables.OUTLINES)
+    counts = arrays.lengths(outlines)
+    return arrays.keep(outlines, (counts > 0) & (counts == arrays.lengths(columns["masks"])))
 
 
 def _with_plain_lists(column: pa.Array) -> pa.Array:

@@ -63,7 +63,8 @@ def reading_settings(project: Project, unit: Unit, info: BenchmarkInfo) -> str:
     """All settings that go into a unit's predictions before they are refined, the benchmark's among them."""
     left_out = {*OPERATIONAL_KEYS, "tags", *(["segmenter"] if unit.uses_a_segmenter else [])}
     settings = unit.settings.model_dump(exclude_defaults=True, exclude=left_out)
-    of_benchmark = [info.format, info.protocol_fields.get("rasteriser"), info.categories]
+    of_benchmark: list[Any] = [info.format, info.protocol_fields.get("rasteriser"), info.categories]
+    of_benchmark += info.reading_rules.items()
     return digest(settings | {"path": portable(project, unit.settings.path)}, of_benchmark)
 
 

@@ -79,9 +79,10 @@ class Boards:
         if self.ci:
             add_intervals(figures, draws)
             mark_ties(figures, draws)
-            for metric in metrics:
-                if not isinstance(metric.formula(benchmark.protocol), Sums):
-                    self.warnings.append(f"{metric.name} has no interval, since it does not add up over samples.")
+            ranked = [one.name for one in metrics if not isinstance(one.formula(benchmark.protocol), Sums)]
+            if ranked:
+                why = "has no interval, since it does" if len(ranked) == 1 else "have no intervals, since they do"
+                self.warnings.append(f"{', '.join(ranked)} {why} not add up over samples.")
         if not only:  # A paper's figures are for the whole benchmark.
             about |= published
             figures += _published_in_table(benchmark, published, metrics, groupings)

@@ -37,7 +37,8 @@ def difference_grid(rows: Sequence[Difference], title: str, names: tuple[str, st
     if not all(row.complete for row in rows):
         notes.append("† incomplete: only the samples that both have scored")
     header = ["model" if by_model else "subgroup", "metric", *names, "difference", "95% interval", "p", "n"]
-    return Grid(header, lines, title, notes=notes, fine_print=[rows[0].signature], left_aligned=frozenset({0, 1}))
+    signatures = list(dict.fromkeys(row.signature for row in rows))
+    return Grid(header, lines, title, notes=notes, fine_print=signatures, left_aligned=frozenset({0, 1}))
 
 
 def _difference_line(label: str, row: Difference) -> list[Cell]:

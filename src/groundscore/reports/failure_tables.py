@@ -51,7 +51,7 @@ def _count_grid(failures: Failures, kinds: list[str]) -> Grid:
         notes.append(f"A mask or a box is right if its IoU {benchmark.protocol.hit} {RIGHT_IOU}")
     if not all(one.complete for one in models):
         notes.append(_INCOMPLETE)
-    notes += dict.fromkeys(one.figures[0].signature for one in models)
+    notes += dict.fromkeys(figure.signature for one in models for figure in one.figures)
     samples = f"{plural(int(failures.outcomes.is_kept.sum()), 'sample')} {failures.only.caption}".strip()
     return Grid(["model", *kinds, "failed"], rows, f"{benchmark.name}, {samples}: failures by kind", notes=notes)
 

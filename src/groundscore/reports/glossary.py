@@ -25,6 +25,7 @@ _SIGNATURE_PARTS = {
     "hit": "How an IoU is compared with a threshold.",
     "size": "The size at which masks are compared.",
     "canvas": "The canvas on which instances are matched.",
+    "polygons": "Polygons are drawn again on that canvas, rather than stretched.",
     "decimals": "Each sample's score is rounded to this many decimals.",
     "tracks": "How predicted tracks are matched with a video's objects.",
     "areas": "A digest of the true objects' stated areas.",

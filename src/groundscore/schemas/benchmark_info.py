@@ -22,3 +22,11 @@ class BenchmarkInfo(msgspec.Struct, frozen=True):
     # Of the excluded samples, those of subsets that have no `where`. Leaving them out is what such a subset is.
     excluded_by_definition: int = 0
     details: dict[str, str] = {}  # The digests of the objects' `areas` and `frequencies`, which `truth` leaves out.
+
+    @property
+    def reading_rules(self) -> dict[str, Any]:
+        """Its settings that change how predictions are read, beside the rasteriser. Defaults are left out."""
+        rules = {"score_cut": self.options["score_cut"]} if "score_cut" in self.options else {}
+        if self.protocol_fields.get("polygons") == "redrawn":
+            rules["polygons"] = "redrawn"
+        return rules

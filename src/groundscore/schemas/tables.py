@@ -14,6 +14,8 @@ NUMBERS = pa.large_list(pa.float64())
 MASKS = pa.large_list(RLE)
 BOXES = pa.large_list(pa.list_(pa.float64(), 4))
 POINTS = pa.large_list(pa.list_(pa.float64(), 2))
+# For each instance its polygons, and for each of those its x, y, x, y... Kept only under `polygons = "redrawn"`.
+OUTLINES = pa.large_list(pa.large_list(NUMBERS))
 EXEMPLARS = pa.large_list(pa.struct({"image": TEXT, "width": pa.int32(), "height": pa.int32(), "mask": RLE}))
 # An object through a video: a mask for each of the sample's `frames`, which is null where it is absent.
 TRACKS = pa.large_list(pa.struct({"label": TEXT, "masks": MASKS}))
@@ -44,6 +46,7 @@ SAMPLES = pa.schema(
         "exemplars": EXEMPLARS,
         "mask": RLE,
         "instances": MASKS,
+        "outlines": OUTLINES,
         "ignore": RLE,
         "boxes": BOXES,
         "points": POINTS,
@@ -82,6 +85,7 @@ PREDICTIONS = pa.schema(
         "tracks": TRACKS,
         "mask_source": TEXT,
         "mask_form": TEXT,
+        "outlines": OUTLINES,
         "boxes": BOXES,
         "points": POINTS,
         "labels": TEXTS,

@@ -24,6 +24,7 @@ class Protocol:
     hit: str = ">="
     size: int | None = None  # Masks are stretched to a square of this side first.
     instance_canvas: str = "native"  # "square": instances are matched on width x width pixels.
+    polygons: str = "stretched"  # "redrawn": on the square of either of those rules, polygons are drawn again.
     decimals: int | None = None  # Each sample's score is rounded before the mean.
 
     empty_class: float | None = None  # A class with no union, where that differs from `empty`.
@@ -92,6 +93,7 @@ RULES: dict[str, tuple[Callable[[str], Any], str]] = {
     "hit": ({">=": ">=", "ge": ">=", ">": ">", "gt": ">"}.__getitem__, ">= or > (also spelt ge and gt)"),
     "size": (_whole_number("native", 16384), "native, or the side of a square in pixels"),
     "instance_canvas": ({"native": "native", "square": "square"}.__getitem__, "native or square"),
+    "polygons": ({"stretched": "stretched", "redrawn": "redrawn"}.__getitem__, "stretched or redrawn"),
     "decimals": (_whole_number("none", 15), "none, or a number of decimals"),
     "track_matching": (
         {name: name for name in ("united", "by-label", "assigned")}.__getitem__,
@@ -131,7 +133,7 @@ def scoring_rules(protocol: Protocol) -> dict[str, Any]:
 
 def rules_digest(info: BenchmarkInfo, *further: object) -> str:
     """A stored score counts only while this digest of its benchmark's rules stays the same."""
-    return digest(scoring_rules(protocol_of(info)), info.format, info.categories, *further)
+    return digest(scoring_rules(protocol_of(info)) | info.reading_rules, info.format, info.categories, *further)
 
 
 def signature(info: BenchmarkInfo, signature_fields: Mapping[str, str]) -> str:
@@ -145,6 +147,7 @@ def signature(info: BenchmarkInfo, signature_fields: Mapping[str, str]) -> str:
         "hit": protocol.hit,
         "size": protocol.size or "native",
         "canvas": None if protocol.instance_canvas == "native" else protocol.instance_canvas,
+        "polygons": None if protocol.polygons == "stretched" else protocol.polygons,
         "decimals": protocol.decimals,
         "tracks": protocol.track_matching if "track_matching" in info.overrides else None,
         **dict(sorted(info.options.items())),

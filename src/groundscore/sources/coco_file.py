@@ -121,6 +121,15 @@ class CocoFile:
                 raise annotation.error(f"segmentation: {error}") from error
         return self._masks[id(annotation.value)]
 
+    def shape(self, annotation: Record) -> Mask | Outline:
+        """An annotation's mask, or its polygons if the protocol draws those again."""
+        mask = self.mask(annotation)  # Either way, this names the annotation if it is bad.
+        if self._origin._protocol.polygons == "redrawn":
+            shapes, _ = as_shapes(annotation.need("segmentation")) or ([], False)
+            if shapes and all(isinstance(shape, Outline) for shape in shapes):
+                return Outline([part for shape in shapes if isinstance(shape, Outline) for part in shape.parts])
+        return mask
+
     def _drawn(self, shape: object, height: int, width: int) -> Mask:
         if isinstance(shape, Outline):
             return polygons.rasterise(shape.parts, height, width, self._origin._protocol.rasteriser)

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from groundscore.core import arrays
 from groundscore.core.arrays import Bools
 from groundscore.core.errors import InputError
 from groundscore.core.row_keys import row_keys, set_digest
@@ -123,7 +122,7 @@ def _truth_reader(
         mapping=mapping,
         map_option=options.option("truth_map"),
         boxes=BoxReader(options.truth_boxes or source.box_format, options.option("truth_boxes")),
-        masks=MaskOptions(pixels, origin.warnings, protocol.rasteriser),
+        masks=MaskOptions(pixels, origin.warnings, protocol.rasteriser, protocol.polygons == "redrawn"),
         photos=Photos(media.files, origin.images, on_embedded or (lambda ref, data: None)),
         media=media,
         square_instances=protocol.instance_canvas == "square",

@@ -54,7 +54,7 @@ TRUTH_NAMES = _NAMES_OF_AN_IMAGE | VIDEO_NAMES
 _TRUTH_KEY = (
     "sample_id", "task", "label", "width", "height", "mask", "instances", "ignore", "boxes", "points", "labels",
     "crowd", "absent_labels", "partial_labels", "count", "answers", "density_digest", "tracks", "own_fields",
-    "ignore_frames",
+    "ignore_frames", "outlines",
 )  # fmt: skip
 _INPUT_KEY = (
     "task", "prompt", "choices", "label", "width", "height", "image_ref", "stored_frame", "images",
@@ -181,6 +181,7 @@ class TruthReader:
         if not given.all():
             place_among_given = arrays.where(given, np.cumsum(given) - 1)
             columns = {name: column.take(place_among_given) for name, column in columns.items()}
+        columns["outlines"] = cells.kept_outlines()
         # A lone instance is the mask itself, and is not stored twice.
         kept = given if self.square_instances else cells.counts > 1
         if kept.any():

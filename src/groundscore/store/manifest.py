@@ -88,6 +88,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     options: dict[str, Any] | None = None
     rasteriser: str | None = None
     categories: str | None = None  # The digest of the benchmark's classes by id.
+    rules: dict[str, Any] = {}  # The benchmark's `reading_rules`.
     components: dict[str, str] = {}
     knows_mask_forms: bool = False  # Format 1 has no column `mask_form`.
     modified: float = 0.0  # When the file was last written, if that is known.

@@ -15,7 +15,7 @@ from groundscore.scoring.spool import Spool
 from groundscore.store.manifest import BenchmarkRecord
 from groundscore.store.store import Store
 
-_MASK_COLUMNS = ("mask", "instances", "ignore", "exemplars", "tracks", "ignore_frames")
+_MASK_COLUMNS = ("mask", "instances", "ignore", "exemplars", "tracks", "ignore_frames", "outlines")
 
 # Tasks that run side by side share a benchmark, and a process keeps the one that it last loaded for the next task.
 _lock = threading.Lock()

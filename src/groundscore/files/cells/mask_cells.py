@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from groundscore.files.rows import Column, Rows, cells
 from groundscore.geometry import polygons, rle
 from groundscore.geometry.canvas import Size
 from groundscore.geometry.masks import Mask, Masks
-from groundscore.schemas.tables import TEXT
+from groundscore.schemas.tables import OUTLINES, TEXT
 
 _MOST_BYTES_AHEAD = 256 * 2**20
 _PIXELS_OF_A_SMALL_MASK = 64 * 64
@@ -49,6 +49,7 @@ class MaskOptions:
     pixels: PixelMasks
     warnings: list[str]
     rasteriser: str
+    keeps_outlines: bool = False  # For a protocol that draws polygons again.
 
 
 @dataclass
@@ -113,6 +114,17 @@ class MaskCells:
         if len(forms) == 1 and len(steps) == len(self.counts):
             return arrays.repeated(next(iter(forms.values())), len(steps))
         return arrays.replace(arrays.nulls(len(self.counts), TEXT), list(steps), [forms[one] for one in steps.values()])
+
+    def kept_outlines(self) -> pa.Array:
+        """The column `outlines`. It is null for a row with any mask that is no polygon."""
+        if not (self.options.keeps_outlines and self.outlines):
+            return arrays.nulls(len(self.counts), OUTLINES)
+        rows: list[list[list[list[float]]] | None] = []
+        for start, end in pairwise(arrays.offsets(self.counts).tolist()):
+            found = [self.outlines[number] for number in range(start, end) if number in self.outlines]
+            is_all = 0 < len(found) == end - start
+            rows.append([[part.ravel().tolist() for part in one.parts] for one in found] if is_all else None)
+        return pa.array(rows, OUTLINES)
 
     def validated(self, size_hw: Ints) -> Masks:
         """The instances at their rows' sizes. A row with a bad one gets a fault, and that mask stays corrupt."""

@@ -31,7 +31,13 @@ from groundscore.store.stored_units import StoredPredictions
 
 _FOR_REPLIES = ("dialect", "max_pixels", "min_pixels", "max_edge", "max_tiles")
 # The step in a row's `mask_form` that each of these decides.
-_FOR_MASKS = {"rasteriser": "polygons", "threshold": "pixels", "resize": "resized", "frame": "resized"}
+_FOR_MASKS = {
+    "rasteriser": "polygons",
+    "polygons": "polygons",
+    "threshold": "pixels",
+    "resize": "resized",
+    "frame": "resized",
+}
 
 
 def reading_of(path: str | None, options: ReadingOptions, benchmark: Benchmark) -> Reading:
@@ -41,6 +47,7 @@ def reading_of(path: str | None, options: ReadingOptions, benchmark: Benchmark) 
         options=options.declared(),
         rasteriser=benchmark.protocol.rasteriser,
         categories=digest(benchmark.info.categories),
+        rules=benchmark.info.reading_rules,
         knows_mask_forms=True,
     )
 
@@ -86,6 +93,7 @@ class KeptPredictions:
         before, now = self.reading.options, self._options.declared()
         if before is None:
             return {"a reading option"}
+        before, now = before | self.reading.rules, now | self._benchmark.info.reading_rules
         changed = {name for name in {*before, *now} if before.get(name) != now.get(name)}
         if self.reading.rasteriser != self._benchmark.protocol.rasteriser:
             changed.add("rasteriser")

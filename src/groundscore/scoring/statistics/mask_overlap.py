@@ -12,6 +12,7 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.metrics import Sums, mean_of, metric, reaches, rounded
 from groundscore.scoring.pairs import Computed, Pairs
 from groundscore.scoring.protocols import Protocol
+from groundscore.scoring.redrawing import at_protocol_size
 from groundscore.scoring.statistic import TRUE_PIXELS, SampleScore, Statistic
 
 _BAND_SHARE_OF_DIAGONAL = 0.02
@@ -35,6 +36,14 @@ def stretched(masks: Masks, side: int | None) -> Masks:
     return Masks.of([rle.resize(mask, side, side) for mask in masks.to_list()]) if side else masks
 
 
+def _at_protocol_size(pairs: Pairs, rows: Bools, predicted: Masks, true: Masks) -> tuple[Masks, Masks]:
+    protocol = pairs.benchmark.protocol
+    return (
+        at_protocol_size(predicted, protocol, pairs.predictions["outlines"].filter(rows)),
+        at_protocol_size(true, protocol, pairs.truth("outlines").filter(rows)),
+    )
+
+
 def _checked(pixels: Ints) -> Ints:
     if (pixels < 0).any():
         raise RuntimeError("a mask that passed validation could not be decoded")
@@ -53,7 +62,7 @@ def _pixel_counts(pairs: Pairs, rows: Bools) -> tuple[Ints, Ints, Ints]:
     true, true_px = pairs.benchmark.masks[pairs.rows[rows]], arrays.ints(pairs.truth("mask_px"))[rows]
     true_size_hw = true.heights, true.widths
     if side := pairs.benchmark.protocol.size:
-        predicted, true = stretched(predicted, side), stretched(true, side)
+        predicted, true = _at_protocol_size(pairs, rows, predicted, true)
         predicted_px, true_px = predicted.measure()[0], true.measure()[0]
     shared, counted = _checked(true.intersection(predicted)), true.heights * true.widths
     ignore = pairs.benchmark.take("ignore", pairs.rows[rows])
@@ -71,7 +80,8 @@ def _pixel_counts(pairs: Pairs, rows: Bools) -> tuple[Ints, Ints, Ints]:
 def counted_true_pixels(benchmark: Benchmark, rows: Ints) -> Ints:
     """The pixels of these true masks that count, under the `size` rule and outside ignored regions."""
     side, ignore = benchmark.protocol.size, benchmark.take("ignore", rows)
-    true, partly = stretched(benchmark.masks[rows], side), arrays.present(ignore)
+    true = at_protocol_size(benchmark.masks[rows], benchmark.protocol, benchmark.take("outlines", rows))
+    partly = arrays.present(ignore)
     ignored = stretched(Masks.from_arrow(ignore, benchmark.heights[rows], benchmark.widths[rows])[partly], side)
     pixels = true.measure()[0]
     pixels[partly] -= true[partly].intersection(ignored)
@@ -118,8 +128,8 @@ def boundary_statistics(pairs: Pairs) -> Computed:
         ignore = Mask(int(height), int(width), counts.as_py()) if counts.is_valid else None
         ignores.append(rle.resize(ignore, side, side) if ignore and side else ignore)
     first, second = (
-        Masks.of(list(map(_inner_band, stretched(masks, side).to_list(), ignores)))
-        for masks in (predicted_regions(pairs, rows)[0], true)
+        Masks.of(list(map(_inner_band, masks.to_list(), ignores)))
+        for masks in _at_protocol_size(pairs, rows, predicted_regions(pairs, rows)[0], true)
     )
     shared = first.intersection(second)
     union = first.measure()[0] + second.measure()[0] - shared

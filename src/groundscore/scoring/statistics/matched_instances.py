@@ -14,6 +14,7 @@ from groundscore.schemas import tables
 from groundscore.scoring.metrics import Sums, mean_of, metric, reaches, rounded
 from groundscore.scoring.pairs import Computed, Pairs
 from groundscore.scoring.protocols import Protocol
+from groundscore.scoring.redrawing import drawn_on_square
 from groundscore.scoring.statistic import Statistic
 from groundscore.scoring.statistics.boxes_and_points import perfect_overlap
 
@@ -31,7 +32,7 @@ def _masks_of(pairs: Pairs, lists: pa.Array, row: int, *, square: bool = False) 
 def mask_pairs(pairs: Pairs) -> Iterator[tuple[int, Masks, Masks]]:
     """Each row's predicted and true instances. Boxes stand in for absent predicted masks."""
     instances, square = pairs.truth("instances"), pairs.benchmark.protocol.instance_canvas == "square"
-    has_masks = pairs.gives("masks")
+    has_masks, protocol = pairs.gives("masks"), pairs.benchmark.protocol
     for row in np.flatnonzero(pairs.has_true_mask).tolist():
         height, width = (int(sides[row]) for sides in pairs.size_hw)
         if has_masks[row]:
@@ -45,8 +46,18 @@ def mask_pairs(pairs: Pairs) -> Iterator[tuple[int, Masks, Masks]]:
             true = _masks_of(pairs, instances, row, square=square)
         else:
             true = pairs.benchmark.masks[pairs.rows[row : row + 1]]
-        if side := pairs.benchmark.protocol.size:
+        if side := protocol.size:
             predicted, true = (Masks.of([rle.resize(m, side, side) for m in s.to_list()]) for s in (predicted, true))
+        if (side or square) and protocol.polygons == "redrawn":
+            predicted, true = (
+                Masks.of(drawn_on_square(outlines, (height, width), side or width, protocol))
+                if outlines.is_valid
+                else masks
+                for masks, outlines in (
+                    (predicted, pairs.predictions["outlines"][row]),
+                    (true, pairs.truth("outlines")[row]),
+                )
+            )
         yield row, predicted, true
 
 

@@ -69,7 +69,7 @@ class Coco(Source):
             if has_frequencies:
                 sample["_frequencies"] = [frequencies[coco.category(annotation)] for annotation in annotations]
             if with_masks and id_ not in box_only:
-                sample["mask"] = list(map(coco.mask, annotations))
+                sample["mask"] = list(map(coco.shape, annotations))
             checked = []  # The classes that a federated image is known to have or to lack.
             if federated:
                 sample["absent_labels"] = [names.get(id_, id_) for id_ in image.names("neg_category_ids")]
@@ -105,12 +105,12 @@ def _detail_warnings(origin: Origin, coco: CocoFile, frequencies: dict[str, str 
                 f"{shown}: the `area` is missing or is no number of pixels in {first_few(places)}. "
                 "Metrics by size use the mask's or the box's there."
             )
-    if any("frequency" in one.value for one in coco.category_by_id.values()):
-        if names := [coco.categories[id_] for id_, frequency in frequencies.items() if frequency is None]:
-            yield (
-                f"{shown}: the `frequency` is none of r, c and f for {first_few(names)}. "
-                "Metrics by frequency leave out those classes."
-            )
+    names = [coco.categories[id_] for id_, frequency in frequencies.items() if frequency is None]
+    if names and any("frequency" in one.value for one in coco.category_by_id.values()):
+        yield (
+            f"{shown}: the `frequency` is none of r, c and f for {first_few(names)}. "
+            "Metrics by frequency leave out those classes."
+        )
 
 
 def _has_mask(annotation: Record) -> bool:

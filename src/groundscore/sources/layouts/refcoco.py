@@ -66,7 +66,7 @@ class RefCoco(Source):
             shared = {
                 "task": "segmentation",
                 **coco.image_fields(image),
-                "mask": list(map(coco.mask, targets)),
+                "mask": list(map(coco.shape, targets)),
                 "boxes": list(map(coco.box_xyxy, targets)),
                 "split": split,
                 "ref_id": ref.value.get("ref_id"),
