@@ -15,6 +15,7 @@ EXPRESSIONS = dict(re.findall(r"^\| `([\w@.]+)` \| `(.+?)` \|$", PAGE, re.MULTIL
 QUERIES = dict(re.findall(r"```sql\n-- ([\w, ]+)\n(.+?)```", PAGE, re.DOTALL))
 # Those of videos are held to their SQL in tests/sources/test_videos.py.
 ALL = [name.replace("@T", "@0.5") for name in METRICS.names() if METRICS.get(name).needs != "video"]
+ALL = [name for name in ALL if not re.search("_a[pr](_|@|75)", name)]  # In test_coco_figures.py.
 OF_IMAGES = [name for name in PROTOCOLS.names() if "jf" not in PROTOCOLS.get(name).headline]
 
 
