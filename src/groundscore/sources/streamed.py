@@ -9,8 +9,8 @@ from groundscore.files.rows import Rows
 from groundscore.schemas import tables
 from groundscore.schemas.options import TruthOptions
 from groundscore.scoring.benchmark import DESCRIBING_COLUMNS, Benchmark
-from groundscore.sources.settled_answers import with_settled_answers
 from groundscore.sources import loading, object_details, tags
+from groundscore.sources.settled_answers import with_settled_answers
 
 _NAME = "truth"
 _KEPT_COLUMNS = list(

@@ -42,7 +42,7 @@ def _require_details(pairs: Pairs) -> None:
 
 
 def _box_areas(lists: pa.Array, row: int) -> Floats:
-    return np.round(boxes.area(arrays.coordinates(lists[row : row + 1])), _AREA_DECIMALS)
+    return boxes.area(arrays.coordinates(lists[row : row + 1])).round(_AREA_DECIMALS)
 
 
 def _mask_areas(pairs: Pairs, lists: pa.Array, row: int, *, square: bool = False) -> Floats:
@@ -138,7 +138,7 @@ def _ranked_hits(shape: str, pairs: Pairs) -> Computed:
 
 
 def _size_columns(shape: str) -> dict[str, pa.DataType]:
-    columns = {}
+    columns: dict[str, pa.DataType] = {}
     for size in _SIZES:
         columns |= {f"{size}_{shape}_detections": tables.DETECTIONS, f"true_{size}_{shape}_labels": tables.TEXTS}
     return columns
