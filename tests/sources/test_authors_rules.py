@@ -67,6 +67,13 @@ def test_pacos_options_are_checked(options, message):
         values(*write_paco(), set=options)
 
 
+def test_a_score_of_nan_does_not_silently_fall_below_pacos_cut():
+    truth, answers = write_paco()
+    Path(answers).write_text(Path(answers).read_text().replace("0.9", "NaN"))
+    with pytest.raises(groundscore.InputError, match=r"predictions\[0\]"):
+        values(truth, answers)
+
+
 def after_a_run(truth, answers, options):
     Path("groundscore.toml").write_text(
         f'[benchmarks.b]\npath = "{truth}"\nset = {{ {options} }}\nmetrics = ["giou"]\n'

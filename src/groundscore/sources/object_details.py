@@ -4,6 +4,8 @@ A change to one makes the sample's scores stale. But they stay out of the signat
 `box_ap` has one signature with or without them. The metrics that read them show their digest instead.
 """
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,8 +27,10 @@ COLUMNS = ("areas", "frequencies")
 FIELD_NAMES = {name: (f"_{name}",) for name in COLUMNS}
 
 
-def as_area(value: object) -> float | None:
-    area = as_number(value)
+def as_area(value: object, read_number: Callable[[object], float | None] = as_number) -> float | None:
+    if type(value) is float and 0 <= value < math.inf:  # Nearly all are, and LVIS has a quarter of a million.
+        return value
+    area = read_number(value)
     if area is not None and area < 0:
         raise BadValue(f"{excerpt(value)} is not a number of pixels")
     return area
@@ -46,7 +50,7 @@ def read_details(reader: CellReader, fields: Fields, objects: Ints) -> dict[str,
 
     def areas(cell: Any) -> list[float | None] | None:
         items = as_list(cell)
-        return None if items is None else [as_area(reader.number(item)) for item in items]
+        return None if items is None else [as_area(item, reader.number) for item in items]
 
     def frequencies(cell: Any) -> list[str | None] | None:
         items = as_list(cell)

@@ -42,7 +42,8 @@ def _require_details(pairs: Pairs) -> None:
 
 
 def _box_areas(lists: pa.Array, row: int) -> Floats:
-    return boxes.area(arrays.coordinates(lists[row : row + 1])).round(_AREA_DECIMALS)
+    areas: Floats = boxes.area(arrays.coordinates(lists[row : row + 1])).round(_AREA_DECIMALS)
+    return areas
 
 
 def _mask_areas(pairs: Pairs, lists: pa.Array, row: int, *, square: bool = False) -> Floats:

@@ -1,7 +1,6 @@
 """COCO or LVIS instances: one detection sample per image, with standard results files as predictions."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -90,9 +89,10 @@ class Coco(Source):
 
 def _usable(record: Record, field: str, convert: Callable[[object], Any]) -> Any:
     """The field's value, or None. Most metrics need neither `area` nor `frequency`, so a bad one stops nothing."""
-    with suppress(BadValue, AmbiguousNumber):
+    try:
         return convert(record.value.get(field))
-    return None
+    except (BadValue, AmbiguousNumber):
+        return None
 
 
 def _detail_warnings(origin: Origin, coco: CocoFile, frequencies: dict[str, str | None]) -> Iterator[str]:

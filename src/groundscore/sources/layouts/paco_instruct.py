@@ -1,5 +1,6 @@
 """PACO-LVIS-Instruct (HMPL-Instruct): COCO JSON whose image records carry instructions at three levels."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -68,6 +69,7 @@ def _marks(origin: Origin) -> dict[str, Any]:
 
 
 class PacoInstruct(Source):
+    version = 2
     protocol = "paco-instruct"
     options: ClassVar[Mapping[str, Any]] = _DEFAULTS
 
@@ -199,6 +201,6 @@ def _masks_above(record: Record, cut: float | None) -> list[Any]:
 
 
 def _score(found: Record) -> float:
-    if not isinstance(score := found.need("score"), int | float):
+    if not isinstance(score := found.need("score"), int | float) or math.isnan(score):
         raise found.error(f"the score {excerpt(score)} is not a number")
     return score
