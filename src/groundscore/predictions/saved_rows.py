@@ -3,11 +3,16 @@
 A column marks such rows. They need no reading option, and none is applied to them a second time.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
 from groundscore.core import arrays
 from groundscore.core.arrays import Ints
+from groundscore.files.cells.cell_reader import CellReader, as_list
+from groundscore.files.cells.mask_spellings import as_outline
 from groundscore.files.rows import Rows
 from groundscore.schemas import tables
 from groundscore.schemas.options import ReadingOptions
@@ -33,6 +38,7 @@ def as_rows(predictions: pa.RecordBatch) -> pa.RecordBatch:
             "mask": _as_coco(predictions["masks"], size_hw),
             "tracks": _saved_tracks(predictions["tracks"], size_hw),
             "mask_form": predictions["mask_form"],
+            "_outlines": predictions["outlines"],
             **{name: _with_plain_lists(predictions[name]) for name in (*_AS_THEY_ARE, *_OF_A_REPLY)},
             "_intersection": predictions["imported_intersection"],
             "_union": predictions["imported_union"],
@@ -56,6 +62,17 @@ def _saved_tracks(column: pa.Array, size_hw: Ints) -> pa.Array:
     labels, masks = column.flatten().flatten()
     tracks = pa.StructArray.from_arrays([labels, _as_coco(masks, size_hw[arrays.owners(counts)])], ["label", "masks"])
     return arrays.nest(tracks, counts, arrays.present(column))
+
+
+def read_outlines(reader: CellReader, columns: Mapping[str, pa.Array]) -> pa.Array:
+    """The saved polygons of the masks in `columns`."""
+
+    def as_parts(cell: Any) -> list[list[list[float]]]:
+        return [[part.ravel().tolist() for part in as_outline(parts).parts] for parts in as_list(cell) or []]
+
+    outlines = reader.column(reader.rows.columns.get("_outlines"), "outlines", as_parts, tables.OUTLINES)
+    counts = arrays.lengths(outlines)
+    return arrays.keep(outlines, (counts > 0) & (counts == arrays.lengths(columns["masks"])))
 
 
 def _with_plain_lists(column: pa.Array) -> pa.Array:

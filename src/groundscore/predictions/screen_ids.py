@@ -38,7 +38,7 @@ class SampleFinder:
     @cached_property
     def _by_id(self) -> dict[str, _Sample]:
         benchmark = self._reader.benchmark
-        columns = (benchmark.column(name).to_pylist() for name in ("sample_id", "boxes", "outline"))
+        columns = (benchmark.column(name).to_pylist() for name in ("sample_id", "boxes", "target_polygon"))
         boxes = {id_: own[0] for id_, own, outline in zip(*columns, strict=True) if len(own or ()) == 1 and not outline}
         described = benchmark.with_left_out().select("sample_id", "prompt").iter_rows()
         return {id_: _Sample(id_, _plain(prompt), boxes.get(id_)) for id_, prompt in described}

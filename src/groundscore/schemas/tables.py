@@ -14,6 +14,8 @@ NUMBERS = pa.large_list(pa.float64())
 MASKS = pa.large_list(RLE)
 BOXES = pa.large_list(pa.list_(pa.float64(), 4))
 POINTS = pa.large_list(pa.list_(pa.float64(), 2))
+# For each instance its polygons, and for each of those its x, y, x, y... Kept only under `polygons = "redrawn"`.
+OUTLINES = pa.large_list(pa.large_list(NUMBERS))
 EXEMPLARS = pa.large_list(pa.struct({"image": TEXT, "width": pa.int32(), "height": pa.int32(), "mask": RLE}))
 # An object through a video: a mask for each of the sample's `frames`, which is null where it is absent.
 TRACKS = pa.large_list(pa.struct({"label": TEXT, "masks": MASKS}))
@@ -23,6 +25,8 @@ ANNOTATORS = pa.large_list(pa.struct({"masks": MASKS, "boxes": BOXES, "tracks": 
 DETECTIONS = pa.large_list(
     pa.struct({"label": TEXT, "score": pa.float64(), "matched": pa.int16(), "ignored": pa.int16()})
 )
+# The detections that claim an object, each with its place by score, from 1, among those of its class (LVIS: its image).
+RANKED_HITS = pa.large_list(pa.struct({"label": TEXT, "rank": pa.int32(), "matched": pa.int16()}))
 
 SAMPLES = pa.schema(
     {
@@ -44,15 +48,18 @@ SAMPLES = pa.schema(
         "exemplars": EXEMPLARS,
         "mask": RLE,
         "instances": MASKS,
+        "outlines": OUTLINES,
         "ignore": RLE,
         "boxes": BOXES,
-        "outline": POINTS,
+        "target_polygon": POINTS,
         "points": POINTS,
         "labels": TEXTS,
         "crowd": pa.large_list(pa.bool_()),
         "absent_labels": TEXTS,
         "partial_labels": TEXTS,
         "annotators": ANNOTATORS,
+        "areas": NUMBERS,
+        "frequencies": TEXTS,
         "count": pa.float64(),
         "answers": TEXTS,
         "density": TEXT,
@@ -82,6 +89,7 @@ PREDICTIONS = pa.schema(
         "tracks": TRACKS,
         "mask_source": TEXT,
         "mask_form": TEXT,
+        "outlines": OUTLINES,
         "boxes": BOXES,
         "points": POINTS,
         "labels": TEXTS,

@@ -70,7 +70,7 @@ def on_target(pairs: Pairs, points: Floats, owner: Ints) -> Bools:
     `owner` holds each point's row, in rising order.
     """
     inside = _in_boxes(pairs.truth("boxes"), points, owner)
-    outlines = pairs.truth("outline")
+    outlines = pairs.truth("target_polygon")
     for row in np.flatnonzero(arrays.present(outlines)).tolist():
         own = slice(*np.searchsorted(owner, [row, row + 1]))
         inside[own] = contains(np.array(outlines[row].as_py()), points[own])

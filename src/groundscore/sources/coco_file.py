@@ -87,9 +87,13 @@ class CocoFile:
         return self._by_id("annotations")
 
     @cached_property
+    def category_by_id(self) -> dict[str, Record]:
+        return self._by_id("categories")
+
+    @cached_property
     def categories(self) -> dict[str, str]:
         """Each id's name, in the file's order. A name that several share gets its id."""
-        names = {id_: record.name("name") for id_, record in self._by_id("categories").items()}
+        names = {id_: record.name("name") for id_, record in self.category_by_id.items()}
         uses = Counter(name.strip().casefold() for name in names.values())
         return {id_: name if uses[name.strip().casefold()] == 1 else f"{name} ({id_})" for id_, name in names.items()}
 
@@ -121,6 +125,15 @@ class CocoFile:
             except BadValue as error:
                 raise annotation.error(f"segmentation: {error}") from error
         return self._masks[id(annotation.value)]
+
+    def shape(self, annotation: Record) -> Mask | Outline:
+        """An annotation's mask, or its polygons if the protocol draws those again."""
+        mask = self.mask(annotation)  # Either way, this names the annotation if it is bad.
+        if self._origin._protocol.polygons == "redrawn":
+            shapes, _ = as_shapes(annotation.need("segmentation")) or ([], False)
+            if shapes and all(isinstance(shape, Outline) for shape in shapes):
+                return Outline([part for shape in shapes if isinstance(shape, Outline) for part in shape.parts])
+        return mask
 
     def _drawn(self, shape: object, height: int, width: int) -> Mask:
         if isinstance(shape, Outline):

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from groundscore.core import arrays
 from groundscore.core.arrays import Bools
 from groundscore.core.errors import InputError
 from groundscore.core.row_keys import row_keys, set_digest
@@ -36,7 +35,7 @@ from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
 from groundscore.scoring.protocols import protocol_of
 from groundscore.scoring.spool import Spool
 from groundscore.scoring.task_kinds import TASKS
-from groundscore.sources import excluded_rows, tags
+from groundscore.sources import excluded_rows, object_details, tags
 from groundscore.sources.amendments import Amendments, NotElsewhere, read_amendments, with_further_tags
 from groundscore.sources.base import SOURCES, Origin, Source
 from groundscore.sources.layout_choice import apply_settings, choose_source
@@ -124,7 +123,7 @@ def _truth_reader(
         mapping=mapping,
         map_option=options.option("truth_map"),
         boxes=BoxReader(options.truth_boxes or source.box_format, options.option("truth_boxes")),
-        masks=MaskOptions(pixels, origin.warnings, protocol.rasteriser),
+        masks=MaskOptions(pixels, origin.warnings, protocol.rasteriser, protocol.polygons == "redrawn"),
         photos=Photos(media.files, origin.images, on_embedded or (lambda ref, data: None)),
         media=media,
         square_instances=protocol.instance_canvas == "square",
@@ -136,7 +135,7 @@ def with_digests(info: BenchmarkInfo, samples: pa.Table) -> BenchmarkInfo:
     """The info with what the signature says of these samples."""
     return msgspec.structs.replace(
         info,
-        truth=set_digest(arrays.whole(samples["truth_key"])),
+        **object_details.truth_digests(samples),
         questions=_questions_digest(samples),
         options={**info.options, **_task_versions(samples)},
     )

@@ -28,7 +28,7 @@ from groundscore.geometry.polygons import rasterise
 from groundscore.schemas import tables
 from groundscore.schemas.options import Option
 from groundscore.scoring.task_kinds import TASKS
-from groundscore.sources import tags
+from groundscore.sources import object_details, tags
 from groundscore.sources.annotators import read_annotators
 from groundscore.sources.photos import Photos
 from groundscore.sources.targets import decide_tasks, describe_targets, stated_tasks
@@ -40,7 +40,7 @@ VERSION = 4
 
 _OWN_NAME = (
     "width", "height", "choices", "images", "input_points", "input_boxes", "task", "label", "ignore", "exemplars",
-    "cluster", "crowd", "absent_labels", "partial_labels", "_stored_frame", "_objects", "_no_truth", "_outline",
+    "cluster", "crowd", "absent_labels", "partial_labels", "_stored_frame", "_objects", "_no_truth", "_target_polygon",
     "_annotators",
 )  # fmt: skip
 _NAMES_OF_AN_IMAGE = {
@@ -49,13 +49,14 @@ _NAMES_OF_AN_IMAGE = {
     "prompt": PROMPT_NAMES,
     **shapes.SHAPE_NAMES,
     **{name: (name,) for name in _OWN_NAME},
+    **object_details.FIELD_NAMES,
 }
 TRUTH_NAMES = _NAMES_OF_AN_IMAGE | VIDEO_NAMES
 
 _TRUTH_KEY = (
     "sample_id", "task", "label", "width", "height", "mask", "instances", "ignore", "boxes", "points", "labels",
     "crowd", "absent_labels", "partial_labels", "count", "answers", "density_digest", "tracks", "own_fields",
-    "ignore_frames", "outline", "annotators",
+    "ignore_frames", "target_polygon", "annotators", "outlines",
 )  # fmt: skip
 _INPUT_KEY = (
     "task", "prompt", "choices", "label", "width", "height", "image_ref", "stored_frame", "images",
@@ -119,6 +120,8 @@ class TruthReader:
             columns["exemplars"] = self._exemplars(reader, fields.get("exemplars"))
         columns |= describe_targets(reader, fields, columns, cells, size_hw, densities[:, 0])
         columns |= videos.with_targets(columns) if videos else {}
+        box_counts = arrays.lengths(columns["boxes"])
+        columns |= object_details.read_details(reader, fields, np.where(box_counts > 0, box_counts, cells.counts))
         _refuse_faults(reader, ids)
 
         columns["cluster"] = pc.coalesce(reader.names(fields.get("cluster"), "cluster"), columns["cluster"], ids)
@@ -162,7 +165,7 @@ class TruthReader:
         return {
             "height": arrays.where(size_hw[0] > 0, size_hw[0]),
             "width": arrays.where(size_hw[1] > 0, size_hw[1]),
-            "outline": shapes.read_points(reader, fields.get("_outline"), "polygon", size_hw),
+            "target_polygon": shapes.read_points(reader, fields.get("_target_polygon"), "polygon", size_hw),
             "crowd": reader.column(fields.get("crowd"), "crowd", flags, tables.SAMPLES.field("crowd").type),
             **{name: self.boxes.read(reader, fields, name, size_hw) for name in ("boxes", "input_boxes")},
             **{
@@ -184,6 +187,7 @@ class TruthReader:
         if not given.all():
             place_among_given = arrays.where(given, np.cumsum(given) - 1)
             columns = {name: column.take(place_among_given) for name, column in columns.items()}
+        columns["outlines"] = cells.kept_outlines()
         # A lone instance is the mask itself, and is not stored twice.
         kept = given if self.square_instances else cells.counts > 1
         if kept.any():
@@ -247,7 +251,7 @@ def truth_keys(samples: pa.RecordBatch) -> pa.Array:
     # Without a mask the size changes no score, and it is known only where the images are at hand.
     has_mask = arrays.present(samples["mask"]) | (arrays.lengths(samples["tracks"]) > 0)
     sizes = {side: arrays.keep(samples[side], has_mask) for side in ("width", "height")}
-    return row_keys(arrays.with_columns(samples, **sizes), _TRUTH_KEY)
+    return object_details.toggle_details(row_keys(arrays.with_columns(samples, **sizes), _TRUTH_KEY), samples)
 
 
 def _stated_size(reader: CellReader, fields: Fields) -> Ints:

@@ -135,9 +135,9 @@ class SamplePanels:
     def _draw_click_target(self, canvas: Canvas) -> None:
         truth = self._sample.truth
         boxes = [box[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2) for box in _rows(truth.boxes)]
-        for corners in boxes if truth.outline is None else [truth.outline]:
-            canvas.outline(corners, _TRUTH)
-            canvas.ring(corners, _TRUTH)
+        for corners in boxes if truth.target_polygon is None else [truth.target_polygon]:
+            canvas.outline(corners, TRUTH_COLOUR)
+            canvas.ring(corners, TRUTH_COLOUR)
 
     def _draw_labels(self, canvas: Canvas, shapes: Shapes, colours: list[str]) -> None:
         """Only where classes must be told apart, and there is room."""

@@ -119,7 +119,7 @@ class SampleReader:
             crowd=row["crowd"],
             annotators=1 + len(row["annotators"] or ()),
             has_target=row["has_target"],
-            outline=coordinates(row["outline"], 2),
+            target_polygon=coordinates(row["target_polygon"], 2),
             ignore_frames=Track(row["ignore_frames"], size_hw) if row["ignore_frames"] and size_hw else None,
             encoded_ignore=Mask(*size_hw, row["ignore"]) if row["ignore"] and size_hw else None,
         )

@@ -57,7 +57,7 @@ class Truth(Shapes):
     answers: list[str] | None = None  # Any of them is right. For choices, they are letters.
     crowd: list[bool] | None = None  # Of each instance.
     has_target: bool | None = None
-    outline: Floats | None = None  # (n, 2): a polygon that is the target itself. `boxes` has the box around it.
+    target_polygon: Floats | None = None  # (n, 2): the target itself. `boxes` has the box around it.
     annotators: int = 1  # How many there are. These shapes are the first one's.
     ignore_frames: Track | None = field(default=None, repr=False)  # The pixels of each frame that are not scored.
     encoded_ignore: Mask | None = field(default=None, repr=False)

@@ -129,8 +129,8 @@ class SampleView:
             if is_crowd and at < len(labels):
                 labels[at] = f"crowd of {labels[at]}"
         self._add_common(shapes, truth, labels, TRUTH_RGB)
-        if truth["outline"]:  # Its box only bounds it.
-            shapes.drawn |= {"outline": truth["outline"], "boxes": []}
+        if truth["target_polygon"]:  # Its box only bounds it.
+            shapes.drawn |= {"outline": truth["target_polygon"], "boxes": []}
         return shapes
 
     def _predicted_shapes(self, prediction: Row, masks: list[Mask], scores: Mapping[str, Any]) -> Shapes:

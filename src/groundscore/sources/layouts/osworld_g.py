@@ -115,4 +115,7 @@ def _target(record: Record, box_type: str) -> dict[str, Any]:
             f"a polygon needs an x and a y for each of at least 3 corners, but has {len(numbers)} numbers"
         )
     corners = np.reshape(numbers, (-1, 2))
-    return {"_outline": corners.tolist(), "boxes": [[*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist()]]}
+    return {
+        "_target_polygon": corners.tolist(),
+        "boxes": [[*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist()]],
+    }
