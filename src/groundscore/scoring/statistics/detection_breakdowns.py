@@ -51,7 +51,8 @@ def _mask_areas(pairs: Pairs, lists: pa.Array, row: int, *, square: bool = False
     items = lists[row : row + 1].flatten()
     height, width = (np.full(len(items), sides[row]) for sides in pairs.size_hw)
     if square:
-        return Masks.from_arrow(items, width, width).measure()[0] * height / width
+        areas: Floats = Masks.from_arrow(items, width, width).measure()[0] * height / width
+        return areas
     return Masks.from_arrow(items, height, width).measure()[0].astype(float)
 
 

@@ -49,15 +49,10 @@ def mask_pairs(pairs: Pairs) -> Iterator[tuple[int, Masks, Masks]]:
         if side := protocol.size:
             predicted, true = (Masks.of([rle.resize(m, side, side) for m in s.to_list()]) for s in (predicted, true))
         if (side or square) and protocol.polygons == "redrawn":
-            predicted, true = (
-                Masks.of(drawn_on_square(outlines, (height, width), side or width, protocol))
-                if outlines.is_valid
-                else masks
-                for masks, outlines in (
-                    (predicted, pairs.predictions["outlines"][row]),
-                    (true, pairs.truth("outlines")[row]),
-                )
-            )
+            if (outlines := pairs.predictions["outlines"][row]).is_valid:
+                predicted = Masks.of(drawn_on_square(outlines, (height, width), side or width, protocol))
+            if (outlines := pairs.truth("outlines")[row]).is_valid:
+                true = Masks.of(drawn_on_square(outlines, (height, width), side or width, protocol))
         yield row, predicted, true
 
 
