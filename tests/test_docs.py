@@ -127,6 +127,13 @@ def test_every_piece_of_a_project_file_is_valid_and_fits_the_schema():
     assert all(Project(file).units() for file in projects)
 
 
+def test_every_format_says_how_far_it_is_checked():
+    from groundscore.sources.base import SOURCES
+
+    page = (ROOT / "docs" / "checks.md").read_text()
+    assert [name for name in SOURCES.built_in_names() if f"`{name}`" not in page] == ["samples"]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_named_source_files_exist(page):
     text = page.read_text()
