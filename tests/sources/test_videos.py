@@ -134,12 +134,17 @@ def test_ref_davis_has_a_subgroup_for_each_annotator():
     for annotator, maps in enumerate(answers):
         save_frames(f"mine/anno_{annotator}/v", maps)
     nested = {str(n): {"prediction_masks": list(map(encode, answers[n % 4] == n // 4 + 1))} for n in range(8)}
-    Path("results.json").write_text(json.dumps({"v": nested}))
+    Path("results.json").write_text(json.dumps({"failed": {}, "v": nested}))
+    for number in range(8):
+        save_frames(f"by-expression/v/{number}", (answers[number % 4] == number // 4 + 1) * 255, palette=False)
     expected = [dense_figures(dense_unsupervised(maps, true))["jf"] for maps in answers]
-    for predictions in ("mine", "results.json"):
+    for predictions in ("mine", "results.json", "by-expression"):
         frame = quietly(groundscore.score, "ref", predictions, metrics="jf")
         assert frame["subgroup"].to_list() == ["", *(f"annotator=anno_{number}" for number in range(4))]
         assert frame["value"].to_list() == pytest.approx([np.mean(expected), *expected])
+    shutil.rmtree("by-expression/v/6")
+    with pytest.raises(groundscore.InputError, match="anno_2/v: it has the expressions 2, and not 2, 6"):
+        groundscore.score("ref", "by-expression")
 
 
 def expressions(types=False, name="meta_expressions.json"):
@@ -202,6 +207,8 @@ def test_revos_averages_its_two_types_of_rounded_expressions():
         frame, warned = with_warnings(groundscore.score, "valid_u", predictions)
         assert overall(frame) == pytest.approx({"j": j, "f": f, "jf": (j + f) / 2}, abs=1e-12)
         assert (frame["n"][0], warned) == (6, "")
+    shutil.copytree("mine/a/0", "mine/a/77")
+    assert "unknown ids: a/77" in with_warnings(groundscore.score, "valid_u", "mine")[1]
 
 
 def test_plain_rows_in_every_spelling():
@@ -321,3 +328,52 @@ def test_each_failure_of_a_video_has_its_kind():
     quietly(groundscore.run, direct=True)
     with groundscore.connect() as connection:
         assert dict(connection.sql("SELECT sample_id, error_kind FROM b").fetchall()) == {f"{k}.": k for k in planted}
+
+
+def two_objects(numbers=(1, 2)):
+    maps = np.zeros((3, 24, 31), np.uint8)
+    maps[:, 2:10, 2:10], maps[:, 12:20, 15:30] = numbers
+    return maps
+
+
+def test_another_rule_for_tracks_has_the_predictions_read_again():
+    save_frames("true", two_objects())
+    save_frames("mine/v", two_objects((2, 1)))
+    write_rows("truth.jsonl", [{"id": "v", "label_maps": "true"}])
+    for rule, expected in (("united", 1), ("assigned", 1), ("by-label", 0), ("united", 1)):
+        Path("groundscore.toml").write_text(
+            f'[benchmarks.b]\npath = "truth.jsonl"\nset.track_matching = "{rule}"\n[models.m]\nkind = "files"\npath = "mine"'
+        )
+        quietly(groundscore.run, direct=True)
+        assert overall(quietly(groundscore.table))["jf"] == expected
+
+
+@pytest.mark.parametrize("rule", ["by-label", "assigned"])
+def test_only_the_numbers_that_occur_are_objects(rule):
+    truth = [{"id": "v", "label_maps": two_objects((38, 75))}]
+    assert values(truth, [{"id": "v", "tracks": []}], "jf", set={"track_matching": rule}) == {"jf": 0}
+    assert values(truth, truth, "jf", set={"track_matching": rule}) == {"jf": 1}
+
+
+def test_davis_warns_of_objects_that_no_frame_shows():
+    save_davis("DAVIS", {"v": two_objects((1, 4))})
+    frame, warned = with_warnings(groundscore.score, "DAVIS", [{"id": "v", "tracks": []}])
+    assert overall(frame)["jf"] == 0.5 and "no frame shows the objects 2, 3" in warned
+
+
+def test_a_folder_holds_the_masks_of_images_beside_those_of_videos():
+    masks = two_objects() > 0
+    truth = [
+        {"id": "v", "task": "video", "tracks": as_track(masks)},
+        {"id": "a/00000", "task": "segmentation", "mask": encode(masks[0]), "frames": "none of note"},
+    ]
+    save_frames("mine/v", masks)
+    save_frames("mine/a", masks[:1])
+    assert values(truth, "mine", ["jf", "giou"]) == {"jf": 1, "giou": 1}
+
+
+def test_the_objects_in_a_folder_of_label_maps_are_instances_of_a_concept():
+    maps = two_objects()
+    save_frames("mine/v", maps)
+    truth = [{"id": "v", "task": "video-concept", "tracks": [as_track(maps == 1), as_track(maps == 2)]}]
+    assert values(truth, "mine", "pmf1")["pmf1"] > 0.999

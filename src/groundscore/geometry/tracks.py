@@ -36,15 +36,16 @@ class Tracks:
         return len(self.labels)
 
     def track(self, number: int) -> Masks:
-        """Its mask in each frame. The number -1 stands for a track that is empty throughout."""
-        if number < 0:
-            return frame_masks(pa.nulls(self.frames), self.size_hw)
+        """Its mask in each frame."""
         return self.masks[number * self.frames : (number + 1) * self.frames]
+
+    def empty_track(self) -> Masks:
+        return frame_masks(pa.nulls(self.frames), self.size_hw)
 
     def united(self) -> Masks:
         """The union of all tracks in each frame."""
         if len(self) < 2:
-            return self.track(len(self) - 1)
+            return self.masks if len(self) else self.empty_track()
         by_frame = np.arange(len(self.masks)).reshape(len(self), self.frames).T.ravel()
         heights, widths = (np.full(self.frames, side) for side in self.size_hw)
         return self.masks[by_frame].unite(np.full(self.frames, len(self)), heights, widths)

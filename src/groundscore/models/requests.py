@@ -144,8 +144,8 @@ class Request:
 
 
 def requests(benchmark: Benchmark, rows: Ints, media: Media) -> Iterator[Request]:
-    # Where tracks are matched by their labels, the exemplars are the objects, and a model must know what to call them.
-    names = (*_COLUMNS, "labels") if benchmark.protocol.track_matching == "by-label" else _COLUMNS
+    # A video's exemplars are its objects, and a model must know what to call them.
+    names = (*_COLUMNS, "labels") if benchmark.samples["frames"].null_count < len(benchmark) else _COLUMNS
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         columns = (benchmark.take(name, rows[start : start + _ROWS_AT_ONCE]).to_pylist() for name in names)
         for values in zip(*columns, strict=True):

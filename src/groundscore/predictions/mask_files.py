@@ -51,6 +51,11 @@ def _read_folder(files: Files, folder: str, benchmark: Benchmark, warnings: list
     return _batches(folder, [[mask] for mask in masks]) if masks else None
 
 
+def rows_of_mask_files(folder: str, names: Sequence[str]) -> Iterator[Rows]:
+    """A row for each of these files, which are named after their samples."""
+    return _batches(folder, [[mask] for mask in _named_by_id(names, MASK_SUFFIXES)])
+
+
 def _named_by_id(names: Sequence[str], suffixes: Sequence[str]) -> list[MaskFile]:
     return [MaskFile(name, name.rpartition(".")[0], None) for name in names if paths.suffix(name) in suffixes]
 

@@ -56,12 +56,14 @@ class _FileSummary:
     has_answers: bool = False
     has_known_ids: bool = False
     are_mask_files: bool = False
+    are_folders: bool = False
     first_unknown_ids: list[str] = field(default_factory=list)
     unknown_count: int = 0
 
     def add(self, batch: _Batch) -> None:
         self.columns.update(dict.fromkeys(batch.columns))
         self.are_mask_files = batch.places.unit == "file"
+        self.are_folders = batch.places.unit == "folder"
         self.has_answers |= batch.has_answers
         self.has_known_ids |= batch.parsed is not None
         self.first_unknown_ids = (self.first_unknown_ids + batch.unknown_ids)[:5]
@@ -225,6 +227,8 @@ def _report_unknown_ids(summary: _FileSummary, reader: PredictionReader, shown: 
         message = f"{shown}: none of its ids ({ids}) is in {benchmark.name}, whose ids look like {examples}. "
         if summary.are_mask_files:
             message += "Show where the id stands in the files' names, as in out/{id}_{n}.png or out/{id:012d}.png."
+        elif summary.are_folders:
+            message += "Name the folder in which each sample's folder has that path."
         else:
             entry = reader.map_option.with_entry("id", "COLUMN")
             message += f"Check the file and the split, or name the id column with {entry}."

@@ -61,14 +61,22 @@ def add_tracks(
 
 def _videos(benchmark: Benchmark, samples: Ints) -> list[Video | None]:
     videos: list[Video | None] = [None] * len(samples)
-    frames = benchmark.take("frames", samples)
+    frames, tasks = benchmark.take("frames", samples), benchmark.take("task", samples).to_pylist()
+    protocol = benchmark.protocol
     for row in np.flatnonzero(benchmark.answered_with("tracks", samples)).tolist():
         refs = frames[row].as_py() or []
         names: list[str | None] = [paths.stem(ref) for ref in refs if ref and not ref.startswith(STORED)]
-        if names and benchmark.protocol.skips_end_frames:
+        if names and protocol.skips_end_frames:
             names[0] = names[-1] = None
         size_hw = int(benchmark.heights[samples[row]]), int(benchmark.widths[samples[row]])
-        videos[row] = Video(frames=len(refs), size_hw=size_hw, names=names if len(names) == len(refs) else None)
+        videos[row] = Video(
+            frames=len(refs),
+            size_hw=size_hw,
+            names=names if len(names) == len(refs) else None,
+            tells_objects_apart=protocol.track_matching != "united" or benchmark.tasks[tasks[row]].wants_every_object,
+            # DAVIS's toolkit takes each number up to the highest for a proposal.
+            counts_absent_numbers=protocol.most_tracks is not None,
+        )
     return videos
 
 

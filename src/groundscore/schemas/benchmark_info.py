@@ -4,6 +4,9 @@ from typing import Any
 
 import msgspec
 
+# The fields of a protocol that go into reading predictions, with their defaults.
+_USUAL_READING = {"polygons": "stretched", "track_matching": "united", "most_tracks": None, "skips_end_frames": False}
+
 
 class BenchmarkInfo(msgspec.Struct, frozen=True):
     format: str
@@ -27,6 +30,5 @@ class BenchmarkInfo(msgspec.Struct, frozen=True):
     def reading_rules(self) -> dict[str, Any]:
         """Its settings that change how predictions are read, beside the rasteriser. Defaults are left out."""
         rules = {"score_cut": self.options["score_cut"]} if "score_cut" in self.options else {}
-        if self.protocol_fields.get("polygons") == "redrawn":
-            rules["polygons"] = "redrawn"
-        return rules
+        stated = {name: self.protocol_fields.get(name, usual) for name, usual in _USUAL_READING.items()}
+        return rules | {name: value for name, value in stated.items() if value != _USUAL_READING[name]}

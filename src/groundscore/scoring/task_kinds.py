@@ -130,6 +130,7 @@ _CONCEPTS = (
         truth=("tracks",),
         own_fields={TRACK_BOXES: as_track_boxes},
         answer="tracks",
+        wants_every_object=True,
         headline=("cgf1", "pmf1", "il_mcc"),
         sample_scores=("concept F1", "concept box F1"),
     ),

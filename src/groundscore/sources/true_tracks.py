@@ -27,13 +27,19 @@ VIDEO_NAMES = {**TRACK_NAMES, "frames": ("frames",), "ignore_frames": ("ignore_f
 _OF_AN_IMAGE = {name: names for name, names in shapes.SHAPE_NAMES.items() if name != "labels"}
 
 
+def _stated_tasks(fields: Fields) -> pa.Array:
+    return pc.utf8_lower(CellReader(fields.rows).names(fields.get("task"), "task"))
+
+
+def _is_of_videos(task: str) -> bool:
+    return task in TASKS and TASKS.get(task).answer == "tracks"
+
+
 def holds_videos(rows: Rows, mapping: Mapping[str, str]) -> bool:
     """Beside the truth of an image, a column such as `frames` is a tag."""
     fields = Fields(rows, {"task": ("task",), **TRACK_NAMES, **_OF_AN_IMAGE}, mapping)
-    if "task" in fields:
-        stated = pc.utf8_lower(CellReader(rows).names(fields.get("task"), "task")).drop_null().unique().to_pylist()
-        if stated:
-            return any(name in TASKS and TASKS.get(name).answer == "tracks" for name in stated)
+    if "task" in fields and (stated := _stated_tasks(fields).drop_null().unique().to_pylist()):
+        return any(map(_is_of_videos, stated))
     return any(name in fields for name in TRACK_NAMES) and not any(name in fields for name in _OF_AN_IMAGE)
 
 
@@ -44,10 +50,18 @@ class TrueVideos:
         self._reader, self._fields, self._photos = reader, fields, photos
         self._track_reader = TrackReader(reader, masks)
         self._known_frames: dict[str, tuple[str | None, str | None]] = {}  # Many samples share a video.
-        self._frames = reader.each(fields.get("frames"), "frames", self._names_and_refs)
+        self._frames = reader.each(self._cells_of_videos("frames"), "frames", self._names_and_refs)
         self._videos = [_video_of(frames) for frames in self._frames]
         self._tracks: list[RowTracks | None] = [None] * len(reader.rows)
         self._ignored: list[RowTracks | None] = [None] * len(reader.rows)
+
+    def _cells_of_videos(self, field: str) -> list[Any]:
+        """A field's cells, but None in the rows that state a task of images."""
+        if field not in self._fields:
+            return [None] * len(self._reader.rows)
+        tasks = _stated_tasks(self._fields).to_pylist()
+        given = zip(cells(self._fields.get(field)), tasks, strict=True)
+        return [cell if task is None or _is_of_videos(task) else None for cell, task in given]
 
     def _names_and_refs(self, cell: Any) -> list[tuple[str | None, str | None]] | None:
         """The frames are listed, lie in a folder, or are only counted."""
@@ -82,7 +96,7 @@ class TrueVideos:
         for video, (height, width) in zip(self._videos, size_hw.T.tolist(), strict=True):
             video.size_hw = height, width
         self._tracks = [tracks and _labelled(tracks) for tracks in self._track_reader.read(self._fields, self._videos)]
-        for row, cell in enumerate(cells(self._fields.get("ignore_frames")) if "ignore_frames" in self._fields else []):
+        for row, cell in enumerate(self._cells_of_videos("ignore_frames")):
             if not is_blank(cell):
                 self._ignored[row] = self._track_reader.read_cell(row, "ignore_frames", [cell], self._videos[row])
         for row, (video, tracks) in enumerate(zip(self._videos, self._tracks, strict=True)):

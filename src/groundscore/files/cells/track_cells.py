@@ -14,7 +14,7 @@ from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader, as_array, without_tensors
 from groundscore.files.cells.fields import Fields
 from groundscore.files.cells.mask_cells import MaskCells, MaskOptions
-from groundscore.files.cells.track_spellings import SpeltTrack, as_tracks, frame_cells
+from groundscore.files.cells.track_spellings import SpeltTrack, as_tracks, frame_cells, is_path
 from groundscore.files.cells.typed_masks import typed_if_rle
 from groundscore.files.inputs import Files
 from groundscore.files.rows import Places, Rows, cells
@@ -33,6 +33,8 @@ class Video:
     frames: int = 0
     size_hw: tuple[int, int] = (0, 0)
     names: Sequence[str | None] | None = None  # Of the frames' files, without their endings. See `frame_cells`.
+    tells_objects_apart: bool = False  # Then the pictures in a lone folder are label maps.
+    counts_absent_numbers: bool = False  # A number below the highest that no label map holds is an empty track.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,16 +74,14 @@ def numbered_masks(maps: Sequence[Any], files: Files, folder: str) -> dict[int, 
     return tracks
 
 
-def _tracks_of_label_maps(maps: Sequence[Any], files: Files, folder: str) -> list[SpeltTrack]:
+def _tracks_of_label_maps(maps: Sequence[Any], files: Files, folder: str, video: Video) -> list[SpeltTrack]:
     by_number = numbered_masks(maps, files, folder)
     if by_number.keys() == {VOID}:  # Plain black and white masks.
         return [SpeltTrack(None, by_number[VOID])]
     if VOID in by_number:
         raise BadValue(f"the label maps hold {VOID} beside the objects' numbers. If it means void, set it to 0")
-    absent = [None] * len(maps)
-    return [
-        SpeltTrack(str(number), by_number.get(number, absent)) for number in range(1, max(by_number, default=0) + 1)
-    ]
+    numbers = range(1, max(by_number, default=0) + 1) if video.counts_absent_numbers else sorted(by_number)
+    return [SpeltTrack(str(number), by_number.get(number, [None] * len(maps))) for number in numbers]
 
 
 @dataclass(frozen=True)
@@ -104,10 +104,12 @@ class TrackReader:
         files, folder = self.options.pixels.media.files, self.reader.rows.folder
         try:
             spelt: list[SpeltTrack] | None
-            if name == "label_maps":
+            # With a threshold, a picture's values are a confidence.
+            may_number_objects = video.tells_objects_apart and self.options.pixels.threshold is None
+            if name == "label_maps" or (may_number_objects and is_path(cell)):
                 maps = without_tensors(frame_cells(without_tensors(cell), files, folder, video.names))
                 _check_length(len(maps), video)
-                spelt = _tracks_of_label_maps(maps, files, folder)
+                spelt = _tracks_of_label_maps(maps, files, folder, video)
             else:
                 spelt = as_tracks(without_tensors(cell))
             if spelt is None:
@@ -142,7 +144,9 @@ class TrackReader:
             number, frame = divmod(min(frames.faults), video.frames)
             name = video.names[frame] if video.names and video.names[frame] else frame
             place = f"track {number + 1}, frame {name}" if len(tracks) > 1 else f"frame {name}"
-            raise BadValue(f"{place}: {frames.faults[min(frames.faults)].removeprefix('mask: ')}")
+            problem = frames.faults[min(frames.faults)].removeprefix("mask: ")
+            advice = ". If its values number the objects, give it as `label_maps`" if video.tells_objects_apart else ""
+            raise BadValue(f"{place}: {problem}{advice}")
         united = instances.unite(masks.counts, *np.maximum(size_hw, 1))
         areas = united.measure()[0]
         column = arrays.keep(united.to_arrow(), areas > 0)

@@ -9,7 +9,7 @@ from groundscore.core import limits
 from groundscore.core.errors import BadValue, excerpt, first_few, plural
 from groundscore.core.ordering import natural_key
 from groundscore.files import paths
-from groundscore.files.cells.cell_reader import as_text, check_instances, is_blank, parse_literal
+from groundscore.files.cells.cell_reader import as_text, check_instances, parse_literal
 from groundscore.files.inputs import Files
 from groundscore.files.mask_patterns import MASK_SUFFIXES
 from groundscore.geometry.masks import Mask
@@ -22,8 +22,10 @@ class SpeltTrack(NamedTuple):
     masks: Any  # A cell for each frame, or a folder.
 
 
-def _is_path(cell: Any) -> bool:
-    return isinstance(cell, str) and not is_blank(cell) and cell.lstrip()[0] not in "[{("
+def is_path(cell: Any) -> bool:
+    if not isinstance(cell, str) or cell.strip().lower() in ("", "none", "null", "nan"):
+        return False
+    return cell.lstrip()[0] not in "[{("
 
 
 def _is_track(item: Any) -> bool:
@@ -44,8 +46,8 @@ def _as_track(item: Any) -> SpeltTrack:
 
 def as_tracks(cell: Any) -> list[SpeltTrack] | None:
     """An empty list says that nothing is there."""
-    if _is_path(cell):
-        return None if cell.strip().lower() in ("none", "null", "nan") else [SpeltTrack(None, cell)]
+    if is_path(cell):
+        return [SpeltTrack(None, cell)]
     cell = parse_literal(cell)
     if cell is None:
         return None
@@ -72,7 +74,7 @@ def frame_cells(cell: Any, files: Files, base: str, names: Sequence[str | None] 
 
     Among `names`, a None is a frame whose file is not needed.
     """
-    if _is_path(cell):
+    if is_path(cell):
         return _files_in(paths.resolve(cell.strip(), base), files, names)
     cell = parse_literal(cell)
     if not isinstance(cell, list | tuple | np.ndarray) or isinstance(cell, Mask):

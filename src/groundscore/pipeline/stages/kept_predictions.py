@@ -66,13 +66,11 @@ def question_keys(benchmark: Benchmark, rows: Ints, predictions: pa.RecordBatch)
 
 
 def _video_keys(benchmark: Benchmark, rows: Ints) -> pa.Array:
-    """Tracks were checked against the video's length and objects, and the protocol chose which files were read."""
-    protocol = benchmark.protocol
+    """Tracks were checked against the video's length and objects."""
     columns = {"frames": pa.array(arrays.lengths(benchmark.take("frames", rows)))}
-    if protocol.track_matching == "by-label":
+    if benchmark.protocol.track_matching == "by-label":
         columns["labels"] = benchmark.take("labels", rows)
-    rules = digest(protocol.track_matching, protocol.most_tracks, protocol.skips_end_frames)
-    return row_keys.row_keys(pa.record_batch(columns), columns, rules)
+    return row_keys.row_keys(pa.record_batch(columns), columns)
 
 
 class KeptPredictions:

@@ -47,7 +47,7 @@ class _Video:
         self.is_united = self._protocol.track_matching == "united" or not len(true)
         self._true_labels, self._labels = true.labels, predicted.labels
         self.objects, self._tracks = self._masks_of(true), self._masks_of(predicted)
-        self._nothing = self._as_counted(true.track(-1))
+        self._nothing = self._as_counted(true.empty_track())
 
     def _masks_of(self, tracks: Tracks) -> list[Masks]:
         each = [tracks.united()] if self.is_united else map(tracks.track, range(len(tracks)))

@@ -1,10 +1,11 @@
 """DAVIS 2017 and Ref-DAVIS17: a folder of label maps for each video. A sample is a video with all of its objects."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from groundscore.core.errors import BadValue, InputError
+from groundscore.core.errors import BadValue, InputError, first_few
 from groundscore.core.ordering import natural_key
 from groundscore.core.threads import in_order
 from groundscore.files import paths
@@ -12,6 +13,7 @@ from groundscore.files.cells.track_cells import numbered_masks
 from groundscore.files.formats import text
 from groundscore.files.rows import Places, Rows
 from groundscore.geometry.label_maps import VOID
+from groundscore.scoring.benchmark import Benchmark
 from groundscore.sources.base import Origin, Source
 from groundscore.sources.documents import Record, corrupt, image_size_wh
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 _LISTS = "ImageSets/2017"
 _ANNOTATORS = 4
+_EXPRESSION_ID = re.compile(r"(?!anno_\d/)(?P<video>.+)/(?P<expression>\d+)")
 
 
 def _listed_videos(origin: Origin, root: str) -> list[str]:
@@ -62,6 +65,11 @@ class _Annotations:
         if not in_first_frame:
             raise corrupt(f"{folder}/{names[0]}", "", "the first frame shows no object with a number from 1 to 254")
         numbers, absent = range(1, max(in_first_frame) + 1), [None] * len(names)
+        if unused := [str(number) for number in numbers if number not in by_number]:
+            origin.warnings.append(
+                f"{paths.shown(folder)}: no frame shows the objects {first_few(unused)}, yet they count as in DAVIS's "
+                "toolkit, where an empty answer gets 1 for each. If the masks lost their palette, download them again."
+            )
         width, height = image_size_wh(origin, f"{folder}/{names[0]}")
         sample = {
             "id": video,
@@ -150,10 +158,7 @@ class RefDavis(Source):
                 _expressions(Record(described.need(video), file, f"video {video}")),
                 annotations.sample(video),
             )
-            prompts = [
-                "\n".join(f"{number}: {words}" for number, words in enumerate(texts[annotator::_ANNOTATORS], 1))
-                for annotator in range(_ANNOTATORS)
-            ]
+            prompts = [_numbered_lines(texts[annotator::_ANNOTATORS]) for annotator in range(_ANNOTATORS)]
             return annotations.rows(
                 [sample | {"id": id_, "prompt": prompts[at], "annotator": f"anno_{at}"} for at, id_ in enumerate(ids)]
             )
@@ -166,7 +171,9 @@ class RefDavis(Source):
         if first is None:
             return batches
         batches = chain([first], batches)
-        return _by_annotator(batches) if first.places.unit == "expression" else batches
+        if first.columns.keys() == {"id", "tracks"} and _EXPRESSION_ID.fullmatch(str(first.columns["id"][0])):
+            return _by_annotator(batches, reader.benchmark)
+        return batches
 
 
 def _expressions_file(origin: Origin) -> str:
@@ -189,15 +196,31 @@ def _expressions(video: Record) -> list[str]:
     return [Record(listed[str(number)], video.file, place).need("exp", str) for number, place in enumerate(places)]
 
 
-def _by_annotator(batches: Iterator[Rows]) -> Iterator[Rows]:
+def _numbered_lines(texts: list[str]) -> str:
+    return "\n".join(f"{number}: {' '.join(words.split())}" for number, words in enumerate(texts, 1))
+
+
+def _by_annotator(batches: Iterator[Rows], benchmark: Benchmark) -> Iterator[Rows]:
     """A row for each annotator and video, from results that have a track for each expression."""
-    tracks: dict[str, list[dict[str, Any]]] = {}
+    tracks: dict[str, dict[int, Any]] = {}
     for rows in batches:
         for place, values in rows.records():
-            video, _, expression = values["id"].rpartition("/")
-            if not expression.isdecimal():
-                raise InputError(f"{place}: its id is no number. Number each video's expressions as the truth does.")
-            number, annotator = divmod(int(expression), _ANNOTATORS)
-            tracks.setdefault(f"anno_{annotator}/{video}", []).append({"label": number + 1, "masks": values["tracks"]})
-    for id_, listed in tracks.items():
-        yield Rows({"id": [id_], "tracks": [listed]}, Places(rows.places.file, "sample", [id_]), rows.folder)
+            if not (parts := _EXPRESSION_ID.fullmatch(str(values["id"]))):
+                raise InputError(f"{place}: its id is not <video>/<expression's number>. Name it as the truth does.")
+            expression = int(parts["expression"])
+            of_sample = tracks.setdefault(f"anno_{expression % _ANNOTATORS}/{parts['video']}", {})
+            if of_sample.setdefault(expression, values["tracks"]) != values["tracks"]:
+                raise InputError(f"{place}: this expression appears twice with different tracks. Keep one of the two.")
+    prompts = dict(benchmark.frame.select("sample_id", "prompt").iter_rows())
+    for id_, of_sample in tracks.items():
+        places = Places(rows.places.file, "sample", [id_])
+        if id_ in prompts:  # Its prompt has a line for each expression.
+            first = min(of_sample) % _ANNOTATORS
+            asked = [first + line * _ANNOTATORS for line in range(len(prompts[id_].splitlines()))]
+            if sorted(of_sample) != asked:
+                given, needed = (first_few(list(map(str, sorted(numbers))), 20) for numbers in (of_sample, asked))
+                raise InputError(
+                    f"{places[0]}: it has the expressions {given}, and not {needed}. Give a track for each."
+                )
+        listed = [{"label": number // _ANNOTATORS + 1, "masks": of_sample[number]} for number in sorted(of_sample)]
+        yield Rows({"id": [id_], "tracks": [listed]}, places, rows.folder)

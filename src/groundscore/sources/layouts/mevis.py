@@ -2,19 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 from groundscore.core.errors import InputError, excerpt
 from groundscore.files import paths
-from groundscore.files.cells.cell_reader import CellReader
 from groundscore.files.rows import Places, Rows
 from groundscore.sources.base import Origin, Source
 from groundscore.sources.documents import Record
-
-if TYPE_CHECKING:
-    from groundscore.predictions.prediction_rows import PredictionReader
 
 _EXPRESSIONS = re.compile(r"meta_expressions(?:_(?P<split>.+?)_?)?\.json")
 _MASKS = "mask_dict.json"
@@ -68,36 +62,46 @@ class Mevis(Source):
                 "MeViS publishes masks for valid_u, but not for valid."
             )
         masks = Record(origin.json(masks_file), masks_file)
+        count = 0
         for name, video in Record(origin.json(file), file).need("videos", dict).items():
-            samples = list(self._samples(origin, name, Record(video, file, f"video {name}"), masks))
+            samples = []
+            for id_, sample in self._samples(origin, name, Record(video, file, f"video {name}"), masks):
+                if sample is None:
+                    origin._unscored.append((id_, None, None, count))
+                else:
+                    samples.append(sample)
+                    count += not origin._excludes(id_)
             places = Places(file, "expression", [f"{one['id']} and its masks in {_MASKS}" for one in samples])
             yield Rows.from_records(samples, places, paths.parent(file))
 
-    def _samples(self, origin: Origin, name: str, video: Record, masks: Record) -> Iterator[dict[str, Any]]:
+    def _samples(
+        self, origin: Origin, name: str, video: Record, masks: Record
+    ) -> Iterator[tuple[str, dict[str, Any] | None]]:
+        """Each expression's id, with its sample if it is one."""
         folder = "" if origin.images else "JPEGImages/"
         expressions = video.need("expressions", dict)
         size = _size_of(expressions, masks)
         for number, value in expressions.items():
             id_ = f"{name}/{number}"
             if origin._excludes(id_):
-                yield {"id": id_}
+                yield id_, {"id": id_}
                 continue
             expression = Record(value, video.file, f"expression {id_}")
-            if (tags := self._tags(expression)) is not None:
-                objects, frames = dict.fromkeys(expression.names("anno_id")), video.names("frames")
+            if (tags := self._tags(expression)) is None:
+                yield id_, None
+                continue
+            objects, frames = dict.fromkeys(expression.names("anno_id")), video.names("frames")
+            sample = {
+                "id": id_,
+                "task": "video",
+                "cluster": name,
+                "video": name,
+                "prompt": expression.need("exp", str),
+                "frames": [f"{folder}{name}/{frame}.jpg" for frame in frames],
                 # The authors' scorer looks up one mask for each frame, and so passes over any further ones.
-                tracks = [{"label": one, "masks": _track(one, expression, masks)[: len(frames)]} for one in objects]
-                yield {
-                    "id": id_,
-                    "task": "video",
-                    "cluster": name,
-                    "video": name,
-                    "prompt": expression.need("exp", str),
-                    "frames": [f"{folder}{name}/{frame}.jpg" for frame in frames],
-                    "tracks": tracks,
-                    **size,
-                    **tags,
-                }
+                "tracks": [{"label": one, "masks": _track(one, expression, masks)[: len(frames)]} for one in objects],
+            }
+            yield id_, sample | size | tags
 
     def _tags(self, expression: Record) -> dict[str, str] | None:
         """None for an expression that is no sample."""
@@ -135,11 +139,3 @@ class Revos(Mevis):
         if number not in (*_TYPES, _UNSCORED_TYPE):
             raise expression.error(f"its type_id is {excerpt(number)}, and not 0, 1 or 2")
         return None if number == _UNSCORED_TYPE else {"type": _TYPES[number]}
-
-    def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
-        """Models also answer the expressions of type 2, which are in no figure."""
-        ids = set(reader.benchmark.with_left_out()["sample_id"])
-        videos = {id_.rpartition("/")[0] for id_ in ids}
-        for rows in batches:
-            given = CellReader(rows).names(reader.fields_of(rows).get("id"), "id").fill_null("").to_pylist()
-            yield rows.take(np.flatnonzero([id_ in ids or id_.rpartition("/")[0] not in videos for id_ in given]))
