@@ -26,9 +26,10 @@ test-services: install
 	$(BIN)/pytest -m "services and not soak" --numprocesses auto --dist worksteal
 
 # Each torchvision works with one build of torch, so the two are pinned and installed together.
+# The tests import few of these packages' modules, so compiling them all ahead would take longer.
 .venv/models-installed: .venv/installed
-	$(BIN)/python -m pip install --quiet torch==2.14.1 torchvision==0.29.1
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt transformers==5.27.1 accelerate==1.16.0 tensorboard datasets
+	$(BIN)/python -m pip install --quiet --no-compile torch==2.14.1 torchvision==0.29.1
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt transformers==5.27.1 accelerate==1.16.0 tensorboard datasets
 	touch $@
 
 test-models: .venv/models-installed

@@ -342,7 +342,8 @@ def test_another_rule_for_tracks_has_the_predictions_read_again():
     write_rows("truth.jsonl", [{"id": "v", "label_maps": "true"}])
     for rule, expected in (("united", 1), ("assigned", 1), ("by-label", 0), ("united", 1)):
         Path("groundscore.toml").write_text(
-            f'[benchmarks.b]\npath = "truth.jsonl"\nset.track_matching = "{rule}"\n[models.m]\nkind = "files"\npath = "mine"'
+            f'[benchmarks.b]\npath = "truth.jsonl"\nset.track_matching = "{rule}"\n'
+            '[models.m]\nkind = "files"\npath = "mine"'
         )
         quietly(groundscore.run, direct=True)
         assert overall(quietly(groundscore.table))["jf"] == expected
