@@ -46,7 +46,8 @@ def test_the_authors_figures_on_rearranged_frames_with_made_up_annotators():
     folder = real_data("layouts", "saco")
     files = folder / "gt_a.json", folder / "predictions.json"
     assert values(*files) == pytest.approx({"cgf1": 0.182112307, "pmf1": 0.372467468, "il_mcc": 0.4889348})
-    assert values(*files, set={"annotators": f"{folder}/gt_[bc].json"})["cgf1"] == pytest.approx(0.246958957)
+    of_three = values(*files, ["cgf1", "box_cgf1"], set={"annotators": f"{folder}/gt_[bc].json"})
+    assert of_three == pytest.approx({"cgf1": 0.246958957, "box_cgf1": 0.24257218})
 
 
 def test_of_equally_bad_annotators_the_first_counts():
