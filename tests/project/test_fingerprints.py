@@ -9,6 +9,7 @@ import pytest
 from support import ROOT, cli, overall, quietly, snapshot, square, with_warnings, write_rows
 
 import groundscore
+from groundscore.project.fingerprints import fingerprint
 from groundscore.project.project import Project
 from groundscore.project.survey import Scope, take_survey
 from groundscore.scoring.statistic import statistic
@@ -179,3 +180,7 @@ def test_an_upgrade_of_a_built_in_component_is_noticed_though_an_idle_run_loads_
     layout = Path("later/groundscore/sources/layouts/samples.py")
     layout.write_text(f"{layout.read_text()}\nSamples.version = 2\n")
     assert "the format samples changed" in cli("plan", cwd=lab.folder, env=later).stdout
+
+
+def test_fields_that_task_kinds_gained_leave_released_fingerprints_alone():
+    assert fingerprint("task:grounding", ".") == "d3dc6b5fbfdb"

@@ -221,3 +221,23 @@ def test_python_and_chat_models_are_asked_only_the_pairs_that_count(server):
     chat, own = (overall(frame.filter(model=model)) for model in ("chat", "own"))
     assert (chat["pmf1"], chat["box_pmf1"], chat["il_mcc"]) == pytest.approx((6 / 7, 6 / 7, 1), abs=1e-3)
     assert (own["pmf1"], own["il_mcc"]) == pytest.approx((0.5, 0.5), abs=1e-3)
+
+
+def test_a_map_names_columns_of_the_authors_rows():
+    truth = save("gt.json", image_truth(2, [instance(0, LEFT)]))
+    rows = [instance(0, RIGHT, score=1) | {"my": instance(0, LEFT)["segmentation"]}]
+    assert values(truth, rows)["pmf1"] == 0
+    assert values(truth, rows, map={"mask": "my"})["pmf1"] == pytest.approx(1, abs=1e-3)
+    with pytest.raises(InputError, match=r'no column "mine".*segmentation'):
+        groundscore.score(truth, rows, map={"mask": "mine"})
+
+
+def test_pairs_that_are_not_exhaustive_are_no_samples_that_a_subset_lacks():
+    save("gt.json", image_truth(3, [instance(0, LEFT)], not_exhaustive=[2]))
+    save("m.json", [instance(0, LEFT, score=1)])
+    Path("groundscore.toml").write_text(
+        '[benchmarks.b]\npath = "gt.json"\n[benchmarks.all]\nfrom = "b"\nwhere = "true"\n'
+        '[models.m]\nkind = "files"\npath = "m.json"'
+    )
+    quietly(groundscore.run, direct=True)
+    assert "|subset:2/2|" in quietly(groundscore.table).filter(benchmark="all")["signature"][0]

@@ -62,6 +62,10 @@ def test_the_copy_of_the_truth_is_never_scored(pro, mapping, as_plain_rows):
     copies = [row | {"pred": [0, 0], "raw_response": "(0, 0)", "correctness": "correct"} for row in pro_rows()]
     copies[0]["pred"] = None
     options = {"map": mapping, "dialect": "pixels", **as_plain_rows}
+    if as_plain_rows and not mapping:
+        with pytest.raises(groundscore.InputError, match="points"):
+            groundscore.score("pro/annotations/app.json", copies, **options)
+        return
     found = values("pro/annotations/app.json", copies, "point_acc,box_prec@0.5", **options)
     assert found == {"point_acc": 0, "box_prec@0.5": None}
 

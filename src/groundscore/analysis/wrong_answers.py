@@ -13,7 +13,7 @@ from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.geometry import boxes, matching
 from groundscore.geometry.masks import Masks
 from groundscore.scoring import error_kinds
-from groundscore.scoring.concepts import CONCEPT_TASKS, LEAST_SCORE
+from groundscore.scoring.concepts import LEAST_SCORE
 from groundscore.scoring.error_shapes import joined_masks
 from groundscore.scoring.pairs import Pairs
 from groundscore.scoring.pointing import first_points
@@ -176,6 +176,6 @@ def _surest_false_detection(pairs: Pairs, row: int, predicted: Floats, true: Flo
     if not false or len(scores) != len(predicted):
         return NO_FORM, "", np.zeros(4)
     surest = max(false, key=scores.__getitem__)
-    if scores[surest] < LEAST_SCORE and pairs.truth("task")[row].as_py() in CONCEPT_TASKS:
+    if scores[surest] < LEAST_SCORE and pairs.benchmark.tasks[pairs.truth("task")[row].as_py()].drops_unsure_instances:
         return NO_FORM, "", np.zeros(4)
     return DETECTION, names[surest], predicted[surest]

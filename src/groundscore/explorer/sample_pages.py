@@ -17,6 +17,7 @@ from groundscore.reports.viewer.videos import FrameView, frame_chart
 from groundscore.schemas.names import OK, REFINING_STEPS
 from groundscore.scoring.concepts import as_counted
 from groundscore.scoring.protocols import protocol_of
+from groundscore.scoring.task_kinds import TASKS
 from groundscore.store.sample_rows import Row
 from groundscore.store.sql.database import literal
 
@@ -64,7 +65,7 @@ def one_frame(results: OpenResults, benchmark: str, sample_id: str, models: list
     view = FrameView(truth, protocol_of(results.head.benchmarks[benchmark].info), IN_FULL, frame)
     scores = {row["model"]: row for row in results.remembered(_scores_query(benchmark, models, [truth]))}
     answers = [
-        view.predicted_shapes(as_counted(truth["task"], prediction)[0], scores[model])
+        view.predicted_shapes(as_counted(TASKS.get(truth["task"]), prediction)[0], scores[model])
         if prediction and scores.get(model, {}).get("status") == OK
         else {}
         for model, prediction in zip(models, predictions, strict=True)

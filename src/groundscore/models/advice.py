@@ -12,7 +12,7 @@ from groundscore.models.prompts import Message
 from groundscore.models.reply import Reply
 from groundscore.predictions.replies.geometry.dialects import DIALECTS
 from groundscore.schemas.settings import ModelSettings
-from groundscore.scoring.task_kinds import BUILT_IN_SHAPE_TASKS
+from groundscore.scoring.task_kinds import TASKS
 
 _OLLAMA_PORT = ":11434"
 _QWEN_RANGE = "set = { min_pixels = 802816, max_pixels = 1003520 }"
@@ -23,7 +23,7 @@ _ENOUGH_VOTES = 20
 
 def setting_advice(settings: ModelSettings, tasks: Collection[str]) -> list[str]:
     """What can be told before any call. `tasks` are those that the model is asked."""
-    if not set(tasks) & {*BUILT_IN_SHAPE_TASKS, "concept"}:
+    if not any(TASKS.get(task).answer == "shapes" for task in tasks):
         return []
     name, dialect, advice = (settings.model or "").lower(), settings.dialect, []
     is_served = bool(settings.base_urls())

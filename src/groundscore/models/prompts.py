@@ -34,23 +34,22 @@ def _template(request: Request, settings: ModelSettings, dialect: Dialect | None
     own = settings.prompt.get(request.task) if isinstance(settings.prompt, dict) else settings.prompt
     if own is not None:
         return str(own)
-    if TASKS.get(request.task).answer == "words" and request.choices:
+    kind = TASKS.get(request.task)
+    if kind.answer == "words" and request.choices:
         return _WITH_CHOICES
     commands = dict(dialect.commands) if dialect else {}
-    if settings.vendor_prompt and TASKS.get(request.task).answer == "shapes":
+    if settings.vendor_prompt and kind.answer == "shapes":
         commands |= vendor_prompts(settings.dialect)
-    # A model that knows only its own commands is asked for the target, and its box then counts by its centre.
-    if request.task == "clicking" and "grounding" in commands:
-        return commands.get("clicking", commands["grounding"])
-    # To a vendor's command, finding every instance of a phrase is detection.
-    return commands.get("detection" if request.task == "concept" else request.task, TASKS.get(request.task).prompt)
+    return next(
+        (commands[name] for name in (kind.name, kind.borrows_command) if name and name in commands), kind.prompt
+    )
 
 
 def _format(request: Request, dialect: Dialect | None) -> str:
     """What stands for {format}."""
     if dialect is None:
         return ""
-    return dialect.ask_for_a_click if request.task == "clicking" else dialect.ask
+    return dialect.ask_for_a_click if TASKS.get(request.task).is_one_click else dialect.ask
 
 
 def _subject(request: Request) -> str | None:

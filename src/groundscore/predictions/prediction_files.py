@@ -22,12 +22,13 @@ from groundscore.files.key_paths import POSITION
 from groundscore.files.media import Media
 from groundscore.files.rows import ID_NAMES, PROMPT_NAMES, Places, Rows
 from groundscore.predictions import harness_files, saved_rows
+from groundscore.predictions.copied_boxes import without_copied_boxes
 from groundscore.predictions.mask_files import pointing_to_arrays, read_mask_files
 from groundscore.predictions.parsed import Parsed
 from groundscore.predictions.positions import PositionCheck
 from groundscore.predictions.prediction_rows import PredictionReader
 from groundscore.predictions.track_rows import has_videos
-from groundscore.predictions.truth_copies import CopyCheck, RivalColumn, find_rival
+from groundscore.predictions.truth_copies import CopyCheck, RivalColumn, find_rival, likely_column
 from groundscore.predictions.video_files import read_video_files
 from groundscore.schemas.options import ReadingOptions
 from groundscore.scoring.benchmark import Benchmark
@@ -123,6 +124,7 @@ def _read_file(data: readers.Data, batches: Iterator[Rows], reader: PredictionRe
     search = _row_search(reader)
     if search.by_position:
         batches = PositionCheck(reader, shown).watch(readers.with_positions(batches))
+    batches = without_copied_boxes(batches, reader, shown)
 
     def parse(rows: Rows) -> tuple[_Batch | None, bool]:
         """What the rows that are not left out hold, if there are any, and whether any was left out."""
@@ -180,6 +182,8 @@ def _parse(rows: Rows, reader: PredictionReader, shown: str) -> _Batch:
     samples = reader.benchmark.rows_of(ids)
     if "id" not in reader.mapping:
         reader.warnings.extend(_id_column_warnings(reader, fields, samples, shown))
+    if not are_saved:
+        reader.warnings.extend(_unread_count_warnings(reader, fields, shown))
     known = np.flatnonzero(samples >= 0)
     if len(known) < len(rows):
         rows = rows.take(known)
@@ -256,6 +260,18 @@ def _id_column_warnings(reader: PredictionReader, fields: Fields, samples: Ints,
                     f'{shown}: rows are matched by "{fields.source("id")}", but "{name}" holds other ids of the '
                     f"benchmark. If those are the right ones, use {reader.map_option.with_entry('id', name)}."
                 )
+
+
+def _unread_count_warnings(reader: PredictionReader, fields: Fields, shown: str) -> Iterator[str]:
+    """Warn if shapes are counted beside a column of counts, since they may be exemplars that the truth lacks."""
+    if "count" in fields or not any(kind.answer == "count" for kind in reader.benchmark.tasks.values()):
+        return
+    shapes = [fields.source(field) for field in ("boxes", "points") if field in fields and field not in reader.mapping]
+    if shapes and (name := likely_column(fields, "count")):
+        yield (
+            f'{shown}: the count is the number of its "{shapes[0]}", and "{name}" is not read. '
+            f"If that is the model's count, use {reader.map_option.with_entry('count', name)}."
+        )
 
 
 class _Repeats:

@@ -30,7 +30,7 @@ from groundscore.schemas.options import Option, ReadingOptions
 from groundscore.scoring.benchmark import Benchmark
 
 # Raise it when the same rows would give other predictions. They are then read again, and no model is called.
-VERSION = 4
+VERSION = 5
 
 PREDICTION_NAMES = {
     "id": ID_NAMES,
@@ -82,6 +82,7 @@ class PredictionReader:
         self.answer_fields = list(dict.fromkeys([*ANSWER_FIELDS, *self.own_fields, *of_videos]))
         self.mapping: Mapping[str, str] = field_mapping(options, self.own_fields, of_videos)
         self.refuses_bad_rows = False  # A layout sets this where its authors' scorer stops at one.
+        self.own_box_column: str | None = None  # And this, if it makes `boxes` from the model's answer in that column.
         self.boxes = shapes.BoxReader(options.boxes, options.option("boxes"))
         self._media = media
         self.warnings = warnings
@@ -214,21 +215,22 @@ class PredictionReader:
             reader, fields.get("density"), self._media
         )
         columns["stated_count"] = reader.numbers(fields.get("count"), "count")
-        if has_listed_masks.any() or draft.has("stated_count", "boxes", "points", "density").any():
-            columns["count"] = _counts(reader, columns, has_listed_masks, density_sums=maps[:, 0])
+        stated = arrays.floats(columns["stated_count"])
+        for row in np.flatnonzero((stated < 0) | (stated > 1e15)):
+            reader.faults.add(row, "count: it is negative or absurdly large")
+        has_shapes = has_listed_masks.any() or draft.has("boxes", "points", "density").any()
+        # Naming the count's column says that the shapes beside it may be copies, so they never fill its gaps.
+        if has_shapes and not self.mapping.get("count"):
+            columns["count"] = _counts(columns, has_listed_masks, density_sums=maps[:, 0])
         else:
             columns["count"] = columns["stated_count"]
         columns["answer"] = reader.column(fields.get("answer"), "answer", _as_answer, tables.TEXT)
         columns["reply"] = read_replies(reader, fields.get("reply"))
 
 
-def _counts(
-    reader: CellReader, columns: Mapping[str, pa.Array], has_listed_masks: Bools, *, density_sums: Floats
-) -> pa.Array:
+def _counts(columns: Mapping[str, pa.Array], has_listed_masks: Bools, *, density_sums: Floats) -> pa.Array:
     """Each row's stated count, else its number of instances, else its density's sum."""
     stated = arrays.floats(columns["stated_count"])
-    for row in np.flatnonzero((stated < 0) | (stated > 1e15)):
-        reader.faults.add(row, "count: it is negative or absurdly large")
     instances = (
         np.where(has_listed_masks, arrays.lengths(columns["masks"]), 0),
         arrays.lengths(columns["boxes"]),

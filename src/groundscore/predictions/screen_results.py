@@ -13,37 +13,36 @@ import numpy as np
 from groundscore.core.errors import BadValue, InputError
 from groundscore.files import key_paths, paths
 from groundscore.files.cells.cell_reader import as_array, is_blank, parse_literal
-from groundscore.files.rows import ID_NAMES, Column, Rows, cells
+from groundscore.files.rows import Column, Rows, cells
 from groundscore.predictions import saved_rows
 from groundscore.predictions.prediction_rows import ANSWER_FIELDS, PREDICTION_NAMES, PredictionReader
 from groundscore.predictions.reply_cells import said_in
 from groundscore.predictions.screen_ids import SampleFinder
 
-_SIGNS_OF_A_LOG = {"pred", "raw_response", "correctness"}
-_BESIDE_OWN_BOXES = {*ID_NAMES, "bbox", "labels", "scores", "error"}
+_THEIR_ANSWERS = {"pred", "raw_response"}
 _OWN_SHAPES = {name for field in ("points", "boxes") for name in PREDICTION_NAMES[field]} - {"bbox"}
 _REPLIES = ("raw_response", *PREDICTION_NAMES["reply"])
 
 
-def is_screenspot_log(rows: Rows) -> bool:
-    names = rows.columns.keys()
-    return {"pred", "bbox"} <= names and bool(names & {"correctness", "img_filename", "prompt_to_evaluate"})
-
-
-def as_predictions(batches: Iterator[Rows], reader: PredictionReader, *, only_logs: bool = False) -> Iterator[Rows]:
-    """Our rows from theirs. With `only_logs`, rows that do not have all of that format's marks stay as they are."""
+def as_predictions(batches: Iterator[Rows], reader: PredictionReader) -> Iterator[Rows]:
+    """Our rows from theirs."""
     finder, clicks, file = SampleFinder(reader), _Clicks(), ""
+    sources = [source for field, source in reader.mapping.items() if source and field in set(ANSWER_FIELDS) - {"error"}]
+    is_bbox_mapped = any("bbox" in key_paths.columns_named(source) for source in sources)
     for rows in batches:
-        if not len(rows) or saved_rows.are_saved(rows, reader.options) or (only_logs and not is_screenspot_log(rows)):
+        if not len(rows) or saved_rows.are_saved(rows, reader.options):
             yield rows
             continue
         file = paths.shown(rows.places.file)
         _refuse_negative_rows(rows)
-        rows = _without_the_truth(finder.with_ids(rows), reader, finder)
-        if any(reader.mapping.get(field) for field in ANSWER_FIELDS if field != "error"):
+        # In their format it is the truth even where it is of another version. Elsewhere its values decide.
+        is_bbox_true = bool(rows.columns.keys() & _THEIR_ANSWERS) and not is_bbox_mapped
+        rows = _changed(finder.with_ids(rows, is_bbox_true=is_bbox_true), {}, without={"bbox"} if is_bbox_true else ())
+        if sources:
             yield _with_replies_as_text(rows, reader.mapping.get("reply") or "")
         else:
-            yield _with_their_answers(rows, clicks)
+            yield _with_their_answers(rows, clicks, reader)
+    finder.refuse_wrong_ids(file)
     reader.warnings += finder.warnings(file) + clicks.warnings(file, reader)
 
 
@@ -55,29 +54,6 @@ def _refuse_negative_rows(rows: Rows) -> None:
                 f'{rows.places[row]}: its gt_type is "negative", and the truth has no such samples. '
                 "Keep only the positive rows."
             )
-
-
-def _without_the_truth(rows: Rows, reader: PredictionReader, finder: SampleFinder) -> Rows:
-    """`bbox` is a prediction only if it is no copy, and the user says so or the file has nothing else."""
-    file = paths.shown(rows.places.file)
-    sources = [source for field, source in reader.mapping.items() if source and field in ANSWER_FIELDS]
-    mapped = {name for source in sources for name in key_paths.columns_named(source)}
-    if reader.mapping.get("points"):  # A box under any name would stand in wherever the point is null.
-        rows = _changed(rows, {}, without=set(PREDICTION_NAMES["boxes"]) - mapped)
-    if "bbox" not in rows.columns:
-        return rows
-    if "bbox" in mapped or rows.columns.keys() <= _BESIDE_OWN_BOXES:
-        if is_screenspot_log(rows) or finder.has_only_copies():
-            entry = reader.map_option.with_entry("points", "pred" if "pred" in rows.columns else "COLUMN")
-            raise InputError(f'{file}: its "bbox" is a copy of the truth. Name the model\'s own column: {entry}.')
-        return rows
-    answers = {name for field in ANSWER_FIELDS for name in PREDICTION_NAMES[field]} - {"bbox", "error"}
-    if not sources and not rows.columns.keys() & (answers | _SIGNS_OF_A_LOG):
-        raise InputError(
-            f'{file} has no "pred", and its "bbox" is not read, since result files copy the truth there. Name the '
-            f"model's own column, as in {reader.map_option.with_entry('points', 'COLUMN')}, or with `boxes` or `reply`."
-        )
-    return _changed(rows, {}, without={"bbox"})
 
 
 class _Clicks:
@@ -105,15 +81,16 @@ class _Clicks:
         return [f'{file}: "pred" is read as pixels, yet all lie within about 1. If they are fractions, use {remedy}.']
 
 
-def _with_their_answers(rows: Rows, clicks: _Clicks) -> Rows:
+def _with_their_answers(rows: Rows, clicks: _Clicks, reader: PredictionReader) -> Rows:
     """The answer is `pred`, and only a file without that column has its replies read."""
-    if rows.columns.keys() & _OWN_SHAPES or not rows.columns.keys() & {"pred", "raw_response"}:
+    if rows.columns.keys() & _OWN_SHAPES or not rows.columns.keys() & _THEIR_ANSWERS:
         return rows
     source = next((name for name in _REPLIES if name in rows.columns), None)
     replies = list(map(_as_text, cells(rows.columns[source]))) if source else [None] * len(rows)
     if "pred" not in rows.columns:
         return _changed(rows, {"reply": replies}, without=set(_REPLIES))
     points, boxes = zip(*map(clicks.read, cells(rows.columns["pred"])), strict=True)
+    reader.own_box_column = "pred"
     # A reply is kept to be shown. Beside no click it would be read, and could turn the authors' miss into a hit.
     has_click = [point is not None or box is not None for point, box in zip(points, boxes, strict=True)]
     shown = [reply if is_kept else None for reply, is_kept in zip(replies, has_click, strict=True)]

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from groundscore.core import arrays
 from groundscore.core.arrays import Bools, Ints
-from groundscore.core.errors import InputError
+from groundscore.core.errors import BadValue, InputError
+from groundscore.files.cells.cell_reader import as_array, parse_literal
 from groundscore.files.cells.fields import Fields
 from groundscore.files.rows import Column, cells, filled
 from groundscore.schemas.options import Option
@@ -44,7 +45,7 @@ _MAY_SAY_PREDICTION = {
 _FILLERS = {"raw", "final", "full", "filtered", "gpt", "xyxy", "xywh", "d", "map", "str", "content"}
 _VERDICTS = ("correct", "incorrect", "wrong", "pass", "fail", "success", "ok")
 # A column is taken for a copy if at least this share of its rows equal the truth.
-_COPIED_SHARE = 0.9
+COPIED_SHARE = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +76,7 @@ def find_rival(fields: Fields, mapping: Mapping[str, str]) -> RivalColumn | None
     has_chosen = any(mapping.get(field) for field in _NOUNS)
     rivals = []
     for other, values in others.items():
-        words = set(re.findall(r"[a-z]+", re.sub(r"^pred(?:icted)?(?=box|bbox|mask|point|count|ans)", "pred_", other)))
+        words = _words_of(other)
         nouns = words - _SAYS_PREDICTION - _MAY_SAY_PREDICTION - _FILLERS
         named_for = [field for field, known in _NOUNS.items() if nouns and nouns <= known]
         is_about_answers = words & (_SAYS_PREDICTION | _MAY_SAY_PREDICTION) and (named_for or not nouns)
@@ -85,6 +86,8 @@ def find_rival(fields: Fields, mapping: Mapping[str, str]) -> RivalColumn | None
             if field in named_for or not has_chosen:
                 is_certain = bool(words & _SAYS_PREDICTION) and (field in named_for or not nouns)
                 other_field = field if field in named_for else next(iter(named_for), field)
+                if not nouns and field in ("boxes", "points", "mask", "polygons"):
+                    other_field = _field_of_numbers(values) or other_field
                 is_text = other_field == "answer" or (not nouns and not words & _SAYS_PREDICTION)
                 rival = RivalColumn(
                     field=field,
@@ -95,6 +98,30 @@ def find_rival(fields: Fields, mapping: Mapping[str, str]) -> RivalColumn | None
                 )
                 rivals.append(rival)
     return max(rivals, key=lambda rival: rival.is_certain, default=None)
+
+
+def _words_of(name: str) -> set[str]:
+    return set(re.findall(r"[a-z]+", re.sub(r"^pred(?:icted)?(?=box|bbox|mask|point|count|ans)", "pred_", name)))
+
+
+def _field_of_numbers(column: Column) -> str | None:
+    """Whether its first cells are single numbers or pairs, as the name of the field that takes them."""
+    try:
+        values = (parse_literal(cell) for cell in cells(column[:100]))
+        sizes = {as_array(value, "numbers").size for value in values if value is not None} - {0}
+    except BadValue:
+        return None
+    return {1: "count", 2: "points"}.get(sizes.pop()) if len(sizes) == 1 else None
+
+
+def likely_column(fields: Fields, field: str) -> str | None:
+    """An unread column whose name and cells suggest that it holds the model's `count` or `points`."""
+    for name, column in fields.unused().items():
+        words = _words_of(name)
+        says_so = words & _SAYS_PREDICTION or "click" in words
+        if says_so and not words & {"norm", "normalized", "normalised"} and _field_of_numbers(column) == field:
+            return name
+    return None
 
 
 def _holds_no_answers(column: Column) -> bool:
@@ -126,7 +153,7 @@ class CopyCheck:
         self._copied += int((compared & ~differs).sum() + (counted & (count == true_count)).sum())
 
     def refuse_a_copy(self, shown: str, map_option: Option) -> None:
-        if self._rival and self._copied and self._copied >= _COPIED_SHARE * self._compared:
+        if self._rival and self._copied and self._copied >= COPIED_SHARE * self._compared:
             raise self._rival.error(shown, map_option)
 
 

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -85,7 +85,7 @@ def _described(value: Any) -> Any:
         declared = (name for name, usual in vars(interface).items() if name[0] != "_" and _is_data(usual))
         return {name: _described(getattr(value, name)) for name in declared} or value.__name__
     if is_dataclass(value):
-        return {field.name: _described(getattr(value, field.name)) for field in fields(value) if field.name != "about"}
+        return {field.name: _described(getattr(value, field.name)) for field in fields(value) if _counts(field, value)}
     if isinstance(value, Mapping):
         return {str(name): _described(item) for name, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
@@ -94,6 +94,12 @@ def _described(value: Any) -> Any:
         return getattr(value, "__name__", type(value).__name__)
     # The default text of an object holds its address, which is another in every process.
     return type(value).__name__ if " at 0x" in str(value) else value
+
+
+def _counts(field: Field[Any], component: Any) -> bool:
+    """A field that was added in a later release counts only where it is set, so that other fingerprints stay."""
+    is_left_alone = field.metadata.get("added_later") and getattr(component, field.name) == field.default
+    return field.name != "about" and not is_left_alone
 
 
 def _is_data(attribute: Any) -> bool:

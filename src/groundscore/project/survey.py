@@ -7,6 +7,7 @@ from groundscore.core.errors import InputError, first_few, unknown
 from groundscore.core.ordering import natural_key
 from groundscore.files import paths
 from groundscore.files.inputs import Files, InputStamps
+from groundscore.project import kept_formats
 from groundscore.project.departures import Departures, find_departures, find_renames
 from groundscore.project.failures import Failure, Subject, read_failures
 from groundscore.project.fingerprints import FingerprintCheck
@@ -214,6 +215,8 @@ def take_survey(project: Project, scope: Scope, store: Store | None = None) -> S
     for name in project.parents_first():
         if name in wanted and (why := survey.why_benchmark(name, head)):
             survey.stale_benchmarks[name] = why
+        elif name in wanted:
+            survey.warnings += kept_formats.standing_warnings(name, head.benchmarks[name])
     for unit in survey.units:
         if why := survey.why_unit(unit, head):
             survey.stale_units[unit.benchmark, unit.model] = why

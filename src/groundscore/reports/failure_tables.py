@@ -47,7 +47,7 @@ def _count_grid(failures: Failures, kinds: list[str]) -> Grid:
         for one in models
     ]
     notes = []
-    if any(kind.answer == "shapes" and kind.name != "clicking" for kind in benchmark.tasks.values()):
+    if any(kind.answer == "shapes" and not kind.is_one_click for kind in benchmark.tasks.values()):
         notes.append(f"A mask or a box is right if its IoU {benchmark.protocol.hit} {RIGHT_IOU}")
     if not all(one.complete for one in models):
         notes.append(_INCOMPLETE)

@@ -19,9 +19,9 @@ class LackingSamples:
     @classmethod
     def of(cls, benchmark: Benchmark) -> "LackingSamples | None":
         """None if it has all samples."""
-        if not len(benchmark.left_out):
+        if benchmark.whole_size == len(benchmark):
             return None
-        total, excluded = len(benchmark) + len(benchmark.left_out), int(benchmark.info.options.get("excluded", 0))
+        total, excluded = benchmark.whole_size, int(benchmark.info.options.get("excluded", 0))
         return cls(whole=benchmark.name, kept=len(benchmark), total=total, excluded=excluded)
 
     def note(self, benchmark: str, names: DisplayNames) -> str:

@@ -117,6 +117,12 @@ class Benchmark:
     def is_left_out(self, ids: pa.Array | pa.ChunkedArray | pl.Series) -> Bools:
         return self._left_out_index.rows_of(ids) >= 0
 
+    @property
+    def whole_size(self) -> int:
+        """With the samples that `exclude` and `where` left out, but not the records that the layout never scores."""
+        marks = self.info.options
+        return int(marks["subset"].partition("/")[2] if "subset" in marks else len(self) + marks.get("excluded", 0))
+
     def with_left_out(self) -> pl.DataFrame:
         """The id, image and prompt of every sample of the truth's files, in their order."""
         own = self.frame.select("sample_id", "image", "prompt", samples_before=pl.int_range(pl.len()))

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from groundscore.scoring.task_kinds import TaskKind
 
 CONCEPT_TASKS = ("concept", "video-concept")
 LEAST_SCORE = 0.5
@@ -30,9 +33,9 @@ def kept_instances(areas: Iterable[float], scores: Sequence[float] | None) -> li
     return [score >= LEAST_SCORE for score in scores]
 
 
-def as_counted(task: str, prediction: dict[str, Any]) -> tuple[dict[str, Any], int]:
+def as_counted(kind: "TaskKind", prediction: dict[str, Any]) -> tuple[dict[str, Any], int]:
     """A stored prediction as pictures show it, and the number of its instances that score too low to count."""
-    if task not in CONCEPT_TASKS or not (scores := prediction["scores"]):
+    if not kind.drops_unsure_instances or not (scores := prediction["scores"]):
         return prediction, 0
     kept = {
         name: list(compress(items, kept_instances([1] * len(items), scores)))

@@ -29,9 +29,14 @@ def _copy_warnings(result: Result, metrics: Sequence[Metric]) -> list[str]:
     """Only the statistics behind `metrics` are looked at, and only the rows that answer them."""
     if result.about.get("calls_per_sample"):  # A model that we ran never saw the truth.
         return []
-    plainest = (STATISTICS.get(m.statistic.refines) if m.statistic.refines else m.statistic for m in metrics)
-    for statistic in dict.fromkeys(plainest):
-        if (exact := statistic.is_exact) is None:
+    plainest = [STATISTICS.get(m.statistic.refines) if m.statistic.refines else m.statistic for m in metrics]
+    exactness = {statistic: statistic.is_exact for statistic in plainest}
+    if result.benchmark.protocol.clicks and any(statistic.wants == "points" for statistic in plainest):
+        # A box counts by its centre there. Rightly declining is no sign of a copy.
+        box = STATISTICS.get("box")
+        exactness[box] = pl.when("has_target").then(box.is_exact)
+    for statistic, exact in exactness.items():
+        if exact is None:
             continue
         answers = exact.filter(pl.col(statistic.able_column))
         asked, answered, equal = result.frame.select(

@@ -8,6 +8,7 @@ from groundscore.core.registry import Registry
 from groundscore.scoring.concepts import TRACK_BOXES, as_track_boxes
 
 AnswerForm = Literal["shapes", "count", "words", "tracks", "own"]
+_ADDED_LATER = {"added_later": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,12 @@ class TaskKind:
     # For the form "own": from a reply, without its thinking, to cells of `own_fields`. None if it holds no answer.
     read_reply: Callable[[str], Mapping[str, Any] | None] | None = None
     wants_every_object: bool = False  # All shapes in a reply count, and not only those of the thing that was asked for.
+    # The three below were added later. Left alone, they are no part of a kind's fingerprint.
+    # The task whose command asks for it, in a dialect that has commands but none for this one.
+    borrows_command: str | None = field(default=None, metadata=_ADDED_LATER)
+    is_one_click: bool = field(default=False, metadata=_ADDED_LATER)  # It asks for one point on the target.
+    # Predicted instances that score under `concepts.LEAST_SCORE` do not count, and are not drawn.
+    drops_unsure_instances: bool = field(default=False, metadata=_ADDED_LATER)
 
     headline: tuple[str, ...]  # The metrics that tables show, unless the protocol or the user names others.
     compared_by: str | None = None  # The one metric that stands for it beside other tasks. By default the first.
@@ -80,6 +87,8 @@ _BUILT_IN = (
         truth=("boxes", "mask"),
         prompt="Where in this screenshot should one click to follow the instruction?\nInstruction: {prompt}\n{format}",
         answer="shapes",
+        borrows_command="grounding",  # The box that comes back counts by its centre.
+        is_one_click=True,
         headline=("point_acc",),
         sample_scores=("point",),
     ),
@@ -111,16 +120,15 @@ _BUILT_IN = (
         headline=("jf", "j", "f"),
         sample_scores=("J&F",),
     ),
-)
-# Apart from the others, since dialects have no commands of their own for these: see `models/prompts.py`.
-_CONCEPTS = (
     TaskKind(
         name="concept",
         about="Every instance of a phrase, which may well be absent.",
         truth=("mask", "boxes"),
         prompt="Locate every instance of this in the image, if there is any: {prompt}\n{format}",
+        borrows_command="detection",
         answer="shapes",
         wants_every_object=True,
+        drops_unsure_instances=True,
         headline=("cgf1", "pmf1", "il_mcc"),
         sample_scores=("concept F1", "concept box F1"),
     ),
@@ -131,9 +139,9 @@ _CONCEPTS = (
         own_fields={TRACK_BOXES: as_track_boxes},
         answer="tracks",
         wants_every_object=True,
+        drops_unsure_instances=True,
         headline=("cgf1", "pmf1", "il_mcc"),
         sample_scores=("concept F1", "concept box F1"),
     ),
 )
-TASKS = Registry[TaskKind]("task", {kind.name: kind for kind in (*_BUILT_IN, *_CONCEPTS)})
-BUILT_IN_SHAPE_TASKS = tuple(kind.name for kind in _BUILT_IN if kind.answer == "shapes")
+TASKS = Registry[TaskKind]("task", {kind.name: kind for kind in _BUILT_IN})

@@ -38,7 +38,7 @@ from groundscore.scoring.task_kinds import TASKS
 from groundscore.sources import excluded_rows, object_details, tags
 from groundscore.sources.amendments import Amendments, NotElsewhere, read_amendments, with_further_tags
 from groundscore.sources.base import SOURCES, Origin, Source
-from groundscore.sources.layout_choice import apply_settings, choose_source
+from groundscore.sources.layout_choice import apply_settings, choose_source, recognise
 from groundscore.sources.photos import Photos
 from groundscore.sources.settled_answers import with_settled_answers
 from groundscore.sources.true_answers import Answers
@@ -96,6 +96,10 @@ def ingest(
     _refuse_several_splits(as_read, origin)
     warnings += amendments.warnings(benchmark, not_elsewhere)
     return benchmark
+
+
+def recognised_format(path: str, options: TruthOptions, files: Files) -> str:
+    return recognise(_origin(path, options, files, [], needs_pixels=False)[0])
 
 
 def reader_of_rows(options: TruthOptions, media: Media, warnings: list[str]) -> tuple[BenchmarkInfo, TruthReader]:

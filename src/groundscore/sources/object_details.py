@@ -16,7 +16,7 @@ from groundscore.core.arrays import Ints
 from groundscore.core.errors import BadValue, excerpt
 from groundscore.core.row_keys import row_keys, set_digest
 from groundscore.files.cells import shapes
-from groundscore.files.cells.cell_reader import CellReader, as_list, as_number, as_text
+from groundscore.files.cells.cell_reader import AmbiguousNumber, CellReader, as_list, as_number, as_text
 from groundscore.files.cells.fields import Fields
 from groundscore.files.rows import cells
 from groundscore.schemas import tables
@@ -65,14 +65,19 @@ def read_details(reader: CellReader, fields: Fields, objects: Ints) -> dict[str,
     if "areas" not in fields.mapped and "areas" not in fields and "area" in fields.unused():
         # Nobody said that this column holds areas, so a cell that is no list of them is no fault of its row.
         given = zip(cells(fields.unused()["area"]), objects.tolist(), strict=True)
-        lists = [cell if count and _is_list_of(cell, count) else None for cell, count in given]
-        columns["areas"] = CellReader(reader.rows).column(lists, "area", areas, tables.NUMBERS)
+        lists = [_plain_areas(cell, count) for cell, count in given]
+        columns["areas"] = pa.array(lists, tables.NUMBERS)
     return columns
 
 
-def _is_list_of(cell: Any, length: int) -> bool:
+def _plain_areas(cell: Any, length: int) -> list[float | None] | None:
+    """None for anything but a list of so many areas."""
     is_list = isinstance(cell, list | tuple | np.ndarray) or (isinstance(cell, str) and cell.lstrip().startswith("["))
-    return is_list and len(as_list(cell) or []) == length
+    try:
+        items = as_list(cell) if is_list else None
+        return list(map(as_area, items)) if items and len(items) == length else None
+    except (BadValue, AmbiguousNumber):
+        return None
 
 
 def toggle_details(keys: pa.Array, samples: pa.RecordBatch | pa.Table) -> pa.Array:

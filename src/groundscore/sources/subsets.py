@@ -28,7 +28,7 @@ def subset_of(
     if excluded := int((matches & ~kept).sum()):
         marks["excluded"] = marks.get("excluded", 0) + excluded
     if where is not None or "subset" in marks:
-        marks["subset"] = f"{int(kept.sum())}/{len(parent) + len(parent.left_out)}"
+        marks["subset"] = f"{int(kept.sum())}/{parent.whole_size}"
     info = msgspec.structs.replace(
         parent.info,
         options=marks,

@@ -46,6 +46,7 @@ class BenchmarkRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=T
     has_worded_tasks: bool = True
 
     choices_unread: bool = False  # Its `implied_choices` are left as tags, as the first release left them.
+    recognised_format: str = ""  # What its files fit, if it keeps its stored format so that no model is asked again.
     reworded_at: float = 0.0  # When its files last changed the question of a sample that was there before.
 
     @property

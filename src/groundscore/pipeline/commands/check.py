@@ -159,7 +159,7 @@ def _check_benchmark(survey: Survey, name: str, units: list[Unit], tables: Table
         units = [unit for unit in units if unit.is_published or checked.get(unit.model) != unit.settings]
     else:
         warnings += [*_image_advice(benchmark, media.files), *_truth_advice(benchmark)]
-    yield from (Finding("warning", name, advice) for advice in warnings)
+    yield from (Finding("warning", name, advice) for advice in warnings if advice not in survey.warnings)
     for unit in units:
         try:
             for warning in asking_warnings(benchmark, unit):

@@ -1,5 +1,7 @@
 """Reading one of a project's benchmarks, from its files or from its parent. Nothing is written."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,12 +11,14 @@ from groundscore.core.errors import InputError
 from groundscore.files.inputs import Files
 from groundscore.files.media import Media
 from groundscore.pipeline.stages import upgrades
+from groundscore.project import kept_formats
 from groundscore.project.project import Project
+from groundscore.project.setting_digests import has_origin_of
 from groundscore.project.survey import Survey
 from groundscore.schemas.options import TruthOptions
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.sources.amendments import NotElsewhere, read_amendments
-from groundscore.sources.loading import ingest
+from groundscore.sources.loading import ingest, recognised_format
 from groundscore.sources.subsets import subset_of
 from groundscore.store.manifest import Manifest
 from groundscore.store.store import DamagedFile, Store
@@ -30,6 +34,7 @@ class ReadBenchmark:
     embedded: set[str]
     warnings: list[str]
     choices_unread: bool = False
+    recognised_format: str = ""  # As in `BenchmarkRecord`.
 
 
 def read_benchmark(survey: Survey, name: str, head: Manifest, files: Files | None = None) -> ReadBenchmark:
@@ -43,13 +48,48 @@ def read_benchmark(survey: Survey, name: str, head: Manifest, files: Files | Non
         subset = subset_of(_current(survey, settings.parent, head), name, settings.where, options, amendments)
         return ReadBenchmark(subset, Media(files), set(), [*warnings, *amendments.warnings(subset, not_elsewhere)])
 
-    reading = _read(name, settings.path, options, files, not_elsewhere)
-    columns = reading.benchmark.info.implied_choices
-    if columns and upgrades.keeps_choices_unread(project, name, head.benchmarks.get(name)):
-        options = replace(options, truth_map={**options.truth_map, "choices": ""})
+    def read(options: TruthOptions) -> ReadBenchmark:
         reading = _read(name, settings.path, options, files, not_elsewhere)
-        reading.warnings.append(upgrades.unread_choices_warning(name, columns))
-        reading.choices_unread = True
+        columns = reading.benchmark.info.implied_choices
+        if columns and upgrades.keeps_choices_unread(project, name, head.benchmarks.get(name)):
+            options = replace(options, truth_map={**options.truth_map, "choices": ""})
+            reading = _read(name, settings.path, options, files, not_elsewhere)
+            reading.warnings.append(upgrades.unread_choices_warning(name, columns))
+            reading.choices_unread = True
+        return reading
+
+    previous = head.benchmarks.get(name)
+    if options.format or previous is None:
+        return read(options)
+    stored = previous.info.format
+    if kept_formats.must_keep_format(name, head):
+        recognised = recognised_format(settings.path, options, files)
+        if recognised != stored and (kept := _in_stored_format(survey, name, head, recognised, read)):
+            return kept
+    reading = read(options)
+    if reading.benchmark.info.format != stored:
+        reading.warnings.append(kept_formats.switched_format_warning(name, stored, reading.benchmark.info.format))
+    return reading
+
+
+def _in_stored_format(
+    survey: Survey, name: str, head: Manifest, recognised: str, read: Callable[[TruthOptions], ReadBenchmark]
+) -> ReadBenchmark | None:
+    """None if its entry now names other files, which have none of the stored samples."""
+    previous = head.benchmarks[name]
+    has_its_files = has_origin_of(survey.project, name, previous)
+    warning = kept_formats.kept_format_warning(name, previous.info.format, recognised)
+    try:
+        reading = read(replace(survey.project.benchmarks[name].options(), format=previous.info.format))
+    except InputError as error:
+        if has_its_files:
+            raise InputError(f"{error}\n{warning}") from error
+        return None
+    with suppress(DamagedFile):
+        if not has_its_files and (reading.benchmark.rows_of(stored_ids(survey.store, previous)) < 0).all():
+            return None
+    reading.warnings.append(warning)
+    reading.recognised_format = recognised
     return reading
 
 

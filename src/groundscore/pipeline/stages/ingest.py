@@ -1,6 +1,7 @@
 """One benchmark from its raw files into the store."""
 
 import time
+from dataclasses import replace
 from itertools import pairwise
 
 import msgspec
@@ -121,7 +122,8 @@ def _store_embedded(project: Project, store: Store, reading: ReadBenchmark) -> N
     if wanted:
         store.create()
         settings = project.benchmarks[reading.benchmark.name]
-        ingest(reading.benchmark.name, settings.path, settings.options(), reading.media, [], on_embedded=keep)
+        options = replace(settings.options(), format=reading.benchmark.info.format)
+        ingest(reading.benchmark.name, settings.path, options, reading.media, [], on_embedded=keep)
 
 
 def _write_samples(store: Store, benchmark: Benchmark) -> list[DataFile]:
@@ -208,4 +210,5 @@ def record_without_files(project: Project, reading: ReadBenchmark) -> BenchmarkR
         has_open_questions=bool(open_questions(benchmark).any()),
         has_worded_tasks=has_worded_tasks(benchmark),
         choices_unread=reading.choices_unread,
+        recognised_format=reading.recognised_format,
     )

@@ -1,7 +1,8 @@
 """The stored predictions of a file that is gone, and which of them cannot be trusted without it.
 
 A row waits for the file, as `pending`, once something has changed that went into reading it. Its stored prediction is
-left as it is, so undoing the change brings it back. An upgrade of groundscore alone never makes a row wait.
+left as it is, so undoing the change brings it back. An upgrade of groundscore alone makes rows wait only if it
+reads the benchmark in another format.
 """
 
 from collections.abc import Iterator
@@ -101,8 +102,17 @@ class KeptPredictions:
                 return False
         return True
 
+    def _has_another_format(self) -> bool:
+        """The format decides which of a file's columns are the answer, and which are copies of the truth."""
+        now = self._benchmark.info.format
+        if recorded := [name for name in self.reading.components if name.startswith("format:")]:
+            return f"format:{now}" not in recorded
+        return upgrades.is_unknown_to_the_first_release(now)
+
     def _changed_settings(self) -> set[str]:
         before, now = self.reading.options, self._options.declared()
+        if self._has_another_format():
+            return {"format"}
         if before is None:
             return {"a reading option"}
         before, now = before | self.reading.rules, now | self._benchmark.info.reading_rules

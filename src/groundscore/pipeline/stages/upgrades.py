@@ -17,6 +17,13 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.store.manifest import BenchmarkRecord
 
 _FIRST_RELEASE = "1"  # The version of its readers.
+# The formats that later releases recognise in files that the first read as another.
+_SINCE_RECOGNISED = ("screenspot", "osworld-g", "fsc-147", "saco", "saco-video")
+
+
+def is_unknown_to_the_first_release(layout: str) -> bool:
+    """For predictions that have no record of their format, which the first release must therefore have read."""
+    return layout in _SINCE_RECOGNISED
 
 
 def keeps_choices_unread(project: Project, name: str, previous: BenchmarkRecord | None) -> bool:

@@ -28,7 +28,7 @@ from groundscore.schemas.options import ReadingOptions
 T = TypeVar("T", bound=Hashable)
 
 # Raise it when some reply would be read differently. Stored replies are then read again, and no model is called.
-VERSION = 3
+VERSION = 4
 
 
 class Reply(NamedTuple):

@@ -49,7 +49,7 @@ def key(samples: Sequence[Sample]) -> str:
     notes = []
     if any(one.task == "grounding" and one.predictions and has_shapes(one.truth) for one in samples):
         notes.append("Dashed: the true box.")
-    if any(one.task == "clicking" and has_shapes(one.truth) for one in samples):
+    if any(TASKS.get(one.task).is_one_click and has_shapes(one.truth) for one in samples):
         notes.append("Blue: the target, ringed where it is small.")
     if any(one.truth.encoded_ignore is not None or any(one.truth.crowd or ()) for one in samples):
         notes.append("Hatched: not scored.")
@@ -94,7 +94,8 @@ def points_at_nothing(sample: Sample, prediction: Shapes) -> bool:
     if not has_shapes(prediction) or (sample.truth.has_target is False and prediction.score):
         return True
     points = prediction.points
-    return sample.task == "clicking" and points is not None and len(points) > 0 and bool((points[0] < 0).all())
+    is_click = TASKS.get(sample.task).is_one_click
+    return is_click and points is not None and len(points) > 0 and bool((points[0] < 0).all())
 
 
 def left_out(count: int, noun: str) -> str:

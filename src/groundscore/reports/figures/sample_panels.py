@@ -12,6 +12,7 @@ from groundscore.reports.figures.captions import has_unscored_points, points_at_
 from groundscore.reports.figures.lettering import SMALL_PT, Lettering
 from groundscore.reports.figures.overlays import Canvas
 from groundscore.reports.figures.samples import Exemplar, Pixels, Prediction, Sample, Shapes, Truth
+from groundscore.scoring.task_kinds import TASKS
 
 # Okabe and Ito's colours, but for black, which a photo would swallow.
 TRUTH_COLOUR, PREDICTION_COLOUR = "#56b4e9", "#e69f00"
@@ -98,7 +99,7 @@ class SamplePanels:
             canvas.box(box, colours[at], width_pt=width_pt, facecolor=fill, hatch=hatch, label="box")
         if self._sample.task == "grounding":
             self._draw_scored_boxes(canvas, shapes, own)
-        if self._sample.task == "clicking":
+        if TASKS.get(self._sample.task).is_one_click:
             self._draw_click_target(canvas)
         if points_at_nothing(self._sample, shapes):
             return
@@ -118,7 +119,7 @@ class SamplePanels:
 
     def _boxes(self, shapes: Shapes) -> list[Floats]:
         """Beside a mask, boxes are drawn only where they are scored. Elsewhere they may be a segmenter's prompts."""
-        if self._sample.task == "clicking" and isinstance(shapes, Truth):
+        if TASKS.get(self._sample.task).is_one_click and isinstance(shapes, Truth):
             return []  # It is drawn in every panel.
         if self._sample.task == "detection":
             return _instance_boxes(shapes)

@@ -20,6 +20,7 @@ from groundscore.schemas.names import OK, WITHOUT_PREDICTION
 from groundscore.scoring.choosing import chosen_metrics
 from groundscore.scoring.concepts import as_counted
 from groundscore.scoring.sample_scores import sample_scores
+from groundscore.scoring.task_kinds import TASKS
 from groundscore.store.sample_rows import SampleRows
 
 _OF_FRAMES = ("frame_j", "frame_f", "answering_tracks")
@@ -135,7 +136,7 @@ class SampleReader:
         texts = {"reply": row["reply"], "detail": row["detail"]}
         if score["status"] not in (OK, "unjudged"):
             return Prediction(**scored, **texts)
-        row, _ = as_counted(truth["task"], row)
+        row, _ = as_counted(TASKS.get(truth["task"]), row)
         shapes = shape_fields(row, row["masks"], (row["height"], row["width"]) if row["width"] else size_hw)
         return Prediction(
             **scored,

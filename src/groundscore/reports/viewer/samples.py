@@ -70,12 +70,14 @@ class SampleView:
     def answer(self, model: str, scores: Mapping[str, Any], verdict: Verdict, prediction: Row | None) -> dict[str, Any]:
         """`scores` is the model's row of the table `scores`. As in scoring, only a usable answer has shapes."""
         status = scores["status"]
+        if self._kind.answer == "shapes" and (self._scores_clicks or self._kind.is_one_click):
+            scores = {**scores, "count_error": None, "correct": None}  # One click for one target says nothing.
         answer = {"model": model, "status": status, "kind": verdict.error_kind, "merit": _finite(verdict.sample_score)}
         if status == OK:
             answer["scores"] = score_texts.in_words(scores, self._kind, list(self._benchmark.added_columns))
         if prediction is None or status in WITHOUT_PREDICTION:
             return answer
-        prediction, unsure = as_counted(self._kind.name, prediction)
+        prediction, unsure = as_counted(self._kind, prediction)
         answer |= {name: self._clip(prediction[name]) for name in ("reply", "detail") if prediction[name]}
         if status not in (OK, "unjudged"):
             return answer

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from groundscore.scoring.concepts import CONCEPT_TASKS
 from groundscore.scoring.task_kinds import TaskKind
 
 # By the names that task kinds give in `sample_scores`, where they have one.
@@ -20,7 +19,7 @@ def in_words(scores: Mapping[str, Any], kind: TaskKind, own_columns: list[str]) 
     texts = dict(_built_in(scores))
     own = [f"{name} {scores[name]:.4g}" for name in own_columns if isinstance(scores.get(name), int | float)]
     first = [texts.pop(name) for name in kind.sample_scores if name in texts]
-    if kind.name in CONCEPT_TASKS and first:
+    if kind.drops_unsure_instances and first:
         return [*first, *own]  # The other statistics count instances that score too low to be drawn.
     return [*first, *texts.values(), *own] if kind.sample_scores else [*own, *texts.values()]
 

@@ -27,9 +27,12 @@ class OsWorldG(screens.ScreenSource):
 
     def recognises(self, origin: Origin) -> bool:
         # With a map the user describes plain rows, and models that ran on those must not be asked again.
-        return not origin._search.mapping and bool(
-            _files_by_split(origin) or screens.has_keys(origin, origin.path, _KEYS)
-        )
+        if origin._search.mapping:
+            return False
+        if origin.files.is_folder(origin.path):
+            return bool(_files_by_split(origin))
+        is_plain = screens.are_plain_rows(origin, origin.path, "boxes", "box", "bbox", "mask", "polygons")
+        return not is_plain and screens.has_keys(origin, origin.path, _KEYS)
 
     def read(self, origin: Origin) -> Iterator[dict[str, Any]]:
         if origin._declares_boxes:

@@ -1,11 +1,13 @@
 """SA-Co's prediction files, which have a row for each instance and so none for a phrase that is absent."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from groundscore.core.errors import InputError, excerpt, first_few
 from groundscore.files import paths
+from groundscore.files.cells.fields import Fields, MapCheck
 from groundscore.files.cells.shapes import BoxReader
 from groundscore.files.cells.typed_masks import with_typed_masks
 from groundscore.files.rows import Places, Rows
@@ -19,6 +21,7 @@ VIDEO_PAIRS_PER_BATCH = 32
 PAIRS_PER_BATCH = 2048
 _LARGEST_NORMALISED = 2  # Normalised boxes often spill over the edge.
 _OUR_FIELDS = {"mask", "masks", "polygons", "boxes", "scores", "tracks", "reply"}
+_THEIR_NAMES = {"mask": "segmentation", "boxes": "bbox", "scores": "score"}
 
 Instances = dict[str, list[Record]]  # By the id of their pair.
 
@@ -35,11 +38,27 @@ def image_rows(batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[
     batches = chain([first], batches)
     if not _is_the_authors(first, reader, {"image_id"}):
         return batches
+    if mapping := {field: source for field, source in reader.mapping.items() if field in _THEIR_NAMES}:
+        batches = _under_their_names(batches, reader, mapping)
+        reader.mapping = {field: source for field, source in reader.mapping.items() if field not in mapping}
     found = _by_pair(batches, reader, lambda instance: instance.name("image_id"))
     convention = reader.options.boxes or _box_convention(found, reader, first.places.file)
     reader.boxes = BoxReader(convention, reader.options.option("boxes"))
     has_masks = any(one.value.get("segmentation") for instances in found.values() for one in instances)
     return _rows_of_all_pairs(found, reader, first, _mask_fields if has_masks else _box_fields, PAIRS_PER_BATCH)
+
+
+def _under_their_names(batches: Iterator[Rows], reader: "PredictionReader", mapping: dict[str, str]) -> Iterator[Rows]:
+    """The user's map names columns of the file, so it is applied before the instances are gathered."""
+    check = MapCheck(mapping, reader.map_option)
+    for rows in batches:
+        check.add(rows)
+        check.refuse(paths.shown(rows.places.file))
+        fields = Fields(rows, dict.fromkeys(mapping, ()), mapping)
+        mapped = {
+            _THEIR_NAMES[field]: fields.get(field) if field in fields else [None] * len(rows) for field in mapping
+        }
+        yield replace(rows, columns=rows.columns | mapped, names_in=None)
 
 
 def video_pair_id(record: Record) -> str:

@@ -63,7 +63,7 @@ class Samples(Source):
         origin.choose_split(available)
 
     def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
-        """ScreenSpot's truth may have been saved as plain rows, and its results still hold a copy of it."""
+        """Under a screen benchmark's protocol, its result files are read too."""
         from groundscore.predictions.screen_results import as_predictions
 
-        return as_predictions(batches, reader, only_logs=not reader.benchmark.protocol.clicks)
+        return as_predictions(batches, reader) if reader.benchmark.protocol.clicks else batches

@@ -1,5 +1,6 @@
 """What the layouts of ScreenSpot and OSWorld-G share: rows whose cells are checked, and result files."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,12 @@ def has_keys(origin: Origin, file: str, keys: Sequence[str]) -> bool:
     """Whether the start of a JSON file has all of these keys."""
     start = peek(origin, file).lower()
     return start.lstrip().startswith((b"[", b"{")) and all(f'"{key}"'.encode() in start for key in keys)
+
+
+def are_plain_rows(origin: Origin, file: str, *also: str) -> bool:
+    """Whether the user made our own rows of them, by adding one of our fields, or a `split` to choose by."""
+    fields = ["image", "prompt", "task", *also, *(["split"] if origin.split else [])]
+    return re.search(rf'(?<!\\)"(?:{"|".join(fields)})"\s*:'.encode(), peek(origin, file).lower()) is not None
 
 
 def records_in(origin: Origin, file: str) -> Iterator[Record]:

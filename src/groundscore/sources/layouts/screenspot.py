@@ -29,7 +29,8 @@ class ScreenSpot(screens.ScreenSource):
         if origin._search.mapping:
             return False
         signs = ([*_KEYS, "img_size"], [*_KEYS, "data_type"])
-        return any(screens.has_keys(origin, file, keys) for file in _files(origin)[:_FILES_TO_TRY] for keys in signs)
+        files = (file for file in _files(origin)[:_FILES_TO_TRY] if not screens.are_plain_rows(origin, file))
+        return any(screens.has_keys(origin, file, keys) for file in files for keys in signs)
 
     def read(self, origin: Origin) -> Iterator[dict[str, Any]]:
         language = str(origin.options["language"]).strip().lower()

@@ -138,10 +138,11 @@ def _unit(old: _Unit, old_benchmark: _Benchmark, benchmark: BenchmarkRecord) -> 
     components = {"reader:predictions": str(old.parser), "reader:replies": str(old.parser)}
     # A protocol that has changed since must not be shown with the scores of the old one.
     has_its_rules = old.rules == old_benchmark.rules and bool(benchmark.info.protocol_fields)
-    reading = Reading(components=components)
+    read_with = components | {f"format:{old_benchmark.facts.format}": ""}
+    reading = Reading(components=read_with)
     if protocol := _protocol_behind(old_benchmark, old.rules):
         categories = digest(benchmark.info.categories)
-        reading = Reading(rasteriser=protocol.rasteriser, categories=categories, components=components)
+        reading = Reading(rasteriser=protocol.rasteriser, categories=categories, components=read_with)
     return UnitRecord(
         kind=old.kind,
         tags=old.tags,

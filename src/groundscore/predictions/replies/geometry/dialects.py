@@ -33,7 +33,7 @@ class Dialect:
 
     @property
     def ask_for_a_click(self) -> str:
-        """In place of `ask`, for the task `clicking`."""
+        """In place of `ask`, for a task that asks for one click."""
         point = '"point": [y, x]' if self.y_first else '"point_2d": [x, y]'
         units = (
             f"with coordinates from 0 to {self.scale:g}" if self.scale else "in pixels of this {width} x {height} image"

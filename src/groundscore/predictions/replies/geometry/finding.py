@@ -142,7 +142,7 @@ def _of_the_target(text: str, items: list[Item], dialect: Dialect, context: Repl
 
 def _with_pairs_as_points(items: list[Item], context: ReplyContext) -> list[Item]:
     """Split each box of two bare pairs into two points, if the model was asked to point or to count."""
-    if context.task == "clicking":  # It takes one point, so two are a box, whatever the instruction's words.
+    if context.task_kind.is_one_click:  # It takes one point, so two are a box, whatever the instruction's words.
         return items
     if not context.wants_count and not re.search(r"\bpoint (?:to|at|out)\b|\bpoints\b|\bclick", context.question, re.I):
         return items

@@ -48,6 +48,13 @@ _RANGE = r"(?: ?[=:]| from) ?([\d]{1,9}(?:\.\d{1,9})?) ?(?:-|–|to) ?([\d]{1,9}
 _RANGES = re.compile(rf"\bx{_RANGE}[^\d\n]{{1,12}}y{_RANGE}", re.IGNORECASE)
 _WIDE_BRACKETS = str.maketrans("【】（）", "[]()")
 _SIDE_BY_SIDE = re.compile(r"(?<=\d); ?(?=(?:[\d.]{1,20}, ?){3}[\d.]{1,20}[;\]])")  # [1,2,3,4;5,6,7,8]
+_CLICK_TAG = re.compile(
+    rf"<\|?click\|?>\s{{0,9}}({NUMBER})[,\s]{{1,9}}({NUMBER})\s{{0,9}}<\|?/click\|?>", re.IGNORECASE
+)
+# As in pyautogui.click(10, 20, clicks=2), whose further numbers are no coordinates.
+_CLICK_SETTINGS = re.compile(
+    r"(click\([^()]{1,60}?),\s?(?:clicks|interval|button|duration) ?=[^()]{1,80}\)", re.IGNORECASE
+)
 _BARE_RUN = re.compile(rf"(?<![\d.\[(,-])(?<![\d,] ){NUMBER}(?:(?:, ?| ){NUMBER})++")
 
 
@@ -63,12 +70,18 @@ class _NumberList(NamedTuple):
 def general(text: str) -> list[Item]:
     """JSON, else tags, else brackets, else named or bare numbers. Prose that repeats a box states it once."""
     text = _SIDE_BY_SIDE.sub("], [", text.translate(_WIDE_BRACKETS))
+    text = _CLICK_SETTINGS.sub(_without_settings, _CLICK_TAG.sub(r"click(\1, \2)", text))
     items = from_json(text) or list(dict.fromkeys(_referred(text) or _ranges(text) or _named(text) or _bare(text)))
     if _SAYS_XYWH.search(text):
         items = [replace(item, numbers=from_xywh(item.numbers)) if _is_a_bare_box(item) else item for item in items]
     if _MASK_TOKEN.search(text):
         return [replace(item, mask=item.mask or UNREADABLE_MASK) if len(item.numbers) == 4 else item for item in items]
     return items
+
+
+def _without_settings(call: re.Match[str]) -> str:
+    """Named coordinates may also follow the settings, and are then found by their names."""
+    return f"{call[1]})" if len(numbers_in(call[1])) == 2 else call[0]
 
 
 def _is_a_bare_box(item: Item) -> bool:
