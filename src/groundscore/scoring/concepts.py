@@ -2,25 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from groundscore.scoring.task_kinds import TaskKind
+from groundscore.scoring.task_kinds import TaskKind
 
 CONCEPT_TASKS = ("concept", "video-concept")
 LEAST_SCORE = 0.5
 # The authors add these to their denominators. They show in the fourth decimal, and decide between annotators.
 F1_EPSILON, MCC_EPSILON = 1e-4, 1e-6
-# The field in which the layout keeps the boxes of predicted tracks, which need not be those around their masks.
-TRACK_BOXES = "_track_boxes"
-
-
-def as_track_boxes(cell: Any) -> list[list[list[float]]]:
-    """For each track and frame, an xywh box in pixels. A null becomes a box without area."""
-    tracks = [[[0.0] * 4 if box is None else list(map(float, box)) for box in track] for track in cell]
-    if any(len(box) != 4 for track in tracks for box in track):
-        raise ValueError("a box is not four numbers")
-    return tracks
 
 
 def kept_instances(areas: Iterable[float], scores: Sequence[float] | None) -> list[bool]:
@@ -33,7 +22,7 @@ def kept_instances(areas: Iterable[float], scores: Sequence[float] | None) -> li
     return [score >= LEAST_SCORE for score in scores]
 
 
-def as_counted(kind: "TaskKind", prediction: dict[str, Any]) -> tuple[dict[str, Any], int]:
+def as_counted(kind: TaskKind, prediction: dict[str, Any]) -> tuple[dict[str, Any], int]:
     """A stored prediction as pictures show it, and the number of its instances that score too low to count."""
     if not kind.drops_unsure_instances or not (scores := prediction["scores"]):
         return prediction, 0

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from groundscore.core.registry import Registry
-from groundscore.scoring.concepts import TRACK_BOXES, as_track_boxes
 
 AnswerForm = Literal["shapes", "count", "words", "tracks", "own"]
 _ADDED_LATER = {"added_later": True}
+# The field in which SA-Co's layout keeps the boxes of predicted tracks, which need not be those around their masks.
+TRACK_BOXES = "_track_boxes"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +51,16 @@ class TaskKind:
 
 
 _LOCATE = "Locate in the image: {prompt}\n{format}"
+
+
+def _as_track_boxes(cell: Any) -> list[list[list[float]]]:
+    """For each track and frame, an xywh box in pixels. A null becomes a box without area."""
+    tracks = [[[0.0] * 4 if box is None else list(map(float, box)) for box in track] for track in cell]
+    if any(len(box) != 4 for track in tracks for box in track):
+        raise ValueError("a box is not four numbers")
+    return tracks
+
+
 _BUILT_IN = (
     TaskKind(
         name="segmentation",
@@ -136,7 +147,7 @@ _BUILT_IN = (
         name="video-concept",
         about="Every instance of a phrase through a video. The phrase may well be absent.",
         truth=("tracks",),
-        own_fields={TRACK_BOXES: as_track_boxes},
+        own_fields={TRACK_BOXES: _as_track_boxes},
         answer="tracks",
         wants_every_object=True,
         drops_unsure_instances=True,

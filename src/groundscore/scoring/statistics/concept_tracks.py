@@ -9,10 +9,10 @@ from groundscore.core.arrays import Floats
 from groundscore.core.errors import InputError
 from groundscore.geometry import boxes
 from groundscore.geometry.tracks import Tracks, track_ious
-from groundscore.scoring.concepts import TRACK_BOXES
 from groundscore.scoring.pairs import Pairs
 from groundscore.scoring.statistics.concept_matches import Match, best_match, counted, match_of_nothing
 from groundscore.scoring.statistics.mask_overlap import stretched
+from groundscore.scoring.task_kinds import TRACK_BOXES
 
 
 def _annotators(pairs: Pairs, row: int) -> list[Tracks]:

@@ -11,7 +11,7 @@ from groundscore.files.cells.fields import Fields, MapCheck
 from groundscore.files.cells.shapes import BoxReader
 from groundscore.files.cells.typed_masks import with_typed_masks
 from groundscore.files.rows import Places, Rows
-from groundscore.scoring.concepts import TRACK_BOXES
+from groundscore.scoring.task_kinds import TRACK_BOXES
 from groundscore.sources.documents import Record, prediction_records
 
 if TYPE_CHECKING:
