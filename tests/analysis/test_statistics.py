@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
-from support import square
+from support import square, with_warnings
 
+import groundscore
 from groundscore.analysis.bootstrap import Resampler
 from groundscore.analysis.paired_tests import correct_all, differences
 from groundscore.analysis.significance import benjamini_hochberg, holm
@@ -143,3 +144,9 @@ def test_corrections():
     assert benjamini_hochberg(p) == pytest.approx([0.04, 0.16 / 3, 0.16 / 3, 0.2])
     assert (benjamini_hochberg([]), benjamini_hochberg([0.3])) == ([], [0.3])
     assert holm([*p, None]) == pytest.approx([0.04, 0.09, 0.09, 0.2, None])
+
+
+def test_one_cluster_gives_no_interval_and_says_so():
+    truth = [{"id": at, "count": at, "cluster": "one video"} for at in range(3)]
+    figures, said = with_warnings(groundscore.score, truth, [{"id": at, "count": 9} for at in range(3)], ci=True)
+    assert figures["low"].is_null().all() and "rests on one cluster" in said

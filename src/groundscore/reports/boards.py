@@ -83,6 +83,10 @@ class Boards:
             if ranked:
                 why = "has no interval, since it does" if len(ranked) == 1 else "have no intervals, since they do"
                 self.warnings.append(f"{', '.join(ranked)} {why} not add up over samples.")
+            if any(drawn and drawn.clusters == 1 for drawn, one in zip(draws, figures, strict=True) if not one.group):
+                self.warnings.append(
+                    f"{benchmark.name}: a figure that rests on one cluster, such as one video, has no interval."
+                )
         if not only:  # A paper's figures are for the whole benchmark.
             about |= published
             figures += _published_in_table(benchmark, published, metrics, groupings)
