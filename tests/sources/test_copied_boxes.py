@@ -1,5 +1,7 @@
 """Result files with copies of the benchmark's boxes, or with ids that are not its own. All data here is synthetic."""
 
+from pathlib import Path
+
 import pytest
 from support import overall, quietly, values, with_warnings, write_rows
 
@@ -111,3 +113,9 @@ def test_a_tag_called_area_may_hold_anything():
 def test_a_click_is_a_point(reply):
     read = read_reply(reply, None, ReplyContext(task="clicking"), ReadingOptions(dialect="pixels"))
     assert read["points"] == [[10, 20]] and not read.get("boxes")
+
+
+def test_a_sheet_needs_no_ids_either(screens):
+    lines = [f'/x/{at // 2}.png,press {at},"{click or ""}"' for at, click in enumerate(CLICKS)]
+    Path("m.csv").write_text("\n".join(["Results", "img_path,instruction,pred", *reversed(lines)]))
+    assert values(screens, "m.csv") == {"point_acc": 0.25}

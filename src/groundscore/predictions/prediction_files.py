@@ -27,6 +27,7 @@ from groundscore.predictions.mask_files import pointing_to_arrays, read_mask_fil
 from groundscore.predictions.parsed import Parsed
 from groundscore.predictions.positions import PositionCheck
 from groundscore.predictions.prediction_rows import PredictionReader
+from groundscore.predictions.screen_ids import IMAGE_NAMES
 from groundscore.predictions.track_rows import has_videos
 from groundscore.predictions.truth_copies import CopyCheck, RivalColumn, find_rival, likely_column
 from groundscore.predictions.video_files import read_video_files
@@ -95,6 +96,7 @@ def _row_search(reader: PredictionReader) -> RowSearch:
         mapping=reader.mapping,
         field_names=reader.field_names,
         key=reader.options.rows,
+        in_place_of_ids=IMAGE_NAMES if reader.benchmark.protocol.clicks and "id" not in reader.mapping else (),
     )
 
 

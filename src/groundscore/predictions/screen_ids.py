@@ -15,7 +15,7 @@ from groundscore.files.cells.cell_reader import CellReader, as_coordinates
 from groundscore.files.rows import PROMPT_NAMES, Rows, cells
 from groundscore.predictions.prediction_rows import PredictionReader
 
-_IMAGE_NAMES = ("img_path", "img_filename", "image_path", "image", "file_name")
+IMAGE_NAMES = ("img_path", "img_filename", "image_path", "image", "file_name")
 _PROMPT_NAMES = ("prompt_to_evaluate", "instruction", *PROMPT_NAMES, "text")
 _ROUNDING_PX = 1.0
 
@@ -70,7 +70,7 @@ class SampleFinder:
     def with_ids(self, rows: Rows, *, is_bbox_true: bool) -> Rows:
         reader, fields = CellReader(rows), self._reader.fields_of(rows)
         ids = reader.names(fields.get("id"), "id").to_pylist()
-        images = [_base_name(image or "") for image in _first_of(reader, _IMAGE_NAMES)]
+        images = [_base_name(image or "") for image in _first_of(reader, IMAGE_NAMES)]
         prompts = list(map(_plain, _first_of(reader, _PROMPT_NAMES)))
         boxes = [_box(cell) for cell in cells(rows.columns.get("bbox", [None] * len(rows)))]
         true_boxes = boxes if is_bbox_true else [None] * len(rows)

@@ -18,6 +18,7 @@ class RowSearch:
     mapping: Mapping[str, str] = field(default_factory=dict)
     field_names: Mapping[str, Collection[str]] = field(default_factory=dict)
     key: str | None = None  # Which list of a JSON document holds the rows.
+    in_place_of_ids: Collection[str] = ()  # Columns by which the layout finds the sample of a row without an id.
 
     @property
     def by_position(self) -> bool:

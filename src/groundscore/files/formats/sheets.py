@@ -36,7 +36,7 @@ def _is_header(cells: Sequence[Any], search: RowSearch) -> bool:
         return any(name in search.read_names for name in names)
     # A list of ids may have no other column. Elsewhere a lone name is more likely a title.
     fewest = 1 if search.map_option is None else 2
-    return len(names) >= fewest and any(name in search.id_names for name in names)
+    return len(names) >= fewest and any(name in search.id_names or name in search.in_place_of_ids for name in names)
 
 
 def _no_header(location: str, first: object, search: RowSearch) -> InputError:
