@@ -169,7 +169,7 @@ def test_a_vanished_file_keeps_its_results_until_forget(done):
     done.truth[0]["mask"] = square(1, 1, 5, 7)
     done.save()
     shutil.rmtree(done.folder / "predictions")
-    assert "groundscore forget filed" in with_warnings(groundscore.run, done.config, direct=True)[1]
+    assert "groundscore forget filed --benchmark " in with_warnings(groundscore.run, done.config, direct=True)[1]
     assert done.sql("SELECT count(iou), max(iou) FROM bench WHERE model = 'filed'") == [(12, 1)]
     cli("forget", "filed", cwd=done.folder)
     assert done.run() == (0, 0, 0)

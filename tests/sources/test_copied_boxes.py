@@ -119,3 +119,26 @@ def test_a_sheet_needs_no_ids_either(screens):
     lines = [f'/x/{at // 2}.png,press {at},"{click or ""}"' for at, click in enumerate(CLICKS)]
     Path("m.csv").write_text("\n".join(["Results", "img_path,instruction,pred", *reversed(lines)]))
     assert values(screens, "m.csv") == {"point_acc": 0.25}
+
+
+def test_the_true_centres_beside_a_reply_are_a_copy(screens):
+    rows = [{"id": at, "points": [box[0] + 7, 20], "response": "(0, 0)"} for at, box in enumerate(BOXES)]
+    with pytest.raises(groundscore.InputError, match='both "points" and "response"'):
+        groundscore.score(screens, rows)
+    rows = [{"id": at, "points": {"x": box[0] + 2, "y": 20}, "response": "there"} for at, box in enumerate(BOXES)]
+    assert values(screens, rows) == {"point_acc": 1}
+
+
+@pytest.mark.parametrize(("side", "sign"), [(500, "outside their image"), (4000, "of the targets lie beyond")])
+def test_clicks_on_a_scale_of_1000_are_noticed(side, sign):
+    box = [0.8 * side, 0.8 * side, 0.9 * side, 0.9 * side]
+    truth = write_rows("big.jsonl", [SCREENS[0] | {"id": at, "img_size": [side, side], "bbox": box} for at in range(6)])
+    assert sign in with_warnings(groundscore.score, truth, [{"id": at, "pred": [850, 850]} for at in range(6)])[1]
+    assert not with_warnings(groundscore.score, truth, [{"id": at, "pred": box[:2]} for at in range(6)])[1]
+
+
+def test_corners_that_are_read_as_xywh_are_noticed():
+    truth = [{"id": at, "width": 100, "height": 100, "boxes": [50, 50, 90, 90]} for at in range(3)]
+    for box, is_odd in [([50, 50, 89, 90], True), ([50, 50, 39, 40], False)]:
+        rows = [{"id": at, "boxes": box} for at in range(3)]
+        assert ("could be corners" in with_warnings(groundscore.score, truth, rows, boxes="xywh")[1]) == is_odd

@@ -69,3 +69,23 @@ def test_a_chat_model_gets_the_class_and_as_many_exemplars_as_were_asked_for():
     assert overall(groundscore.table(benchmark="shot2"))["count_mae"] == 1
     sample = groundscore.sample("shot2", "3.jpg")
     assert (sample.width, len(sample.input_boxes), sample.truth.boxes) == (40, 2, None)
+
+
+@pytest.mark.parametrize(
+    ("column", "spelling"), [("id", "{}"), ("file_name", "C:\\fsc\\{}.jpg"), ("image_id", "{}.jpg")]
+)
+def test_an_image_is_known_by_its_number_or_its_path(column, spelling):
+    rows = [{"id": at, "count": one["count"], column: spelling.format(at + 1)} for at, one in enumerate(ANSWERS)]
+    assert values("fsc", rows, "count_mae") == {"count_mae": 1.25}
+
+
+def test_row_numbers_are_not_taken_for_the_images_numbers():
+    with pytest.raises(groundscore.InputError, match="none of its ids"):
+        groundscore.score("fsc", [one | {"id": at} for at, one in enumerate(ANSWERS)])
+
+
+def test_a_copy_of_all_exemplars_is_known_where_models_get_fewer():
+    rows = [{"id": id_, "boxes": [[x, 2, x + 5, 9] for x in (0, 10, 20)], "total": 5} for id_ in ("1.jpg", "2.jpg")]
+    with pytest.raises(groundscore.InputError, match=r"copy of the exemplars.*total"):
+        groundscore.score("fsc", rows, set={"shot": 1})
+    assert '"total" is not read' in with_warnings(groundscore.score, "fsc", rows, set={"shot": 0})[1]

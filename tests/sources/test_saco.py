@@ -192,7 +192,7 @@ def test_each_pair_gets_a_score_and_a_kind_of_error_and_pictures_show_what_count
     costs = quietly(groundscore.errors, "bench", model="m", metrics="il_mcc")
     assert set(costs.filter(costs["cost"] > 0)["error_kind"]) == {"false presence", "false absence"}
     shown = quietly(groundscore.sample, "bench", "0")
-    assert shown.truth.annotators == 2 and np.array_equal(shown.predictions["m"].instances, [LEFT])
+    assert shown.truth.objects_of_others == (1,) and np.array_equal(shown.predictions["m"].instances, [LEFT])
 
 
 MODEL = """
@@ -241,3 +241,27 @@ def test_pairs_that_are_not_exhaustive_are_no_samples_that_a_subset_lacks():
     )
     quietly(groundscore.run, direct=True)
     assert "|subset:2/2|" in quietly(groundscore.table).filter(benchmark="all")["signature"][0]
+
+
+@pytest.mark.parametrize("name", ["score", "confidences"])
+def test_scores_under_their_other_names_leave_out_unsure_instances(name):
+    truth = save("gt.json", image_truth(1, [instance(0, LEFT)]))
+    row = {"id": 0, "mask": [encode(LEFT), encode(RIGHT)]}
+    assert values(truth, [row | {name: [0.9, 0.1]}])["pmf1"] == pytest.approx(1, abs=1e-3)
+    assert '"pred_probs" is not read' in with_warnings(groundscore.score, truth, [row | {"pred_probs": [0.9, 0.1]}])[1]
+
+
+@pytest.mark.parametrize(
+    ("predictions", "warning"),
+    [
+        ([instance(0, LEFT, score=90)], "scores reach 90"),
+        ([instance(0, LEFT, score=-2)], "scores reach -2"),
+        ([instance(0, LEFT, score=1)] * 2, "identical instances"),
+        ("labels", "read as one instance"),
+    ],
+)
+def test_predictions_that_probably_mean_something_else(predictions, warning):
+    truth = save("gt.json", image_truth(1, [instance(0, LEFT), instance(0, RIGHT)]))
+    Path("labels").mkdir()
+    Image.fromarray((LEFT + 2 * RIGHT).astype(np.uint8)).save("labels/0.png")
+    assert warning in with_warnings(groundscore.score, truth, predictions)[1]

@@ -68,3 +68,16 @@ def test_a_project_rescores_one_changed_pair_and_agrees_with_sql():
     with groundscore.connect() as connection:
         query = "SELECT cgf1(concept_ious, concept_predicted, concept_true), count(DISTINCT cluster) FROM bench"
         assert connection.sql(query).fetchall() == [(pytest.approx(expected), 4)]
+
+
+def test_a_score_may_stand_in_its_track_and_normalised_boxes_are_noticed():
+    truths, predictions = random_videos(2, 4, 1)
+    truth, expected = write(truths, predictions)[0], video_figures(truths, predictions)["cgf1"]
+    own = {f"{video}/{phrase}": [] for video in range(4) for phrase in range(5)}
+    for row in predictions:
+        own[f"{row['video_id']}/{row['category_id']}"].append({"masks": row["segmentations"], "score": row["score"]})
+    assert values(truth, [{"id": id_, "tracks": tracks} for id_, tracks in own.items()])["cgf1"] == pytest.approx(
+        expected
+    )
+    tiny = [row | {"bboxes": [[0.1, 0.1, 0.5, 0.5]] * len(row["bboxes"])} for row in predictions]
+    assert "within about 1" in with_warnings(groundscore.score, truth, tiny)[1]

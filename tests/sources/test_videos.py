@@ -160,7 +160,11 @@ def expressions(types=False, name="meta_expressions.json"):
         for at, one in enumerate(described):
             answer = np.isin(predicted, one["obj_id"])
             save_frames(f"mine/{video}/{at}", answer * 255, palette=False)
-            nested.setdefault(video, {})[at] = {"index": at, "exp": "a", "prediction_masks": list(map(encode, answer))}
+            nested.setdefault(video, {})[at] = {
+                "index": at,
+                "exp": f"Thing {at}.",
+                "prediction_masks": list(map(encode, answer)),
+            }
             scores[f"{video}/{at}"] = dense_scores(answer, np.isin(true, one["obj_id"])), one.get("type_id")
     Path("results.json").write_text(json.dumps(nested, indent=1))
     return scores
@@ -378,3 +382,25 @@ def test_the_objects_in_a_folder_of_label_maps_are_instances_of_a_concept():
     save_frames("mine/v", maps)
     truth = [{"id": "v", "task": "video-concept", "tracks": [as_track(maps == 1), as_track(maps == 2)]}]
     assert values(truth, "mine", "pmf1")["pmf1"] > 0.999
+
+
+def test_frames_that_are_numbered_from_one_are_refused():
+    davis()
+    for file in sorted(Path("mine/v2").iterdir(), reverse=True):
+        file.rename(file.with_stem(f"{int(file.stem) + 1:05d}"))
+    with pytest.raises(groundscore.InputError, match="one too high"):
+        groundscore.score("DAVIS", "mine")
+
+
+def test_sa2vas_json_by_process_and_with_its_own_order_of_frames():
+    expected = dense_figures([scores for scores, _ in expressions().values()])["jf"]
+    Path("ranks").mkdir()
+    for rank, (video, entries) in enumerate(json.loads(Path("results.json").read_text()).items()):
+        for entry in entries.values():
+            entry["prediction_masks"].reverse()
+            entry["frames"] = [f"{frame:05d}" for frame in range(4, -1, -1)]
+        entries["1"]["exp"] = "something else"
+        Path(f"ranks/results_{rank}.json").write_text(json.dumps({video: entries}))
+    for location in ("ranks", "ranks/*.json"):
+        frame, warned = with_warnings(groundscore.score, "valid_u", location)
+        assert overall(frame)["jf"] == pytest.approx(expected) and 'the "exp" of a/1 is not' in warned

@@ -23,6 +23,7 @@ from groundscore.scoring.benchmark import Benchmark
 
 _ROWS_TO_DECIDE_ON, _MOST_ROWS_HELD = 1000, 2**14
 _ENOUGH_COPIES = 10  # Among many points, a model may give a few boxes that happen to be exact.
+_MOST_EXEMPLARS = 6  # Under `shot`, a copy may hold those that the model was not given too.
 _USUAL_FORMATS = [BoxFormat(order, scale) for order in ("xyxy", "xywh") for scale in (None, 1.0, 1000.0)]
 
 
@@ -91,7 +92,7 @@ class _CopiedBoxes:
         original, original_counts = self._originals(samples)
         is_copy = _are_alike(first, original, self._formats, benchmark, samples)
         if self._of_exemplars:  # A counter may well find an exemplar first, and then more.
-            is_copy &= counts <= original_counts
+            is_copy &= counts <= np.maximum(original_counts, _MOST_EXEMPLARS if "shot" in benchmark.info.options else 0)
         tally.rows += int((original_counts > 0).sum())
         tally.with_boxes += int(((original_counts > 0) & (counts > 0)).sum())
         tally.copies += int(is_copy.sum())

@@ -1,5 +1,6 @@
 """A whole prediction file, checked for what only shows across rows: unknown ids, repeats and absent columns."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -24,6 +25,7 @@ from groundscore.files.rows import ID_NAMES, PROMPT_NAMES, Places, Rows
 from groundscore.predictions import harness_files, saved_rows
 from groundscore.predictions.copied_boxes import without_copied_boxes
 from groundscore.predictions.mask_files import pointing_to_arrays, read_mask_files
+from groundscore.predictions.odd_answers import ClickCheck, InstanceCheck
 from groundscore.predictions.parsed import Parsed
 from groundscore.predictions.positions import PositionCheck
 from groundscore.predictions.prediction_rows import PredictionReader
@@ -75,7 +77,7 @@ class _FileSummary:
 def _raw_batches(data: readers.Data, reader: PredictionReader, files: Files, decoder: Decoder) -> Iterator[Rows]:
     """The rows of mask files, or of a file or a frame."""
     may_be_videos = readers.is_location(data) and has_videos(reader.benchmark)
-    if may_be_videos and (videos := read_video_files(files, str(data), reader.benchmark, decoder)):
+    if may_be_videos and (videos := read_video_files(files, str(data), reader, decoder)):
         return videos
     if readers.is_location(data) and (masks := read_mask_files(files, data, reader.benchmark, reader.warnings)):
         return masks
@@ -122,6 +124,7 @@ def _read_file(data: readers.Data, batches: Iterator[Rows], reader: PredictionRe
     summary = _FileSummary()
     repeats = _Repeats(reader.benchmark)
     copies = CopyCheck(reader.benchmark)
+    oddities = ClickCheck(reader), InstanceCheck(reader)
     mapped = MapCheck(reader.mapping, reader.map_option)
     search = _row_search(reader)
     if search.by_position:
@@ -153,6 +156,8 @@ def _read_file(data: readers.Data, batches: Iterator[Rows], reader: PredictionRe
             continue
         if batch.rival:
             copies.add(batch.rival, batch.parsed.rows, batch.parsed.predictions)
+        for check in oddities:
+            check.add(batch.parsed.rows, batch.parsed.predictions)
         if len(fresh := repeats.first_seen(batch.parsed, batch.places)):
             yield batch.parsed.take(fresh)
 
@@ -163,6 +168,7 @@ def _read_file(data: readers.Data, batches: Iterator[Rows], reader: PredictionRe
     if summary.unknown_count:
         _report_unknown_ids(summary, reader, shown)
     reader.warnings += reader.last_warnings(shown)
+    reader.warnings += [warning for check in oddities for warning in check.warnings(shown)]
 
 
 def _without_left_out(rows: Rows, reader: PredictionReader) -> Rows:
@@ -186,6 +192,7 @@ def _parse(rows: Rows, reader: PredictionReader, shown: str) -> _Batch:
         reader.warnings.extend(_id_column_warnings(reader, fields, samples, shown))
     if not are_saved:
         reader.warnings.extend(_unread_count_warnings(reader, fields, shown))
+        reader.warnings.extend(_unread_score_warnings(reader, fields, shown))
     known = np.flatnonzero(samples >= 0)
     if len(known) < len(rows):
         rows = rows.take(known)
@@ -273,6 +280,17 @@ def _unread_count_warnings(reader: PredictionReader, fields: Fields, shown: str)
         yield (
             f'{shown}: the count is the number of its "{shapes[0]}", and "{name}" is not read. '
             f"If that is the model's count, use {reader.map_option.with_entry('count', name)}."
+        )
+
+
+def _unread_score_warnings(reader: PredictionReader, fields: Fields, shown: str) -> Iterator[str]:
+    """Without its scores, every unsure instance would count."""
+    if "scores" in fields or "scores" in reader.mapping or not reader.drops_unsure_instances:
+        return
+    if name := next((name for name in fields.unused() if re.search("score|conf(?!ig)|prob(?!lem)|logit", name)), None):
+        yield (
+            f'{shown}: every instance counts, and "{name}" is not read. '
+            f"If it holds the instances' scores, use {reader.map_option.with_entry('scores', name)}."
         )
 
 

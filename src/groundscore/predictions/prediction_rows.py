@@ -79,6 +79,9 @@ class PredictionReader:
         self.own_fields = [name for parsers in self._own_parsers.values() for name in parsers]
         of_videos = track_field_names(benchmark)
         self.field_names = {name: (name,) for name in self.own_fields} | PREDICTION_NAMES | of_videos
+        self.drops_unsure_instances = any(kind.drops_unsure_instances for kind in benchmark.tasks.values())
+        if self.drops_unsure_instances:  # Elsewhere `score` is more often a script's verdict on the row.
+            self.field_names["scores"] = ("scores", "score", "confidences", "confidence")
         self.answer_fields = list(dict.fromkeys([*ANSWER_FIELDS, *self.own_fields, *of_videos]))
         self.mapping: Mapping[str, str] = field_mapping(options, self.own_fields, of_videos)
         self.refuses_bad_rows = False  # A layout sets this where its authors' scorer stops at one.

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from groundscore.core.errors import BadValue, InputError
+from groundscore.core.errors import BadValue, InputError, plural
 from groundscore.files import key_paths, paths
-from groundscore.files.cells.cell_reader import as_array, is_blank, parse_literal
+from groundscore.files.cells.cell_reader import as_array, is_blank, parse_literal, with_pairs
 from groundscore.files.rows import Column, Rows, cells
 from groundscore.predictions import saved_rows
 from groundscore.predictions.prediction_rows import ANSWER_FIELDS, PREDICTION_NAMES, PredictionReader
@@ -43,7 +43,7 @@ def as_predictions(batches: Iterator[Rows], reader: PredictionReader) -> Iterato
         else:
             yield _with_their_answers(rows, clicks, reader)
     finder.refuse_wrong_ids(file)
-    reader.warnings += finder.warnings(file) + clicks.warnings(file, reader)
+    reader.warnings += [*finder.warnings(file), *clicks.warnings(file, reader)]
 
 
 def _refuse_negative_rows(rows: Rows) -> None:
@@ -61,24 +61,31 @@ class _Clicks:
 
     def __init__(self) -> None:
         self._largest = 0.0
+        self._empty_lists = 0
 
     def read(self, cell: Any) -> tuple[Any, Any]:
         """The cell as a point or as a box. It is neither where the authors' parser found nothing."""
         try:
-            value = parse_literal(cell)
+            value = with_pairs(parse_literal(cell))
             numbers = np.zeros(0) if value is None else as_array(value, "a point")
         except BadValue:
             return cell, None  # The reader of points says what is wrong with it.
         self._largest = max(self._largest, numbers[np.isfinite(numbers)].max(initial=0))
+        self._empty_lists += value is not None and not numbers.size
         if numbers.shape == (4,):
             return None, value
         return (value if numbers.size else None), None
 
-    def warnings(self, file: str, reader: PredictionReader) -> list[str]:
-        if not 0 < self._largest <= 1.5:
-            return []
-        remedy = f"{reader.map_option.with_entry('reply', 'pred')} {reader.options.option('dialect').set_to('unit')}"
-        return [f'{file}: "pred" is read as pixels, yet all lie within about 1. If they are fractions, use {remedy}.']
+    def warnings(self, file: str, reader: PredictionReader) -> Iterator[str]:
+        option = reader.map_option
+        if 0 < self._largest <= 1.5:
+            remedy = f"{option.with_entry('reply', 'pred')} {reader.options.option('dialect').set_to('unit')}"
+            yield f'{file}: "pred" is read as pixels, yet all lie within about 1. If they are fractions, use {remedy}.'
+        if self._empty_lists and not reader.benchmark.frame["has_target"].all():
+            yield (
+                f'{file}: its "pred" is [] in {plural(self._empty_lists, "row")}, which is read as no answer. '
+                f'If that means "nothing there", use {option.with_entry("points", "pred")}.'
+            )
 
 
 def _with_their_answers(rows: Rows, clicks: _Clicks, reader: PredictionReader) -> Rows:

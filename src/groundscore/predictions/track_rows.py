@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from groundscore.core import arrays
 from groundscore.core.arrays import Ints
@@ -11,7 +12,7 @@ from groundscore.files.cells import shapes
 from groundscore.files.cells.cell_reader import CellReader
 from groundscore.files.cells.fields import Fields
 from groundscore.files.cells.mask_cells import MaskOptions
-from groundscore.files.cells.track_cells import TRACK_NAMES, TrackReader, Video, tracks_column
+from groundscore.files.cells.track_cells import TRACK_NAMES, RowTracks, TrackReader, Video, tracks_column
 from groundscore.files.media import STORED
 from groundscore.predictions.draft import Draft
 from groundscore.schemas import tables
@@ -49,6 +50,7 @@ def add_tracks(
             reader.faults.add(row, f"tracks: {problem}")
     columns = draft.columns
     columns["tracks"] = tracks_column(found)
+    columns["scores"] = pc.coalesce(columns["scores"], _own_scores(reader, found))
     shapes.check_one_each(reader, columns["scores"], "scores", arrays.lengths(columns["tracks"]))
     rows = [row for row, tracks in enumerate(found) if tracks]
     read = [(tracks, video) for tracks, video in zip(found, videos, strict=True) if tracks and video]
@@ -57,6 +59,18 @@ def add_tracks(
         columns[name] = arrays.replace(columns[name], rows, sides)
     forms = pa.array([tracks.form for tracks, _ in read], tables.TEXT)
     columns["mask_form"] = arrays.replace(columns["mask_form"], rows, forms)
+
+
+def _own_scores(reader: CellReader, found: list[RowTracks | None]) -> pa.Array:
+    """The scores that stand inside the tracks."""
+    lists: list[list[float | None] | None] = [None] * len(found)
+    for row, tracks in enumerate(found):
+        if tracks and any(score is not None for score in tracks.scores):
+            if None in tracks.scores:
+                reader.faults.add(row, "tracks: only some have a score. Give one to each, or to none")
+            else:
+                lists[row] = tracks.scores
+    return pa.array(lists, tables.NUMBERS)
 
 
 def _videos(benchmark: Benchmark, samples: Ints) -> list[Video | None]:

@@ -43,9 +43,11 @@ _MAY_SAY_PREDICTION = {
     "generated", "model", "extracted", "parsed", "guess", "hypothesis", "pr", "dt", "det", "et", "llm", "vlm", "text",
 }  # fmt: skip
 _FILLERS = {"raw", "final", "full", "filtered", "gpt", "xyxy", "xywh", "d", "map", "str", "content"}
+_ALONE_ENOUGH = {"count": _NOUNS["count"] | {"total", "n", "objects"}, "points": {"point", "xy", "coordinate"}}
 _VERDICTS = ("correct", "incorrect", "wrong", "pass", "fail", "success", "ok")
 # A column is taken for a copy if at least this share of its rows equal the truth.
 COPIED_SHARE = 0.9
+_ROUNDING = 0.51  # A copy may have been rounded to whole pixels.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +120,7 @@ def likely_column(fields: Fields, field: str) -> str | None:
     """An unread column whose name and cells suggest that it holds the model's `count` or `points`."""
     for name, column in fields.unused().items():
         words = _words_of(name)
-        says_so = words & _SAYS_PREDICTION or "click" in words
+        says_so = words & _SAYS_PREDICTION or (words and words <= _ALONE_ENOUGH[field]) or "click" in words
         if says_so and not words & {"norm", "normalized", "normalised"} and _field_of_numbers(column) == field:
             return name
     return None
@@ -149,8 +151,12 @@ class CopyCheck:
             differs[both] |= ~_same(name, predictions[name].filter(both), true.filter(both))
         true_count, count = arrays.floats(self._benchmark.take("count", samples)), arrays.floats(predictions["count"])
         counted = ~compared & ~np.isnan(true_count) & ~np.isnan(count)
-        self._compared += int((compared | counted).sum())
-        self._copied += int((compared & ~differs).sum() + (counted & (count == true_count)).sum())
+        points, boxes = predictions["points"], self._benchmark.take("boxes", samples)
+        pointed = ~compared & ~counted & (arrays.lengths(points) == 1) & (arrays.lengths(boxes) == 1)
+        centres = arrays.coordinates(boxes.filter(pointed)).reshape(-1, 2, 2).mean(axis=1)
+        are_centres = (np.abs(arrays.coordinates(points.filter(pointed)) - centres) <= _ROUNDING).all(axis=1)
+        self._compared += int((compared | counted | pointed).sum())
+        self._copied += int((compared & ~differs).sum() + (counted & (count == true_count)).sum() + are_centres.sum())
 
     def refuse_a_copy(self, shown: str, map_option: Option) -> None:
         if self._rival and self._copied and self._copied >= COPIED_SHARE * self._compared:
@@ -164,5 +170,4 @@ def _same(name: str, predicted: pa.Array, true: pa.Array) -> Bools:
         return np.array([answers.matches(said, accepted) for said, accepted in pairs], bool)
     if name == "masks":
         return np.array([masks == [mask] for masks, mask in pairs], bool)
-    # A copy may have been rounded.
-    return np.array([len(one) == len(other) and np.allclose(one, other, atol=0.51) for one, other in pairs], bool)
+    return np.array([len(one) == len(other) and np.allclose(one, other, atol=_ROUNDING) for one, other in pairs], bool)

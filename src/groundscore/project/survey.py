@@ -257,7 +257,7 @@ def _with_answers(survey: Survey, units: list[Unit]) -> list[Unit]:
         if is_stored:
             survey.warnings.append(
                 f"{file} is gone, so {unit.label} keeps its stored predictions. "
-                f"To drop them: groundscore forget {unit.model}"
+                f"To drop them: groundscore forget {unit.model} --benchmark {unit.benchmark}"
             )
             continue
         unusable.append(unit)

@@ -34,11 +34,17 @@ def difference_grid(rows: Sequence[Difference], title: str, names: tuple[str, st
             lines.append(_difference_line(row.subgroup or "all", row))
     tests = sum(row.p is not None for row in rows)
     notes = [f"p is corrected for {plural(tests, 'comparison')} by Holm's method; the intervals are not"]
+    if any(_excludes_zero(row) and (row.p_uncorrected or 0) >= LEVEL for row in rows):
+        notes.append("where an interval excludes 0 and p is still large, too few clusters differ to trust it")
     if not all(row.complete for row in rows):
         notes.append("† incomplete: only the samples that both have scored")
     header = ["model" if by_model else "subgroup", "metric", *names, "difference", "95% interval", "p", "n"]
     signatures = list(dict.fromkeys(row.signature for row in rows))
     return Grid(header, lines, title, notes=notes, fine_print=signatures, left_aligned=frozenset({0, 1}))
+
+
+def _excludes_zero(row: Difference) -> bool:
+    return row.low is not None and row.high is not None and row.low * row.high > 0
 
 
 def _difference_line(label: str, row: Difference) -> list[Cell]:

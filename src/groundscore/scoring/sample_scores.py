@@ -1,6 +1,6 @@
 """How well a model did on each sample, by the measure that suits the sample's task."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ import polars as pl
 
 from groundscore.core.errors import GroundscoreError
 from groundscore.schemas.names import MISSES, OK
-from groundscore.scoring.choosing import chosen_metrics
-from groundscore.scoring.metrics import Sums
+from groundscore.scoring.choosing import chosen_metrics, default_metric_names
+from groundscore.scoring.metrics import METRICS, Sums, find_metrics, registered_name
 from groundscore.scoring.results import Result
 from groundscore.scoring.statistic import SampleScore
 from groundscore.scoring.task_kinds import TaskKind
@@ -41,6 +41,13 @@ def _scores_of(kind: TaskKind, result: Result) -> dict[str, SampleScore]:
     return {metric.name: SampleScore(value, merit)}
 
 
+def _scores_of_the_first_metric(result: Result) -> Mapping[str, SampleScore]:
+    """A benchmark that is ranked by all of a sample's points must not have its samples judged by the first."""
+    first = [name for name in default_metric_names(result.benchmark)[:1] if METRICS.is_built_in(registered_name(name))]
+    statistics = (metric.statistic for metric in find_metrics(first))
+    return next((one.sample_scores for one in statistics if one.judges_when_first and one in result.statistics), {})
+
+
 class Measure(NamedTuple):
     name: str
     score: SampleScore
@@ -50,7 +57,10 @@ class Measure(NamedTuple):
 def measures(result: Result) -> list[Measure]:
     """Each sample is judged by the first of its task's scores that has a value, and else by the first of any task."""
     frame, tasks = result.frame, result.benchmark.tasks
-    candidates = [
+    candidates: list[tuple[str, SampleScore, str | None]] = [
+        (name, score, None) for name, score in _scores_of_the_first_metric(result).items()
+    ]
+    candidates += [
         (name, score, task) for task, kind in tasks.items() for name, score in _scores_of(kind, result).items()
     ]
     candidates_of_any_task = [(name, score, None) for name, score in _named_scores(result, _FOR_ANY_TASK).items()]

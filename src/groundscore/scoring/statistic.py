@@ -76,6 +76,8 @@ class Statistic:
     truth_details: tuple[str, ...] = ()  # Which of the truth's `areas` and `frequencies` it reads, for the signature.
     # What single samples can be judged by, under the names that task kinds give in `sample_scores`.
     sample_scores: Mapping[str, SampleScore] = field(default_factory=dict)
+    # Where it is behind a benchmark's first metric, those scores come before the task's own.
+    judges_when_first: bool = field(default=False, metadata={"added_later": True})
     # The columns that would differ if the prediction were the truth. Without them, failures have no cost.
     perfect: Callable[[Protocol], Mapping[str, pl.Expr]] | None = None
     sql_macros: str = ""  # Of a built-in one: its metrics as DuckDB macros, which tests hold to the polars formulas.

@@ -99,10 +99,9 @@ def as_number(cell: object, *, decimal_comma: bool = False) -> float | None:
         cell = cell.item()
     if is_blank(cell) or (isinstance(cell, str) and cell.strip().lower() in _NOTHING):
         return None
-    if isinstance(cell, str):
-        cell = _plain_number(cell.strip().translate(_OTHER_SIGNS), decimal_comma)
+    plain = _plain_number(cell.strip().translate(_OTHER_SIGNS), decimal_comma) if isinstance(cell, str) else cell
     try:
-        number = float(cell)  # type: ignore[arg-type]
+        number = float(plain)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if isinstance(cell, bool) or not math.isfinite(number):
@@ -203,12 +202,21 @@ def as_coordinates(cell: Any, width: int) -> Floats | None:
     if value is None:
         return None
     what = "boxes of four numbers" if width == 4 else "[x, y] points"
-    numbers = as_array(value, what)
+    numbers = as_array(with_pairs(value) if width == 2 else value, what)
     fits = numbers.shape[-1:] == (width,) or (width == 4 and numbers.shape[-2:] == (2, 2))
     if numbers.size and not fits:
         raise BadValue(f"{excerpt(value)} cannot be read as {what}")
     check_instances(numbers.size // width)
     return numbers.reshape(-1, width)
+
+
+def with_pairs(points: Any) -> Any:
+    """One point or a list of them, with each {"x": 1, "y": 2} as [1, 2]."""
+
+    def pair(point: Any) -> Any:
+        return [point["x"], point["y"]] if isinstance(point, dict) and point.keys() == {"x", "y"} else point
+
+    return list(map(pair, points)) if isinstance(points, list) else pair(points)
 
 
 def check_instances(count: int) -> None:

@@ -24,6 +24,8 @@ from groundscore.schemas.options import Option
 
 # Boxes suggest another convention if over this share are reversed, or end past this multiple of the image.
 _ODD_SHARE, _FAR_OFF = 0.25, 1.25
+# Corners that are read as xywh show sooner: by this share, and number, that end past this multiple of the image.
+_SPILLING_SHARE, _FEWEST_ODD, _SPILLS = 0.1, 3, 1.05
 
 SHAPE_NAMES = {
     "mask": ("mask", "segmentation", "masks"),
@@ -71,6 +73,7 @@ class _BoxCounts(NamedTuple):
     total: int = 0
     reversed: int = 0  # The second corner comes before the first.
     far_off: int = 0  # They end far outside the image.
+    spilling: int = 0  # In the convention that they are read in, they end outside the image.
     largest: float = 0.0  # Of all coordinates.
 
 
@@ -100,8 +103,9 @@ class BoxReader:
             )
         given = arrays.coordinates(lists)
         heights, widths = size_hw[:, arrays.owners(counts)]
-        self._batches.append(_count_boxes(given, np.column_stack([widths, heights])))
-        lists = arrays.nest(self._format.to_xyxy(given, widths, heights), counts, arrays.present(lists))
+        corners = self._format.to_xyxy(given, widths, heights)
+        self._batches.append(_count_boxes(given, corners, np.column_stack([widths, heights])))
+        lists = arrays.nest(corners, counts, arrays.present(lists))
         check_range(reader, lists, field, size_hw)
         return lists
 
@@ -119,6 +123,14 @@ class BoxReader:
                 f"{file}: the boxes are read as xyxy in pixels, yet {max(reversed_, far_off):,} of {total:,} {odd}. "
                 f"Declare their convention, as in {self._option.set_to(guess)}."
             ]
+        # Among real xywh boxes, some are narrower than their distance from the left edge.
+        spilling = sum(batch.spilling for batch in self._batches)
+        if self._format.order == "xywh" and not reversed_ and spilling >= max(_FEWEST_ODD, _SPILLING_SHARE * total):
+            corners = f"xyxy/{self._format.scale:g}" if self._format.scale else "xyxy"
+            return [
+                f"{file}: the boxes are read as xywh, yet {spilling:,} of {total:,} end outside the image, and all "
+                f"could be corners. If they are, use {self._option.set_to(corners)}."
+            ]
         # Normalised boxes often spill a little over the edge.
         if self._format.scale or not 0 < max(batch.largest for batch in self._batches) <= 1.5:
             return []
@@ -128,14 +140,15 @@ class BoxReader:
         ]
 
 
-def _count_boxes(given: Floats, size_wh: Ints) -> _BoxCounts:
-    """`given` is (n, 4) as written, and `size_wh` (n, 2) with 0 where the image's size is unknown."""
+def _count_boxes(given: Floats, corners: Floats, size_wh: Ints) -> _BoxCounts:
+    """`given` is (n, 4) as written, and `corners` as read. `size_wh` is 0 where the image's size is unknown."""
     first, second = given[:, :2], given[:, 2:]
     return _BoxCounts(
         total=len(given),
         reversed=int((second < first).any(axis=1).sum()),
         far_off=int(((second > _FAR_OFF * size_wh) & (size_wh > 0)).any(axis=1).sum()),
-        largest=float(np.abs(given[np.isfinite(given)]).max(initial=0)),
+        spilling=int(((corners[:, 2:] > _SPILLS * size_wh) & (size_wh > 0)).any(axis=1).sum()),
+        largest=float(given[np.isfinite(given)].max(initial=0)),
     )
 
 

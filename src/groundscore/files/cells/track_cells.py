@@ -40,6 +40,7 @@ class Video:
 @dataclass(frozen=True, kw_only=True)
 class RowTracks:
     labels: list[str | None]
+    scores: list[float | None]
     masks: list[pa.Array]  # For each track, its RLE in each frame; null where it is absent.
     pixels: int  # Of all masks together.
     form: str | None  # What had to be done to the masks, as in the column `mask_form`.
@@ -124,10 +125,10 @@ class TrackReader:
     def _validated(self, row: int, tracks: list[list[Any]], spelt: list[SpeltTrack], video: Video) -> RowTracks:
         for track in tracks:
             _check_length(len(track), video)
-        labels = [track.label for track in spelt]
+        labels, scores = [track.label for track in spelt], [track.score for track in spelt]
         flat = [cell for track in tracks for cell in track]
         if not flat:
-            return RowTracks(labels=labels, masks=[], pixels=0, form=None)
+            return RowTracks(labels=labels, scores=scores, masks=[], pixels=0, form=None)
         # Each frame of each track is read as a row of its own.
         places = self.reader.rows.places
         frames = CellReader(
@@ -155,6 +156,7 @@ class TrackReader:
         )
         return RowTracks(
             labels=labels,
+            scores=scores,
             masks=[column[start : start + video.frames] for start in range(0, len(flat), video.frames)],
             pixels=int(areas.sum()),
             form=" ".join(steps) or None,

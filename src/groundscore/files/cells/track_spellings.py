@@ -1,6 +1,6 @@
 """What a cell of tracks spells: one track or several, each a list of masks, an array, or a folder of mask files."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from groundscore.core import limits
 from groundscore.core.errors import BadValue, excerpt, first_few, plural
 from groundscore.core.ordering import natural_key
 from groundscore.files import paths
-from groundscore.files.cells.cell_reader import as_text, check_instances, parse_literal
+from groundscore.files.cells.cell_reader import as_number, as_text, check_instances, parse_literal
 from groundscore.files.inputs import Files
 from groundscore.files.mask_patterns import MASK_SUFFIXES
 from groundscore.geometry.masks import Mask
@@ -20,6 +20,7 @@ _KEYS_OF_MASKS = ("masks", "segmentations")
 class SpeltTrack(NamedTuple):
     label: str | None
     masks: Any  # A cell for each frame, or a folder.
+    score: float | None = None
 
 
 def is_path(cell: Any) -> bool:
@@ -40,7 +41,8 @@ def _is_track(item: Any) -> bool:
 def _as_track(item: Any) -> SpeltTrack:
     if isinstance(item, dict) and _is_track(item):
         masks = next((item[key] for key in _KEYS_OF_MASKS if item.get(key) is not None), None)
-        return SpeltTrack(as_text(item.get("label")), masks)
+        score = next((item[key] for key in ("score", "confidence") if item.get(key) is not None), None)
+        return SpeltTrack(as_text(item.get("label")), masks, as_number(score))
     return SpeltTrack(None, item)
 
 
@@ -110,4 +112,17 @@ def _files_in(folder: str, files: Files, names: Sequence[str | None] | None) -> 
             f"{shown} lacks {plural(len(lacking), 'frame')}: {first_few(lacking)}. "
             "Save a mask for every frame, also where it is empty"
         )
+    if _is_one_ahead(names, by_key):
+        raise BadValue(
+            f"{shown} has no file for the first frame, and one past the last, so its numbers seem to be one too high. "
+            "Name each file as its frame is named"
+        )
     return [None if name is None else f"{folder}/{by_key[_frame_key(name)]}" for name in names]
+
+
+def _is_one_ahead(names: Sequence[str | None], keys: Collection[str]) -> bool:
+    """Where the end frames need no file, a folder that counts from 1 has all the names that are needed."""
+    inner = [int(name) for name in names[1:-1] if name and name.isdecimal()]
+    if not inner or names[0] is not None:
+        return False
+    return _frame_key(str(inner[0] - 1)) not in keys and _frame_key(str(inner[-1] + 2)) in keys

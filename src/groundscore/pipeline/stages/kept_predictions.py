@@ -179,6 +179,8 @@ class KeptPredictions:
                 yield name, is_invalid | (arrays.lengths(predictions["boxes"]) > 0)
             elif name == "categories":
                 yield "the classes", is_invalid | (arrays.lengths(predictions["labels"]) > 0)
+            elif name in ("most_tracks", "skips_end_frames"):  # Users know them only as part of a protocol.
+                yield "the protocol", np.ones(len(rows), bool)
             else:  # Such as `map`, which also decides which rows were found at all.
                 yield name, np.ones(len(rows), bool)
         for kind, _, name in (component.partition(":") for component in self._plug_ins):

@@ -11,10 +11,12 @@ from groundscore.schemas.names import MISSES, OK
 from groundscore.scoring.task_kinds import TASKS
 from groundscore.scoring.words import answers
 
-_VERDICTS = {"answer": ("✗ wrong", "✓ right"), "point": ("✗ outside", "✓ inside")}
+_VERDICTS = {"answer": ("✗ wrong", "✓ right"), "point": ("✗ outside", "✓ inside"), "point set": ("✗ wrong", "✓ right")}
+_OF_ALL_POINTS = ("point set", "points inside")
 _SHORT_MEASURES = {
     "box F1 at 0.5": "box F1",
     "mask F1 at 0.5": "mask F1",
+    "points inside": "inside",
     "concept F1": "F1",
     "concept box F1": "box F1",
 }
@@ -41,25 +43,39 @@ def truth_caption(sample: Sample) -> Caption:
         said.insert(0, f"count {_number(truth.count)}")
     elif truth.answers:
         said.insert(0, first_few([_answer(one, sample) for one in dict.fromkeys(truth.answers)], 3))
-    return Caption(", ".join(said), "no target" if truth.has_target is False and form == "shapes" else "")
+    below = ["no target"] if truth.has_target is False and form == "shapes" else []
+    if form == "shapes" and truth.count and any(one.measure == "point set" for one in sample.predictions.values()):
+        below.append(plural(int(truth.count), "point"))
+    objects = max(len(one) for one in (truth.encoded, truth.boxes, truth.tracks, ()) if one is not None)
+    if any(count != (objects if truth.has_target else 0) for count in truth.objects_of_others):
+        below.append(f"others mark {first_few(list(map(str, truth.objects_of_others)))}")
+    return Caption(", ".join(said), ", ".join(below))
 
 
 def key(samples: Sequence[Sample]) -> str:
     """The meaning of what is drawn besides each panel's own shapes."""
     notes = []
-    if any(one.task == "grounding" and one.predictions and has_shapes(one.truth) for one in samples):
+    grounded = (one for one in samples if one.task == "grounding" and has_shapes(one.truth))
+    if any(not points_at_a_mask(one, answer) for one in grounded for answer in one.predictions.values()):
         notes.append("Dashed: the true box.")
+    if any(points_at_a_mask(one, answer) for one in samples for answer in one.predictions.values()):
+        notes.append("Blue: the mask that the points must lie in.")
     if any(TASKS.get(one.task).is_one_click and has_shapes(one.truth) for one in samples):
         notes.append("Blue: the target, ringed where it is small.")
     if any(one.truth.encoded_ignore is not None or any(one.truth.crowd or ()) for one in samples):
         notes.append("Hatched: not scored.")
-    if any(one.truth.annotators > 1 for one in samples):
+    if any(one.truth.objects_of_others for one in samples):
         notes.append("The truth shown is the first annotator's, and a score is against the best.")
     if any(one.input_boxes is not None or one.input_points is not None for one in samples):
         notes.append("White in the image: given to the models.")
     if any(has_unscored_points(answer) for one in samples for answer in one.predictions.values()):
         notes.append("A dot is scored, and crosses are not.")
     return " ".join(notes)
+
+
+def points_at_a_mask(sample: Sample, shapes: Shapes) -> bool:
+    is_pointing = isinstance(shapes, Prediction) and shapes.measure in ("point", *_OF_ALL_POINTS)
+    return is_pointing and bool(sample.truth.has_target) and sample.truth.encoded_union is not None
 
 
 def has_unscored_points(shapes: Shapes) -> bool:
@@ -80,6 +96,8 @@ def prediction_caption(sample: Sample, prediction: Prediction, is_share: Mapping
     if prediction.status == OK and points_at_nothing(sample, prediction):
         return Caption(", ".join(said), "✓ nothing found" if prediction.score else "✗ nothing found")
     below = [_score(prediction, is_share)] if prediction.status == OK else []
+    if prediction.measure in _OF_ALL_POINTS and prediction.points is not None and len(prediction.points):
+        below.append(plural(len(prediction.points), "point"))
     if prediction.status == "unjudged":
         below.append("unjudged")
     if prediction.status == OK and form == "shapes" and not has_shapes(prediction):

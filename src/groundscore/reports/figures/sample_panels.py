@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgba
 
 from groundscore.core.arrays import Floats
 from groundscore.geometry.masks import Masks
-from groundscore.reports.figures.captions import has_unscored_points, points_at_nothing
+from groundscore.reports.figures.captions import has_unscored_points, points_at_a_mask, points_at_nothing
 from groundscore.reports.figures.lettering import SMALL_PT, Lettering
 from groundscore.reports.figures.overlays import Canvas
 from groundscore.reports.figures.samples import Exemplar, Pixels, Prediction, Sample, Shapes, Truth
@@ -84,6 +84,9 @@ class SamplePanels:
         elif self._sample.image is not None and self._is_dimmed():
             canvas.dim()
 
+        target = self._sample.truth.encoded_union if points_at_a_mask(self._sample, shapes) else None
+        if target is not None:
+            canvas.masks([target], [TRUTH_COLOUR])
         counted = [at for at in range(len(masks)) if at not in crowds]
         canvas.masks([masks[at] for at in counted], [colours[at] for at in counted])
         for region in [*(mask for at, mask in enumerate(masks) if at in crowds), self._sample.truth.encoded_ignore]:
@@ -97,7 +100,7 @@ class SamplePanels:
             hatch = "//////" if at in crowds and not masks else None
             width_pt = 1.0 if len(boxes) <= 3 else 0.6
             canvas.box(box, colours[at], width_pt=width_pt, facecolor=fill, hatch=hatch, label="box")
-        if self._sample.task == "grounding":
+        if self._sample.task == "grounding" and not self._is_scored_by_mask_alone(shapes):
             self._draw_scored_boxes(canvas, shapes, own)
         if TASKS.get(self._sample.task).is_one_click:
             self._draw_click_target(canvas)
@@ -111,6 +114,11 @@ class SamplePanels:
             if scored < len(shapes.points):
                 canvas.points(shapes.points[scored:], own, "X")
         self._draw_labels(canvas, shapes, colours)
+
+    def _is_scored_by_mask_alone(self, shapes: Shapes) -> bool:
+        """As points are. For the truth, it must hold of every model."""
+        answers = list(self._sample.predictions.values()) if isinstance(shapes, Truth) else [shapes]
+        return bool(answers) and all(points_at_a_mask(self._sample, answer) for answer in answers)
 
     def _is_dimmed(self) -> bool:
         """One box stands out by itself. All of a row's panels are alike in this."""

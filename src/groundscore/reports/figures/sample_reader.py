@@ -118,7 +118,9 @@ class SampleReader:
             density=self._density(row["density"]),
             answers=row["answers"],
             crowd=row["crowd"],
-            annotators=1 + len(row["annotators"] or ()),
+            objects_of_others=tuple(
+                max(len(shapes or ()) for shapes in one.values()) for one in row["annotators"] or ()
+            ),
             has_target=row["has_target"],
             target_polygon=coordinates(row["target_polygon"], 2),
             ignore_frames=Track(row["ignore_frames"], size_hw) if row["ignore_frames"] and size_hw else None,

@@ -58,7 +58,7 @@ class Truth(Shapes):
     crowd: list[bool] | None = None  # Of each instance.
     has_target: bool | None = None
     target_polygon: Floats | None = None  # (n, 2): the target itself. `boxes` has the box around it.
-    annotators: int = 1  # How many there are. These shapes are the first one's.
+    objects_of_others: tuple[int, ...] = ()  # How many each further annotator marks. These shapes are the first one's.
     ignore_frames: Track | None = field(default=None, repr=False)  # The pixels of each frame that are not scored.
     encoded_ignore: Mask | None = field(default=None, repr=False)
 

@@ -150,7 +150,8 @@ class SampleView:
             shapes.captions.append("mask from a segmenter")
         if prediction["imported_union"] is not None:
             shapes.captions.append("its overlap is imported, and has no mask")
-        if scores.get("point_hit") is not None and len(prediction["points"] or []) > 1:
+        is_by_the_first = scores.get("point_hit") is not None and not score_texts.scores_all_points(scores)
+        if is_by_the_first and len(prediction["points"] or []) > 1:
             shapes.captions.append("the first point is scored")
         if self._scores_clicks and prediction["boxes"] and not prediction["points"]:
             shapes.captions.append("the centre of the first box is scored")

@@ -1,22 +1,28 @@
 """FSC-147: a point on each object to count, and a few boxes that show a model what to count."""
 
 import unicodedata
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from groundscore.core.errors import BadValue, InputError, excerpt, first_few
 from groundscore.files import paths
-from groundscore.files.cells.cell_reader import as_array
+from groundscore.files.cells.cell_reader import CellReader, as_array
 from groundscore.files.formats import text
+from groundscore.files.rows import Rows
 from groundscore.sources.base import Origin, Source
 from groundscore.sources.documents import Record, corrupt
+
+if TYPE_CHECKING:
+    from groundscore.predictions.prediction_rows import PredictionReader
 
 _ANNOTATIONS = "annotation_FSC147_384.json"
 _SPLITS = "Train_Test_Val_FSC_147.json"
 _CLASSES = "ImageClasses_FSC147.txt"
 _IMAGES = "images_384_VarV2"
+_ID_NAMES = ("id", "image_id", "im_id", "image", "image_name", "file_name", "filename", "sample_id")
 
 
 class Fsc147(Source):
@@ -63,6 +69,39 @@ class Fsc147(Source):
                 "input_boxes": exemplars or None,
                 "points": record.need("points", list),
             }
+
+    def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
+        """Scripts name an image by its path, its file or its number, and often not in a column called `id`."""
+        ids = [*reader.benchmark.column("sample_id").to_pylist(), *reader.benchmark.left_out["sample_id"]]
+        by_stem = {paths.stem(id_): id_ for id_ in ids}
+        mapped, source = reader.mapping.get("id"), None
+        for rows in batches:
+            source = source or _id_column(rows, [mapped] if mapped else _ID_NAMES, by_stem)
+            if source is None or source not in rows.columns or rows.places.unit == "file":
+                yield rows
+            else:
+                given = _names(rows, source)
+                full = [name and by_stem.get(_stem(name), name) for name in given]
+                yield replace(rows, columns=rows.columns | {mapped or "id": full})
+
+
+def _id_column(rows: Rows, names: Sequence[str], by_stem: Mapping[str, str]) -> str | None:
+    """The column that names the most images. Row numbers name some by chance, but start at 0 or 1."""
+    matches = {}
+    for name in filter(rows.columns.__contains__, names):
+        stems = {_stem(cell) for cell in _names(rows, name) if cell}
+        if not stems & ({"0", "1"} - by_stem.keys()):
+            matches[name] = len(stems & by_stem.keys())
+    return max(matches, key=matches.__getitem__) if any(matches.values()) else None
+
+
+def _names(rows: Rows, column: str) -> list[str | None]:
+    names: list[str | None] = CellReader(rows).names(rows.columns[column], "id").to_pylist()
+    return names
+
+
+def _stem(name: str) -> str:
+    return paths.stem(name.replace("\\", "/"))
 
 
 def _shot(origin: Origin) -> int | None:

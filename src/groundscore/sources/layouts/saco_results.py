@@ -1,6 +1,6 @@
 """SA-Co's prediction files, which have a row for each instance and so none for a phrase that is absent."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -74,8 +74,22 @@ def video_rows(batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[
     if not _is_the_authors(first, reader, {"video_id", "category_id"}):
         return batches
     found = _by_pair(batches, reader, video_pair_id)
+    if _are_normalised(one.value.get("bboxes") for instances in found.values() for one in instances):
+        reader.warnings.append(
+            f'{paths.shown(first.places.file)}: its "bboxes" are read as xywh in pixels, yet all lie within about 1. '
+            "If they are normalised, save them in pixels, or the metrics of boxes are wrong."
+        )
     fields_of = _track_fields if "segmentations" in first.columns else _track_box_fields
     return _rows_of_all_pairs(found, reader, first, fields_of, VIDEO_PAIRS_PER_BATCH)
+
+
+def _are_normalised(tracks: Iterable[Any]) -> bool:
+    has_boxes = False
+    for box in (box for track in tracks if isinstance(track, list) for box in track if isinstance(box, list)):
+        if is_in_pixels(box):
+            return False
+        has_boxes |= any(box)
+    return has_boxes
 
 
 def _is_the_authors(first: Rows, reader: "PredictionReader", id_columns: set[str]) -> bool:
@@ -104,7 +118,18 @@ def _by_pair(batches: Iterator[Rows], reader: "PredictionReader", id_of: Callabl
             instances = found.setdefault(id_, [])
             if id_ not in left_out:
                 instances.append(instance)
+    if repeating := [id_ for id_, instances in found.items() if _has_repeats(instances)]:
+        reader.warnings.append(
+            f"{paths.shown(found[repeating[0]][0].file)}: the pairs {first_few(repeating)} have identical instances. "
+            "Each counts, as in the authors' scorer. If several processes saved the same pair, remove the repeats."
+        )
     return found
+
+
+def _has_repeats(instances: list[Record]) -> bool:
+    if len({str(one.value.get("score")) for one in instances}) == len(instances):  # That is quicker to see.
+        return False
+    return len({str(one.value) for one in instances}) < len(instances)
 
 
 def _rows_of_all_pairs(
