@@ -1,6 +1,5 @@
 """A whole prediction file, checked for what only shows across rows: unknown ids, repeats and absent columns."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -13,7 +12,7 @@ from groundscore.core.threads import in_order
 from groundscore.files import paths
 from groundscore.files.cells import joined
 from groundscore.files.cells.cell_reader import CellReader
-from groundscore.files.cells.fields import Fields, MapCheck
+from groundscore.files.cells.fields import MapCheck
 from groundscore.files.cells.ids import read_ids
 from groundscore.files.encodings import Decoder
 from groundscore.files.formats import readers
@@ -21,8 +20,8 @@ from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.inputs import Files
 from groundscore.files.key_paths import POSITION
 from groundscore.files.media import Media
-from groundscore.files.rows import ID_NAMES, PROMPT_NAMES, Places, Rows
-from groundscore.predictions import harness_files, saved_rows
+from groundscore.files.rows import PROMPT_NAMES, Places, Rows
+from groundscore.predictions import harness_files, saved_rows, unread_columns
 from groundscore.predictions.copied_boxes import without_copied_boxes
 from groundscore.predictions.mask_files import pointing_to_arrays, read_mask_files
 from groundscore.predictions.odd_answers import ClickCheck, InstanceCheck
@@ -31,7 +30,7 @@ from groundscore.predictions.positions import PositionCheck
 from groundscore.predictions.prediction_rows import PredictionReader
 from groundscore.predictions.screen_ids import IMAGE_NAMES
 from groundscore.predictions.track_rows import has_videos
-from groundscore.predictions.truth_copies import CopyCheck, RivalColumn, find_rival, likely_column
+from groundscore.predictions.truth_copies import CopyCheck, RivalColumn, find_rival
 from groundscore.predictions.video_files import read_video_files
 from groundscore.schemas.options import ReadingOptions
 from groundscore.scoring.benchmark import Benchmark
@@ -189,10 +188,10 @@ def _parse(rows: Rows, reader: PredictionReader, shown: str) -> _Batch:
         raise rival.error(shown, reader.map_option)
     samples = reader.benchmark.rows_of(ids)
     if "id" not in reader.mapping:
-        reader.warnings.extend(_id_column_warnings(reader, fields, samples, shown))
+        reader.warnings.extend(unread_columns.id_warnings(reader, fields, samples, shown))
     if not are_saved:
-        reader.warnings.extend(_unread_count_warnings(reader, fields, shown))
-        reader.warnings.extend(_unread_score_warnings(reader, fields, shown))
+        reader.warnings.extend(unread_columns.count_warnings(reader, fields, shown))
+        reader.warnings.extend(unread_columns.score_warnings(reader, fields, shown))
     known = np.flatnonzero(samples >= 0)
     if len(known) < len(rows):
         rows = rows.take(known)
@@ -255,43 +254,6 @@ def _report_unknown_ids(summary: _FileSummary, reader: PredictionReader, shown: 
     elif summary.first_unknown_ids == [str(len(all_ids))] and all_ids[0] == "0":
         warning += ". If its ids count from 1 and the truth's from 0, every row is scored against the wrong sample."
     reader.warnings.append(warning)
-
-
-def _id_column_warnings(reader: PredictionReader, fields: Fields, samples: Ints, shown: str) -> Iterator[str]:
-    """Warn if rows are matched by `index`, which may be a data frame's row numbers, while another column has ids."""
-    if fields.source("id") not in ("index", "idx"):
-        return
-    for name in ID_NAMES:
-        if name in fields.rows.columns:
-            others = reader.benchmark.rows_of(CellReader(fields.rows).names(fields.rows.columns[name], name))
-            if (others >= 0).all() and (others != samples).any():
-                yield (
-                    f'{shown}: rows are matched by "{fields.source("id")}", but "{name}" holds other ids of the '
-                    f"benchmark. If those are the right ones, use {reader.map_option.with_entry('id', name)}."
-                )
-
-
-def _unread_count_warnings(reader: PredictionReader, fields: Fields, shown: str) -> Iterator[str]:
-    """Warn if shapes are counted beside a column of counts, since they may be exemplars that the truth lacks."""
-    if "count" in fields or not any(kind.answer == "count" for kind in reader.benchmark.tasks.values()):
-        return
-    shapes = [fields.source(field) for field in ("boxes", "points") if field in fields and field not in reader.mapping]
-    if shapes and (name := likely_column(fields, "count")):
-        yield (
-            f'{shown}: the count is the number of its "{shapes[0]}", and "{name}" is not read. '
-            f"If that is the model's count, use {reader.map_option.with_entry('count', name)}."
-        )
-
-
-def _unread_score_warnings(reader: PredictionReader, fields: Fields, shown: str) -> Iterator[str]:
-    """Without its scores, every unsure instance would count."""
-    if "scores" in fields or "scores" in reader.mapping or not reader.drops_unsure_instances:
-        return
-    if name := next((name for name in fields.unused() if re.search("score|conf(?!ig)|prob(?!lem)|logit", name)), None):
-        yield (
-            f'{shown}: every instance counts, and "{name}" is not read. '
-            f"If it holds the instances' scores, use {reader.map_option.with_entry('scores', name)}."
-        )
 
 
 class _Repeats:
