@@ -8,20 +8,17 @@ given, so that a second run does not encode the images again.
 
 import argparse
 import json
-import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
-from measuring import GROUNDSCORE, process
+from measuring import GROUNDSCORE, REAL_DATA, process
 from PIL import Image, ImageFilter
 from pycocotools import mask as coco
 
 import groundscore
-
-_DATA = Path(os.environ.get("GROUNDSCORE_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
 
 @dataclass(frozen=True)
@@ -141,7 +138,7 @@ def _exemplar(scene, photos, random):
 
 def write_scenes(scenes, folder):
     """In PerSense-D's layout, with a class for each scene."""
-    photos = Photos(_DATA / "coco-photos")
+    photos = Photos(REAL_DATA / "coco-photos")
     for scene in scenes:
         random = np.random.default_rng(scene.objects)
         image, owners = _compose(scene, photos, random)

@@ -6,8 +6,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from typing import NamedTuple
 
+REAL_DATA = Path(os.environ.get("GROUNDSCORE_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 REPEATS = int(os.environ.get("REPEATS", 3))
 GROUNDSCORE = [sys.executable, "-m", "groundscore"]
 

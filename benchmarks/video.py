@@ -4,14 +4,12 @@ GROUNDSCORE_TEST_DATA may name a folder with `davis-video/DAVIS` and `davis-vide
 """
 
 import json
-import os
 import sys
-from pathlib import Path
 
 import dense_video
 import numpy as np
 from generate import FOLDER, blobs
-from measuring import GROUNDSCORE, in_turns, process, show, timed
+from measuring import GROUNDSCORE, REAL_DATA, in_turns, process, show, timed
 from PIL import Image
 from pycocotools import mask as coco
 
@@ -62,7 +60,7 @@ def _measure_scoring(name, truth, predictions):
 
 
 def measure():
-    real = Path(os.environ.get("GROUNDSCORE_TEST_DATA", ""), "davis-video").resolve()
+    real = REAL_DATA.resolve() / "davis-video"
     name, folders = "DAVIS", (real / "DAVIS", real / "osvos")
     if not real.is_dir():
         name, folders = "synthetic videos", _synthetic(13, 72, (854, 480))
