@@ -222,12 +222,12 @@ def project(metrics):
 def test_sql_agrees_and_a_changed_detail_shows_only_in_the_figures_that_read_it():
     document, found = synthetic(0)
     write(document, found)
-    metrics = ["coco_box", "lvis_box", "mask_ap75", "mask_ap_small", "mask_ap_rare", "mask_ar@10"]
+    metrics = ["coco_box", "lvis_box", "coco_mask", "lvis_mask"]
     project(metrics)
     quietly(groundscore.run, direct=True)
     where = "sample_id != '3'"
     expected = overall(quietly(groundscore.table, where=where))
-    assert len(expected) == 20 and None not in expected.values()
+    assert len(expected) == 32 and None not in expected.values()
     with groundscore.connect() as connection:
         queries = {name: in_sql(name).replace("FROM bench", f"FROM bench WHERE {where}") for name in expected}
         assert {name: connection.sql(query).fetchall()[0][1] for name, query in queries.items()} == pytest.approx(

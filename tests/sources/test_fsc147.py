@@ -82,6 +82,11 @@ def test_an_image_is_known_by_its_number_or_its_path(column, spelling):
 def test_row_numbers_are_not_taken_for_the_images_numbers():
     with pytest.raises(groundscore.InputError, match="none of its ids"):
         groundscore.score("fsc", [one | {"id": at} for at, one in enumerate(ANSWERS)])
+    Path("shards").mkdir()
+    for at, one in enumerate(ANSWERS):
+        Path(f"shards/part{at}.json").write_text(json.dumps([one | {"id": at}]))
+    with pytest.raises(groundscore.InputError, match="none of its ids"):
+        groundscore.score("fsc", "shards")
 
 
 def test_a_copy_of_all_exemplars_is_known_where_models_get_fewer():

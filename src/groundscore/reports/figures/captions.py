@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from groundscore.core.errors import first_few, plural
 from groundscore.geometry import rle
-from groundscore.reports.figures.samples import Prediction, Sample, Shapes
+from groundscore.reports.figures.samples import Prediction, Sample, Shapes, Truth
 from groundscore.schemas.names import MISSES, OK
+from groundscore.scoring.statistics.several_points import OF_ALL_POINTS
 from groundscore.scoring.task_kinds import TASKS
 from groundscore.scoring.words import answers
 
 _VERDICTS = {"answer": ("✗ wrong", "✓ right"), "point": ("✗ outside", "✓ inside"), "point set": ("✗ wrong", "✓ right")}
-_OF_ALL_POINTS = ("point set", "points inside")
 _SHORT_MEASURES = {
     "box F1 at 0.5": "box F1",
     "mask F1 at 0.5": "mask F1",
@@ -46,10 +46,15 @@ def truth_caption(sample: Sample) -> Caption:
     below = ["no target"] if truth.has_target is False and form == "shapes" else []
     if form == "shapes" and truth.count and any(one.measure == "point set" for one in sample.predictions.values()):
         below.append(plural(int(truth.count), "point"))
-    objects = max(len(one) for one in (truth.encoded, truth.boxes, truth.tracks, ()) if one is not None)
-    if any(count != (objects if truth.has_target else 0) for count in truth.objects_of_others):
+    if any(count != _object_count(truth) for count in truth.objects_of_others):
         below.append(f"others mark {first_few(list(map(str, truth.objects_of_others)))}")
     return Caption(", ".join(said), ", ".join(below))
+
+
+def _object_count(truth: Truth) -> int:
+    if not truth.has_target:
+        return 0
+    return max((len(shapes) for shapes in (truth.encoded, truth.boxes, truth.tracks) if shapes is not None), default=0)
 
 
 def key(samples: Sequence[Sample]) -> str:
@@ -74,7 +79,7 @@ def key(samples: Sequence[Sample]) -> str:
 
 
 def points_at_a_mask(sample: Sample, shapes: Shapes) -> bool:
-    is_pointing = isinstance(shapes, Prediction) and shapes.measure in ("point", *_OF_ALL_POINTS)
+    is_pointing = isinstance(shapes, Prediction) and shapes.measure in ("point", *OF_ALL_POINTS)
     return is_pointing and bool(sample.truth.has_target) and sample.truth.encoded_union is not None
 
 
@@ -96,7 +101,7 @@ def prediction_caption(sample: Sample, prediction: Prediction, is_share: Mapping
     if prediction.status == OK and points_at_nothing(sample, prediction):
         return Caption(", ".join(said), "✓ nothing found" if prediction.score else "✗ nothing found")
     below = [_score(prediction, is_share)] if prediction.status == OK else []
-    if prediction.measure in _OF_ALL_POINTS and prediction.points is not None and len(prediction.points):
+    if prediction.measure in OF_ALL_POINTS and prediction.points is not None and len(prediction.points):
         below.append(plural(len(prediction.points), "point"))
     if prediction.status == "unjudged":
         below.append("unjudged")

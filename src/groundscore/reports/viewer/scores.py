@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from groundscore.scoring.statistics.several_points import OF_ALL_POINTS
 from groundscore.scoring.task_kinds import TaskKind
 
 # By the names that task kinds give in `sample_scores`, where they have one.
 _SHARES = {"IoU": "iou", "box IoU": "box_iou", "boundary IoU": "boundary_iou", "matched mask IoU": "matched_mask_iou"}
 _CONCEPTS = {"concept F1": "concept", "concept box F1": "concept_box"}
-_OF_ALL_POINTS = ("point set", "points inside")  # They are stored only where a metric asks for them.
 _PIXELS = {"intersection": "intersection_px", "union": "union_px"}
 
 
@@ -19,7 +19,7 @@ def in_words(scores: Mapping[str, Any], kind: TaskKind, own_columns: list[str]) 
     """
     texts = dict(_built_in(scores))
     own = [f"{name} {scores[name]:.4g}" for name in own_columns if isinstance(scores.get(name), int | float)]
-    first = [texts.pop(name) for name in (*_OF_ALL_POINTS, *kind.sample_scores) if name in texts]
+    first = [texts.pop(name) for name in (*OF_ALL_POINTS, *kind.sample_scores) if name in texts]
     if kind.drops_unsure_instances and first:
         return [*first, *own]  # The other statistics count instances that score too low to be drawn.
     return [*first, *texts.values(), *own] if kind.sample_scores else [*own, *texts.values()]
@@ -46,11 +46,12 @@ def _built_in(scores: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "point set", "✓ right points" if is_right else wrong
     if (share := scores.get("points_inside_share")) is not None:
         yield "points inside", f"{percent(share)} of the points inside"
-    if (hit := scores.get("point_hit")) is not None and not scores_all_points(scores):
+    if (hit := scores.get("point_hit")) is not None:
         if scores.get("answered_empty"):
             yield "point", "✓ rightly no point" if hit else "✗ no point"
         else:
-            yield "point", "✓ point inside" if hit else "✗ point outside"
+            point = "first point" if scores_all_points(scores) else "point"
+            yield "point", f"✓ {point} inside" if hit else f"✗ {point} outside"
     if (error := scores.get("count_error")) is not None:
         yield "count error", f"count off by {error:+.4g}" if error else "✓ exact count"
     elif (is_right := scores.get("correct")) is not None:

@@ -13,6 +13,9 @@ from groundscore.scoring.protocols import Protocol
 from groundscore.scoring.statistic import SampleScore, Statistic, able_column
 from groundscore.scoring.statistics.boxes_and_points import ONE_TARGET
 
+# The names of their sample scores.
+OF_ALL_POINTS = ("point set", "points inside")
+
 
 def point_share_statistics(pairs: Pairs) -> Computed:
     inside, given = pointing.points_on_target(pairs)

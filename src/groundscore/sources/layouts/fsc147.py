@@ -75,8 +75,9 @@ class Fsc147(Source):
         ids = [*reader.benchmark.column("sample_id").to_pylist(), *reader.benchmark.left_out["sample_id"]]
         by_stem = {paths.stem(id_): id_ for id_ in ids}
         mapped, source = reader.mapping.get("id"), None
-        for rows in batches:
-            source = source or _id_column(rows, [mapped] if mapped else _ID_NAMES, by_stem)
+        for number, rows in enumerate(batches):
+            if number == 0:  # Later on, row numbers look like the images' numbers.
+                source = _id_column(rows, [mapped] if mapped else _ID_NAMES, by_stem)
             if source is None or source not in rows.columns or rows.places.unit == "file":
                 yield rows
             else:
