@@ -14,7 +14,7 @@ DOMAINS = ("street", "indoor", "aerial", "medical", "nature", "document")
 _ANGLES = np.linspace(0, 2 * np.pi, 96, endpoint=False)
 _HARMONICS = np.arange(2, 14)
 _WAVES = np.vstack([np.cos(np.outer(_HARMONICS, _ANGLES)), np.sin(np.outer(_HARMONICS, _ANGLES))])
-_COCO_SIZES = ((640, 480), (640, 427), (480, 640), (640, 426), (500, 375), (427, 640), (612, 612))
+COCO_SIZES = ((640, 480), (640, 427), (480, 640), (640, 426), (500, 375), (427, 640), (612, 612))
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Workload:
 
 
 L = Workload("L", 4_800, 4_800, ((640, 480), (1280, 960), (1920, 1080), (3000, 2000), (4096, 2048)), (0.1, 0.42))
-P = Workload("P", 843_504, 45_308, _COCO_SIZES, (0.04, 0.42), drawn=1)
+P = Workload("P", 843_504, 45_308, COCO_SIZES, (0.04, 0.42), drawn=1)
 TENTH_OF_P = Workload("tenth", P.samples // 10, P.images // 10, P.sizes_wh, P.radii, models=1, drawn=1)
 
 
