@@ -2,13 +2,34 @@
 
 import json
 import math
+import threading
+from importlib import import_module
 
 import numpy as np
 import pytest
 from support import encode, random_mask
 
 from groundscore import InputError
-from groundscore.files.formats import json_rows, json_tables, text
+from groundscore.core import threads
+from groundscore.files.formats import json_masks, json_rows, json_tables, text
+
+
+@pytest.fixture(params=[False, True], ids=["Arrow alone", "with the kernel"])
+def texts_put_back(request, monkeypatch):
+    """Whether each chunk's RLE took the short cut, which is open only once the kernels are loaded. Else None."""
+    import_module("groundscore.geometry.kernels")
+    if not request.param:
+        monkeypatch.setattr(threads, "KERNELS_LOADED", threading.Event())
+        return None
+    outcomes, put_back = [], json_masks.put_back
+
+    def watched(table, cut):
+        filled = put_back(table, cut)
+        outcomes.append(filled is not None)
+        return filled
+
+    monkeypatch.setattr(json_masks, "put_back", watched)
+    return outcomes
 
 
 def lines_of_masks(random, shape):
@@ -24,16 +45,28 @@ SHAPES = {
     "a tag": lambda n, mask: {"counts": mask["counts"]},
     "quoted": lambda n, mask: {"mask": mask, "reply": json.dumps(mask), 'a"counts': "12"},
     "null": lambda n, mask: {"mask": mask | ({"counts": None} if n == 300 else {})},
+    "nested": lambda n, mask: {"objects": [{"rle": mask if n % 5 else None, "label": "counts"}, None][: n % 3]},
+    "short": lambda n, mask: {"rle": mask["counts"], "mask": mask | {"counts": mask["counts"][: n % 20]}},
+    "accented": lambda n, mask: {"mask": mask | ({"counts": "12é"} if n == 300 else {})},
 }
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_typed_reader_reads_regular_lines_as_python_does(shape):
+def test_the_typed_reader_reads_regular_lines_as_python_does(shape, texts_put_back):
     lines = lines_of_masks(np.random.default_rng(2), SHAPES[shape])
     assert json_tables.read_table(b"\n".join(lines)).to_pylist() == list(map(json.loads, lines))
+    assert texts_put_back in (None, [] if shape in ("two columns", "accented") else [True])
 
 
-def test_damaged_json_is_read_as_python_reads_it_or_refused():
+@pytest.mark.parametrize("key", [b'"counts" :', b'"counts":  ', b'"c\\u006funts":'])
+def test_a_key_in_another_spelling_gives_no_row_its_neighbours_mask(key, texts_put_back):
+    lines = lines_of_masks(np.random.default_rng(2), SHAPES["single"])
+    lines[102] = lines[102].replace(b'"counts": ', key)
+    assert json_tables.read_table(b"\n".join(lines)).to_pylist() == list(map(json.loads, lines))
+    assert texts_put_back in (None, [False])
+
+
+def test_damaged_json_is_read_as_python_reads_it_or_refused(texts_put_back):
     random, read = np.random.default_rng(3), 0
     lines = lines_of_masks(random, lambda n, mask: {"mask": mask})
     insertions = [
@@ -58,6 +91,7 @@ def test_damaged_json_is_read_as_python_reads_it_or_refused():
             assert table[-1:].to_pylist() == [json.loads(line)]
             read += 1
     assert 20 < read < 380
+    assert texts_put_back is None or any(texts_put_back)
 
 
 def test_what_python_writes_is_read():

@@ -16,6 +16,8 @@ R = TypeVar("R")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _WORKERS = min(CORES, 8)
 _WORKER = "groundscore-worker"
+# Set once the mask kernels are ready. A further kernel then loads in milliseconds.
+KERNELS_LOADED = threading.Event()
 
 
 def in_worker() -> bool:

@@ -20,6 +20,7 @@ from numba import int32, int64, uint8, uint64
 from groundscore.core.arrays import Bytes, Ints
 from groundscore.core.compiling import BYTES, INTS, PIXELS, PLANES, helper, kernel
 from groundscore.core.limits import CHARACTERS_PER_RUN
+from groundscore.core.threads import KERNELS_LOADED
 
 Edges: TypeAlias = npt.NDArray[np.int32]
 
@@ -297,3 +298,6 @@ def copy(text: Bytes, starts: Ints, stops: Ints, out_text: Bytes, out_starts: In
         source, target = text[starts[row] : stops[row]], out_text[out_starts[row] :]
         for place in range(len(source)):
             target[place] = source[place]
+
+
+KERNELS_LOADED.set()

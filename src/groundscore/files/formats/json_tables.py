@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from groundscore.core import arrays
-from groundscore.files.formats import text
+from groundscore.files.formats import json_masks, text
 
 _LINES_FOR_A_SCHEMA = 32
 _DEEPEST = 9
@@ -24,20 +24,27 @@ def read_table(chunk: bytes) -> pa.Table | None:
     """A row for each line. None if the lines are irregular, or too few to be worth it."""
     if len(chunk) < _SMALLEST_CHUNK:
         return None
-    from pyarrow import json as arrow_json
-
     try:
         schema = _schema_of_first_lines(chunk)
         if schema is None:
             return None
-        table = arrow_json.read_json(
-            pa.BufferReader(chunk),
-            arrow_json.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES),
-            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-        ).combine_chunks()
-        table.validate(full=True)  # Arrow's reader lets text through that is not UTF-8.
+        if (cut := json_masks.cut_out(chunk, schema)) is None:
+            return _read_as(chunk, schema)
+        table = _read_as(cut.rest, schema)
+        return None if table is None else json_masks.put_back(table, cut) or _read_as(chunk, schema)
     except (pa.ArrowException, ValueError, TypeError, OverflowError):
         return None
+
+
+def _read_as(chunk: bytes, schema: pa.Schema) -> pa.Table | None:
+    from pyarrow import json as arrow_json
+
+    table = arrow_json.read_json(
+        pa.BufferReader(chunk),
+        arrow_json.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES),
+        arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+    ).combine_chunks()
+    table.validate(full=True)  # Arrow's reader lets text through that is not UTF-8.
     if len(table) != count_lines(chunk) or any(map(_may_be_rounded, table.columns)):
         return None
     return table
