@@ -43,11 +43,17 @@ def report_problems(outcome: "RunOutcome") -> None:
         error(str(failure))
 
 
-class _LogProgress(Progress):
-    """For a log file: a line when a step ends, and now and then while it lasts."""
-
+class _ConsoleProgress(Progress):
     def note(self, message: str) -> None:
         say(message)
+
+    def hint(self, message: str) -> bool:
+        say(message, "hint:", "1;36")
+        return True
+
+
+class _LogProgress(_ConsoleProgress):
+    """For a log file: a line when a step ends, and now and then while it lasts."""
 
     @contextmanager
     def step(self, label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
@@ -65,14 +71,11 @@ class _LogProgress(Progress):
         say(f"{label}: {time.monotonic() - began:.1f} s")
 
 
-class _TerminalProgress(Progress):
+class _TerminalProgress(_ConsoleProgress):
     """For a terminal: a bar for each step while it lasts."""
 
     def __init__(self, bars: "Bars") -> None:
         self._bars = bars
-
-    def note(self, message: str) -> None:
-        say(message)
 
     @contextmanager
     def step(self, label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:

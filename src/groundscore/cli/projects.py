@@ -20,6 +20,7 @@ def demo(
     """Write an example project on synthetic data, and run it."""
     from groundscore.demo.tour import tour
     from groundscore.flows.launch import launch
+    from groundscore.flows.server_control import server_started_early
     from groundscore.project.project import Project
     from groundscore.project.survey import Scope, survey_for_a_run
 
@@ -33,11 +34,12 @@ def demo(
 
     with ExitStack() as stack:
         if not direct:
+            server = stack.enter_context(server_started_early())
             from groundscore.flows.server import prefect_api
 
             # One server for both runs.
             with console.showing_progress() as progress:
-                stack.enter_context(prefect_api(progress))
+                stack.enter_context(prefect_api(progress, server))
         for text in tour(folder, run):
             print(text, end="\n\n", flush=True)
 

@@ -10,13 +10,14 @@ from prefect import flow
 from groundscore.flows.as_tasks import flow_run_name, run_as_tasks, state_of
 from groundscore.flows.evaluate import evaluate
 from groundscore.flows.server import prefect_api
+from groundscore.flows.server_control import ServerProcess
 from groundscore.pipeline.outcome import RunOutcome
 from groundscore.pipeline.progress import Progress
 from groundscore.pipeline.run_state import Run
 from groundscore.project.survey import Survey
 
 
-def run_with_prefect(survey: Survey, watcher: Progress) -> RunOutcome:
+def run_with_prefect(survey: Survey, watcher: Progress, started_early: ServerProcess | None) -> RunOutcome:
     run, has_ended = Run(survey, watcher), []
 
     # Prefect shows it as a run of `evaluate`, with the parameters that would repeat it. A cluster's workers are sent
@@ -28,7 +29,7 @@ def run_with_prefect(survey: Survey, watcher: Progress) -> RunOutcome:
         return state
 
     scope = survey.scope
-    with _console_logs_off(), prefect_api(watcher):
+    with _console_logs_off(), prefect_api(watcher, started_early):
         parameters = (list(scope.models), list(scope.benchmarks), scope.limit, list(scope.redo))
         state = surveyed(survey.project.file, *parameters, return_state=True)
         if not has_ended:

@@ -1,5 +1,6 @@
 """Starts a run, through Prefect or without it."""
 
+from groundscore.flows.server_control import server_started_early
 from groundscore.pipeline.evaluation import run_direct
 from groundscore.pipeline.outcome import RunOutcome
 from groundscore.pipeline.progress import Progress
@@ -11,6 +12,7 @@ def launch(survey: Survey, watcher: Progress, *, direct: bool) -> RunOutcome:
     if direct or not survey.has_work:
         return run_direct(survey, watcher)
     survey.project.settings.require_extras()
-    from groundscore.flows.from_a_command import run_with_prefect
+    with server_started_early() as server:
+        from groundscore.flows.from_a_command import run_with_prefect
 
-    return run_with_prefect(survey, watcher)
+        return run_with_prefect(survey, watcher, server)

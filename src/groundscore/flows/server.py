@@ -1,15 +1,9 @@
 """The Prefect API that flows use: the configured one, or else a server of our own."""
 
-import errno
-import json
-import os
-import subprocess
-import sys
-import threading
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from importlib import import_module
 from typing import Any
 
 import httpx
@@ -22,101 +16,40 @@ from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, get_curre
 
 from groundscore.core.errors import GroundscoreError, InputError
 from groundscore.flows.proxies import bypass_proxy, check_proxy_settings, is_loopback
+from groundscore.flows.server_control import ServerProcess
 from groundscore.pipeline.progress import Progress
 from groundscore.tasks import stage_tasks
 
-_START_TIMEOUT_S = 180.0
-_STOP_TIMEOUT_S = 10.0
 _HISTORY_TIMEOUT_S = 30.0
 _IDS_PER_QUERY = 200
+# What nearly every run imports before it ends. Prefect encodes a flow's parameters with FastAPI.
+_NEEDED_BY_A_RUN = (
+    "prefect.flow_engine",
+    "prefect.task_engine",
+    "fastapi.encoders",
+    "groundscore.pipeline.stages.score",
+    "groundscore.pipeline.stages.publish",
+    "duckdb",
+)
+_HOW_TO_AVOID_THE_WAIT = (
+    "Each run that has work waits for a temporary Prefect server. To avoid that, add --direct, or keep "
+    "`prefect server start` running and set PREFECT_API_URL=http://127.0.0.1:4200/api. This is said only once."
+)
 
 
-def _is_healthy(api_url: str) -> bool:
-    with suppress(httpx.HTTPError):
-        return httpx.get(f"{api_url}/health", timeout=1, trust_env=False).status_code == 200
-    return False
-
-
-def _server_environment(*, temporary: bool) -> dict[str, str]:
-    settings = get_current_settings()
-    chosen = {
-        "PREFECT_SERVER_UI_ENABLED": str(not temporary),
-        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
-        "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
-        "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "20",
-    }
+def _ui_settings() -> dict[str, str]:
+    settings, chosen = get_current_settings(), {}
     # Relative, so that the UI works at whatever address a browser reached it, such as a mapped port or a tunnel.
     if "api_url" not in settings.server.ui.model_fields_set:
         chosen["PREFECT_SERVER_UI_API_URL"] = "/api"
     # By default Prefect unpacks its UI into its own package, which a container's or a service's user cannot write to.
     if not settings.server.ui.static_directory:
         chosen["PREFECT_SERVER_UI_STATIC_DIRECTORY"] = str(settings.home / "groundscore-ui")
-    return os.environ | chosen
+    return chosen
 
 
-def _keep_last_line(log: Iterable[str], last_line: deque[str]) -> None:
-    """Only the end of the server's log is ever quoted, so no more of it is kept."""
-    for line in log:
-        if line.strip():
-            last_line.append(line.strip())
-
-
-def _cannot_listen(host: str, port: int, answer: dict[str, Any]) -> InputError:
-    if answer["errno"] == errno.EADDRINUSE:
-        return InputError(
-            f"port {port} is taken on {host}. Choose another with --port, or set PREFECT_API_URL to use what is there."
-        )
-    remedy = "Give --host one of this machine's addresses, or 0.0.0.0 for all of them."
-    if answer["errno"] == errno.EACCES:
-        remedy = "Choose another port with --port."
-    return InputError(f'cannot listen on "{host}", port {port} ({answer["problem"]}). {remedy}')
-
-
-def _start_server(stack: ExitStack, *, temporary: bool, host: str, port: int) -> str:
-    """Returns the API's URL once it answers. The server stops when `stack` closes."""
-    arguments = [host, str(port), "temporary" if temporary else "standing"]
-    process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "groundscore.flows.server_process", *arguments],
-        env=_server_environment(temporary=temporary),
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=None if os.environ.get("GROUNDSCORE_DEBUG") else subprocess.PIPE,
-        errors="replace",
-    )
-    last_line = deque(["no answer"], maxlen=1)
-    log_reader = threading.Thread(target=_keep_last_line, args=(process.stderr or (), last_line), daemon=True)
-    stack.enter_context(process)
-    stack.callback(_stop_server, process)
-    log_reader.start()
-
-    assert process.stdout is not None
-    answer = json.loads(process.stdout.readline() or "{}")
-    if "problem" in answer:
-        raise _cannot_listen(host, port, answer)
-    deadline = time.monotonic() + _START_TIMEOUT_S
-    while answer and process.poll() is None and time.monotonic() < deadline:
-        if _is_healthy(answer["api_url"]):
-            return str(answer["api_url"])
-    log_reader.join(1)
-    raise GroundscoreError(
-        f"Prefect's server did not start ({last_line[0]}). `groundscore run --direct` does the same work without it."
-    )
-
-
-def _stop_server(process: "subprocess.Popen[str]") -> None:
-    assert process.stdin is not None
-    # Closing its input is not enough while a fork of this process holds that open.
-    with suppress(OSError), process.stdin:
-        process.stdin.write("\n")
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(_STOP_TIMEOUT_S)
-    process.kill()
-
-
-@contextmanager
-def own_server(*, temporary: bool, port: int = 0, host: str = "127.0.0.1") -> Iterator[str]:
-    """Start a server on Prefect's usual database, so that its history outlives it. Yields its API's URL."""
+def _start_serving(server: ServerProcess, *, import_meanwhile: Iterable[str] = ()) -> str:
+    """Returns the API's URL once it answers."""
     check_proxy_settings()
     settings = get_current_settings()
     password = settings.server.api.auth_string
@@ -125,12 +58,21 @@ def own_server(*, temporary: bool, port: int = 0, host: str = "127.0.0.1") -> It
             "PREFECT_SERVER_API_AUTH_STRING is empty, which lets nobody in. Unset it, or give user:password."
         )
     settings.home.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        # Servers that start together would race to migrate the same database.
-        with FileLock(settings.home / "groundscore-server.lock"):
-            api_url = _start_server(stack, temporary=temporary, host=host, port=port)
-        bypass_proxy(httpx.URL(api_url).host)
-        yield api_url
+    # Servers that start together would race to migrate the same database.
+    with FileLock(settings.home / "groundscore-server.lock"):
+        server.serve()
+        for module in import_meanwhile:
+            import_module(module)
+        api_url = server.wait_until_ready()
+    bypass_proxy(httpx.URL(api_url).host)
+    return api_url
+
+
+@contextmanager
+def own_server(*, temporary: bool, port: int = 0, host: str = "127.0.0.1") -> Iterator[str]:
+    """Start a server on Prefect's usual database, so that its history outlives it. Yields its API's URL."""
+    with closing(ServerProcess(temporary=temporary, host=host, port=port, settings=_ui_settings())) as server:
+        yield _start_serving(server)
 
 
 def using_own_server(api_url: str) -> AbstractContextManager[object]:
@@ -179,15 +121,27 @@ def configured_api() -> str | None:
     return api_url
 
 
+def _say_once_how_to_avoid_the_wait(watcher: Progress) -> None:
+    was_said = get_current_settings().home / "groundscore-hint-shown"
+    with suppress(OSError):
+        if not was_said.exists() and watcher.hint(_HOW_TO_AVOID_THE_WAIT):
+            was_said.touch()
+
+
 @contextmanager
-def prefect_api(watcher: Progress) -> Iterator[None]:
+def prefect_api(watcher: Progress, started_early: ServerProcess | None = None) -> Iterator[None]:
+    """Make sure that flows have an API: the configured one, or else a temporary server."""
+    if started_early and get_current_settings().api.url:
+        started_early.close()
     if configured_api():
         yield
         return
     stage_tasks.started_runs.clear()
     with ExitStack() as stack:
+        server = stack.enter_context(closing(started_early or ServerProcess(temporary=True)))
         with watcher.step("start a temporary Prefect server"):
-            api_url = stack.enter_context(own_server(temporary=True))
+            api_url = _start_serving(server, import_meanwhile=_NEEDED_BY_A_RUN)
+        _say_once_how_to_avoid_the_wait(watcher)
         stack.enter_context(using_own_server(api_url))
         stack.callback(_await_history)
         yield

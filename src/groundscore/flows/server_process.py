@@ -1,8 +1,10 @@
 """A Prefect server in a process of its own. It stops when its parent does, however that ends.
 
 Its standard output is one line of JSON: its API's URL, or why it cannot listen. Its log goes to standard error.
+A first line on its standard input tells it to serve, and a second one to stop.
 """
 
+import gc
 import json
 import os
 import signal
@@ -36,11 +38,16 @@ def _api_url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}/api" if ":" in host else f"http://{host}:{port}/api"
 
 
-def _serve(listener: socket.socket, temporary: bool, stopping: threading.Event) -> None:
+def _serve(listener: socket.socket, temporary: bool, may_serve: threading.Event, stopping: threading.Event) -> None:
     try:
+        # What these imports make lives as long as the process, so searching it for garbage only slows the start.
+        gc.disable()
         import uvicorn
         from prefect.server.api.server import create_app
 
+        gc.freeze()
+        gc.enable()
+        may_serve.wait()
         config = uvicorn.Config(create_app(ephemeral=temporary, final=True), log_level="warning", lifespan="on")
         server = uvicorn.Server(config)
 
@@ -56,8 +63,10 @@ def _serve(listener: socket.socket, temporary: bool, stopping: threading.Event) 
         os._exit(0)
 
 
-def _await_input(stopping: threading.Event) -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _await_input(may_serve: threading.Event, stopping: threading.Event) -> None:
+    if os.read(sys.stdin.fileno(), 1):
+        may_serve.set()
+        os.read(sys.stdin.fileno(), 1)
     stopping.set()
 
 
@@ -78,9 +87,9 @@ def main(host: str, port: int, temporary: bool) -> None:
     print(json.dumps({"api_url": _api_url(listener)}), flush=True)
     sys.stdout = sys.stderr
 
-    stopping = threading.Event()
-    threading.Thread(target=_await_input, args=(stopping,), daemon=True).start()
-    threading.Thread(target=_serve, args=(listener, temporary, stopping), daemon=True).start()
+    may_serve, stopping = threading.Event(), threading.Event()
+    threading.Thread(target=_await_input, args=(may_serve, stopping), daemon=True).start()
+    threading.Thread(target=_serve, args=(listener, temporary, may_serve, stopping), daemon=True).start()
     # A fork of the parent, such as a data loader's worker, can hold the input open after the parent is killed.
     while not stopping.wait(1):
         if os.getppid() != parent:

@@ -10,6 +10,10 @@ class Progress:
     def note(self, message: str) -> None:
         pass
 
+    def hint(self, message: str) -> bool:
+        """Give advice on using the command line. Returns whether anybody was shown it."""
+        return False
+
     @contextmanager
     def step(self, label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
         """Yields a function that takes the number of samples just finished."""
