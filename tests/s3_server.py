@@ -4,8 +4,10 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, contextmanager
+from urllib.parse import unquote
 
 # One request at a time, because moto's conditional writes are not atomic across threads.
 _MOTO = """
@@ -35,14 +37,11 @@ def _command(folder, port, *spare):
     ]
 
 
-@contextmanager
-def running(folder, monkeypatch):
-    """Yields a file system with an empty bucket `lab`. The environment points every client at it."""
+def _point_clients_at(port, monkeypatch):
     import s3fs
 
-    ports = free_ports(8)
     settings = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports[0]}",
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
         "AWS_ACCESS_KEY_ID": "test",
         "AWS_SECRET_ACCESS_KEY": "test-secret",
         "AWS_DEFAULT_REGION": "us-east-1",
@@ -51,6 +50,40 @@ def running(folder, monkeypatch):
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
     s3fs.S3FileSystem.clear_instance_cache()
+
+
+@contextmanager
+def counting(monkeypatch):
+    """Yields a file system with a bucket `lab`, and the list of requests so far. It is moto, within this process."""
+    import s3fs
+    from moto.moto_server.werkzeug_app import create_backend_app
+    from werkzeug.serving import WSGIRequestHandler, make_server
+
+    requests = []
+
+    class Noting(WSGIRequestHandler):
+        def log_request(self, *_):
+            requests.append(f"{self.command} {unquote(self.path)}")
+
+    server = make_server("127.0.0.1", 0, create_backend_app("s3"), request_handler=Noting)
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    _point_clients_at(server.port, monkeypatch)
+    try:
+        system = s3fs.S3FileSystem(use_listings_cache=False)
+        system.makedirs("lab", exist_ok=True)
+        yield system, requests
+    finally:
+        server.shutdown()
+        s3fs.S3FileSystem.clear_instance_cache()
+
+
+@contextmanager
+def running(folder, monkeypatch):
+    """Yields a file system with an empty bucket `lab`. The environment points every client at it."""
+    import s3fs
+
+    ports = free_ports(8)
+    _point_clients_at(ports[0], monkeypatch)
     with subprocess.Popen(_command(folder, *ports), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             system, deadline = s3fs.S3FileSystem(use_listings_cache=False), time.monotonic() + 120

@@ -16,6 +16,7 @@ from groundscore.core.errors import InputError
 from groundscore.core.hashing import digest
 from groundscore.core.stopping import pause
 from groundscore.files import paths
+from groundscore.files.s3_listings import shared_listings
 
 _FOLDER = "folder"  # The stamp of any folder.
 # Where remote file systems say which version of a file they hold, the surest first.
@@ -67,12 +68,14 @@ def _local_times(stamped: str) -> _Times | None:
     return _Times(int(found[1]) / 1e9, int(found[2]) / 1e9) if found else None
 
 
-def stamp(location: str) -> str | None:
+def stamp(location: str, *, from_listings: bool = True) -> str | None:
     """Text that changes whenever the file may have; None if there is no such file."""
     try:
         if paths.is_url(location):
-            system, path = paths.filesystem(location)
-            info = system.info(path)
+            listings = shared_listings() if from_listings else None
+            if (info := listings.info(location) if listings else None) is None:
+                system, path = paths.filesystem(location)
+                info = system.info(path)
             if info["type"] == "directory":
                 return _FOLDER
             # A file system that offers no version gets a random one, so that its files always look changed.
@@ -125,16 +128,25 @@ def _content_digest(location: str, stamped: str) -> str:
     return _known_digests[location, stamped]
 
 
+def _remote_names(folder: str, *, deep: bool) -> list[str]:
+    if (listings := shared_listings()) and (known := listings.names(folder, deep=deep)) is not None:
+        return known
+    system, path = paths.filesystem(folder)
+    if not system.isdir(path):
+        return []
+    names = []
+    for entry in system.find(path, detail=True).values() if deep else system.ls(path, detail=True):
+        name = paths.relative(entry["name"], path)
+        if name and not name.endswith("/"):  # Else it is an object that only marks a folder.
+            names.append(f"{name}/" if entry["type"] == "directory" else name)
+    return names
+
+
 def list_files(folder: str, *, deep: bool) -> list[str]:
     """Sorted paths from `folder`, without hidden files. Unless `deep`, subfolders are listed and end in a slash."""
     names: list[str] = []
     if paths.is_url(folder):
-        system, path = paths.filesystem(folder)
-        if system.isdir(path):
-            found = system.find(path, detail=True).values() if deep else system.ls(path, detail=True)
-            for entry in found:
-                name = paths.relative(entry["name"], path)
-                names.append(f"{name}/" if entry["type"] == "directory" else name)
+        names = _remote_names(folder, deep=deep)
     else:
         for at, folders, files in os.walk(folder, followlinks=True):
             prefix = "" if at == folder else paths.relative(at.replace(os.sep, "/"), folder) + "/"
@@ -243,6 +255,8 @@ class Files:
         for path, (before, content) in earlier.files.items():
             location = self.absolute(path)
             now = self._stamp(location)
+            if now != before and paths.is_url(location):  # A server may spell a version differently in its listings.
+                now = stamp(location, from_listings=False)
             if now == before:
                 self.stamps.files[self.portable(location)] = (now, content)
             elif now is None or before is None:

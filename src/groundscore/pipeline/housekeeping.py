@@ -45,6 +45,7 @@ def after_a_run(survey: Survey) -> None:
             *head.benchmarks.values(),
             *(record for _, _, record in head.all_units()),
         ]
+        survey.store.stamp_copies.save((record.stamps for record in records), survey.store.read)
         survey.fingerprints.remember({component for record in records for component in record.components})
 
 

@@ -7,6 +7,7 @@ from groundscore.core.errors import InputError, first_few, unknown
 from groundscore.core.ordering import natural_key
 from groundscore.files import paths
 from groundscore.files.inputs import Files, InputStamps
+from groundscore.files.s3_listings import sharing_listings
 from groundscore.project import kept_formats
 from groundscore.project.departures import Departures, find_departures, find_renames
 from groundscore.project.failures import Failure, Subject, read_failures
@@ -18,7 +19,7 @@ from groundscore.project.units import Unit, check_globs, has_file, selected
 from groundscore.project.unmatched_entries import unmatched_entries
 from groundscore.schemas.names import MISSES, UNSCORED
 from groundscore.store import integrity
-from groundscore.store.journal import Journal
+from groundscore.store.journal import Journal, Totals, all_totals
 from groundscore.store.manifest import DAMAGED, DataFile, Manifest, UnitRecord
 from groundscore.store.store import DamagedFile, Store
 
@@ -61,6 +62,11 @@ class Survey:
     absent: dict[Subject, InputError] = field(default_factory=dict)  # Units whose prediction file was never there.
     recorded: dict[Subject, Failure] = field(default_factory=dict)  # The failures of earlier runs.
     left_alone: set[Subject] = field(default_factory=set)  # Those that a scheduled run does not try again.
+    # While the survey is taken, one listing serves for all journals. Later ones must be fresh.
+    journal_totals: dict[str, Totals] | None = None
+    # Input files are looked at once in a run. A later change shows to the next run, since the old stamps stay.
+    _changes: dict[DataFile, str | None] = field(default_factory=dict)
+    _unchanged: set[str] = field(default_factory=set)  # By digest, as models that see the same images share it.
 
     @property
     def failures(self) -> list[InputError]:
@@ -77,14 +83,24 @@ class Survey:
 
     def _file_change(self, file: DataFile) -> str | None:
         """Says which of the input files that `file` lists has changed. Their digests are remembered on the way."""
-        try:
-            stamps, files = self.store.read_stamps(file), Files(self.project.root)
-            change = files.first_change(stamps)
-        except (DamagedFile, InputError) as error:
-            return str(error)
-        if change is None and files.stamps != stamps:
+        if file not in self._changes:
+            try:
+                self._changes[file] = self._look_for_change(file)
+            except (DamagedFile, InputError) as error:
+                return str(error)
+        return self._changes[file]
+
+    def _look_for_change(self, file: DataFile) -> str | None:
+        stamps, files = self.store.read_stamps(file), Files(self.project.root)
+        if file.digest in self._unchanged:
+            return None
+        if change := files.first_change(stamps):
+            return change
+        if files.stamps == stamps:
+            self._unchanged.add(file.digest)
+        else:
             self.restamped[file] = files.stamps
-        return change
+        return None
 
     def why_benchmark(self, name: str, head: Manifest) -> str | None:
         """Why it must be read again; None if it need not."""
@@ -131,7 +147,10 @@ class Survey:
         """Replies that were only added are to other samples, or to those that the unit still waits for anyway."""
         if record.journal is None:
             return False
-        totals = Journal(self.store, record.journal).totals()
+        if self.journal_totals is None:
+            totals = Journal(self.store, record.journal).totals()
+        else:
+            totals = self.journal_totals.get(record.journal, Totals.of())
         return totals.rows < record.journal_rows or totals.redone != record.journal_redone
 
     def needs_predictions(self, unit: Unit, head: Manifest) -> bool:
@@ -188,6 +207,7 @@ def survey_for_a_run(project: Project, scope: Scope) -> Survey:
     return survey
 
 
+@sharing_listings()
 def take_survey(project: Project, scope: Scope, store: Store | None = None) -> Survey:
     store = store or Store(project.store_url)
     head = store.head()
@@ -217,9 +237,12 @@ def take_survey(project: Project, scope: Scope, store: Store | None = None) -> S
             survey.stale_benchmarks[name] = why
         elif name in wanted:
             survey.warnings += kept_formats.standing_warnings(name, head.benchmarks[name])
+    if any(record.journal for _, _, record in head.all_units()):
+        survey.journal_totals = all_totals(store)
     for unit in survey.units:
         if why := survey.why_unit(unit, head):
             survey.stale_units[unit.benchmark, unit.model] = why
+    survey.journal_totals = None
 
     survey.departures = find_departures(
         project, store, head, everything, benchmarks=scope.benchmarks, models=scope.models

@@ -46,6 +46,10 @@ class LocalBlobs:
         except (FileNotFoundError, NotADirectoryError):
             return []
 
+    def names_below(self, folder: str) -> list[str]:
+        """The paths of the files in the folder's subfolders, from it."""
+        return [f"{inner}/{name}" for inner in self.names(folder) for name in self.names(f"{folder}/{inner}")]
+
     def entries(self, folder: str = "") -> list[Entry]:
         found = []
         for at, _, names in os.walk(f"{self.root}/{folder}".rstrip("/")):
@@ -105,6 +109,10 @@ class RemoteBlobs:
             return sorted(paths.name(path) for path in self._system.ls(f"{self._base}/{folder}", detail=False))
         except FileNotFoundError:
             return []
+
+    def names_below(self, folder: str) -> list[str]:
+        top = f"{self._base}/{folder}"
+        return [paths.relative(path, top) for path in self._system.find(top)]
 
     def entries(self, folder: str = "") -> list[Entry]:
         found = []

@@ -243,5 +243,15 @@ def media_named_in(reply: Reply) -> set[str]:
     return {f"media/{name}" for name in re.findall(r'"stored:([0-9a-f]{32})"', reply.reply or "")}
 
 
+def all_totals(store: Store) -> dict[str, Totals]:
+    """Those of each journal, from one listing."""
+    segments: dict[str, list[str]] = {}
+    with _merging:
+        for path in store.blobs.names_below("journal"):
+            journal, _, name = path.partition("/")
+            segments.setdefault(journal, []).append(name)
+    return {journal: Totals.of(*names) for journal, names in segments.items()}
+
+
 def lifetime_cost(store: Store) -> float:
-    return sum(Journal(store, name).totals().cost for name in store.blobs.names("journal")) / _BILLION
+    return sum(totals.cost for totals in all_totals(store).values()) / _BILLION

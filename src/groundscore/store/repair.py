@@ -112,6 +112,7 @@ def repair(store: Store) -> list[str]:
             store.blobs.delete(path)
     if database.FILE in damaged:
         database.disown(store)
+    store.stamp_copies.drop()
     store.blobs.delete(SUSPECT)
     if not damaged:
         return []

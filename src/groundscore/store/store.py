@@ -17,6 +17,7 @@ from groundscore.store.blobs import open_blobs
 from groundscore.store.exclusive_writes import require_exclusive_writes
 from groundscore.store.log.commit_log import CommitLog
 from groundscore.store.manifest import DataFile, Manifest
+from groundscore.store.stamp_copies import StampCopies
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -42,6 +43,7 @@ class Store:
         self.url = url
         self.blobs = open_blobs(url)
         self.log = CommitLog(self.blobs, self.create)
+        self.stamp_copies = StampCopies(self.blobs)
         self._format = self._read_format()
         self._is_claimed = False
         self._claiming, self._committing = threading.Lock(), threading.Lock()
@@ -146,4 +148,4 @@ class Store:
         return self.write("seen", msgspec.json.encode(stamps), ".json")
 
     def read_stamps(self, file: DataFile) -> InputStamps:
-        return msgspec.json.decode(self.read(file), type=InputStamps)
+        return msgspec.json.decode(self.stamp_copies.get(file) or self.read(file), type=InputStamps)
