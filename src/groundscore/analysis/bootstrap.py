@@ -7,24 +7,35 @@ matrix product. Every model of a benchmark gets the same weights, which is what 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import polars as pl
 
 from groundscore.analysis.significance import t_critical
-from groundscore.core.arrays import Floats, Ints
+from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.core.threads import in_order
-from groundscore.scoring.aggregate import GROUP, Figure, Reduction, contributes, distinct, number_groups
+from groundscore.scoring.aggregate import (
+    GROUP,
+    Figure,
+    Groups,
+    Reduction,
+    Terms,
+    combined,
+    contributes,
+    groups_of,
+    terms_of,
+)
 from groundscore.scoring.metrics import Metric, Sums
 from groundscore.scoring.results import Result
 
 RESAMPLES = 1000
 _SEED = 0
-_DRAW = "Draw"
 _WEIGHTS_PER_BLOCK = 2**21
+_SUMS_PER_BLOCK = 2**18
 _MOST_WEIGHTS_CACHED = 2**27
 _MOST_DENSE_SUMS = 2**23  # Past this many sums per cluster and cell, a sparse matrix holds them.
 
@@ -56,23 +67,37 @@ class Draws:
         return float(known.std(ddof=1)) * math.sqrt(self.clusters / (self.clusters - 1))
 
 
-class CellTerms(NamedTuple):
-    """A metric's terms, a row per sample, to be summed within cells such as subgroups."""
+class _PlannedFigures:
+    """One metric in all groups of one grouping: which sums it needs, and how its values follow from them."""
 
-    terms: pl.DataFrame
-    cell_of_row: Ints
-    cell_count: int
+    def __init__(self, result: Result, formula: Sums, terms: Terms, by: Sequence[str], groups: Groups) -> None:
+        self._reduction = reduction = Reduction.of(result, formula, by)
+        cells, self.cell_of_row = reduction.cells(result, groups)
+        self.cell_count, self.group_count = len(cells), len(groups.names)
+        self._is_used = [bool(term.any()) for term in terms]
+        self.terms = [term for term, is_used in zip(terms, self._is_used, strict=True) if is_used]
+        # For each level, from the last: where each run of cells starts that is averaged, and its undrawn classes.
+        self._means: list[tuple[Ints, Ints | None]] = []
+        for depth in reversed(range(len(reduction.levels))):
+            keys = [GROUP, *reduction.levels[:depth]]
+            starts = np.flatnonzero(cells.select(pl.struct(keys).is_first_distinct()).to_series().to_numpy())
+            cells, undrawn = cells.select(keys)[starts], None
+            if reduction.undrawn is not None and depth == 1:
+                joined = cells.join(reduction.undrawn, keys, "left", maintain_order="left")
+                undrawn = joined["Undrawn"].fill_null(0).to_numpy()
+            self._means.append((starts, undrawn))
 
-
-class _PlannedFigures(NamedTuple):
-    """One metric in all groups of one grouping, before its sums are resampled."""
-
-    grouping: int
-    metric: str
-    reduction: Reduction
-    cells: pl.DataFrame
-    clusters: Ints  # For each group.
-    to_sum: CellTerms
+    def values(self, sums: Floats) -> Floats:
+        """From sums (resamples, each of `terms` in each cell) to values (resamples, groups), as `Reduction` does."""
+        by_term = iter(sums.reshape(len(sums), len(self.terms), self.cell_count).swapaxes(0, 1))
+        zeros = np.zeros((len(sums), self.cell_count))
+        values = combined(self._reduction.formula, [next(by_term) if used else zeros for used in self._is_used])
+        for starts, undrawn in self._means:
+            is_known = ~np.isnan(values)
+            counts = np.add.reduceat(is_known, starts, axis=1, dtype=np.int64)
+            totals = np.add.reduceat(np.where(is_known, values, 0), starts, axis=1)
+            values = totals / np.where(counts > 0, counts if undrawn is None else counts + undrawn, np.nan)
+        return values
 
 
 class Resampler:
@@ -83,56 +108,66 @@ class Resampler:
         self.count = int(self.cluster.max(initial=-1)) + 1
         self._cached_weights: list[npt.NDArray[np.uint8]] = []
 
+    def _each_resample(self) -> Iterator[npt.NDArray[np.uint8]]:
+        """How often each cluster is drawn. Every call gives the same."""
+        random = np.random.default_rng(_SEED)
+        for _ in range(RESAMPLES):
+            yield np.bincount(random.integers(self.count, size=self.count), minlength=self.count).astype(np.uint8)
+
+    def first_weights(self, resamples: int) -> npt.NDArray[np.uint8]:
+        """The weights (resamples, clusters) of the first few resamples."""
+        return np.array(list(islice(self._each_resample(), resamples)))
+
     def _weights(self) -> Iterator[npt.NDArray[np.uint8]]:
-        """Blocks (resamples, clusters) of how often each cluster was drawn. Every call gives the same."""
+        """The weights of all resamples, in blocks (resamples, clusters)."""
         if self._cached_weights:
             yield from self._cached_weights
             return
-        random = np.random.default_rng(_SEED)
-        count = self.count
-        step = max(1, _WEIGHTS_PER_BLOCK // count)
-        blocks = []
-        for start in range(0, RESAMPLES, step):
-            resamples = (random.integers(count, size=count) for _ in range(min(step, RESAMPLES - start)))
-            block = np.array([np.bincount(drawn, minlength=count).astype(np.uint8) for drawn in resamples])
-            if count * RESAMPLES <= _MOST_WEIGHTS_CACHED:
+        resamples, blocks = self._each_resample(), []
+        while len(block := np.array(list(islice(resamples, max(1, _WEIGHTS_PER_BLOCK // self.count))))):
+            if self.count * RESAMPLES <= _MOST_WEIGHTS_CACHED:
                 blocks.append(block)
             yield block
         self._cached_weights = blocks
 
-    def sums(self, jobs: Sequence[CellTerms]) -> list[Floats]:
-        """For each job, its sums (resamples, cells, terms). One pass over the weights serves all jobs."""
-        if not jobs:
-            return []
-        per_cluster = self._sums_per_cluster(jobs)
-        resampled = np.vstack(list(in_order(lambda block: block.astype(np.float64) @ per_cluster, self._weights())))
-        ends = np.cumsum([job.terms.width * job.cell_count for job in jobs])
-        return [
-            part.reshape(RESAMPLES, job.terms.width, job.cell_count).transpose(0, 2, 1)
-            for job, part in zip(jobs, np.split(resampled, ends[:-1], axis=1), strict=True)
-        ]
+    def resampled(self, per_cluster: Any) -> Iterator[Floats]:
+        """From sums (clusters, columns) to each resample's, in blocks (resamples, columns) of bounded size."""
+        step = max(1, _SUMS_PER_BLOCK // max(1, per_cluster.shape[1]))
+        pieces = (block[start : start + step] for block in self._weights() for start in range(0, len(block), step))
+        return in_order(lambda piece: piece.astype(np.float64) @ per_cluster, pieces)
 
-    def _sums_per_cluster(self, jobs: Sequence[CellTerms]) -> Any:
-        """A matrix with a row per cluster, and a column for each job, term and cell, in that order."""
-        terms = [(job, term.cast(pl.Float64).fill_null(0).to_numpy()) for job in jobs for term in job.terms]
-        if self.count * sum(job.cell_count for job, _ in terms) <= _MOST_DENSE_SUMS:
-            parts = []
-            for job, values in terms:
-                places = self.cluster * job.cell_count + job.cell_of_row
-                parts.append(np.bincount(places, values, self.count * job.cell_count).reshape(-1, job.cell_count))
+    def _sums_per_cluster(self, plans: Sequence[_PlannedFigures]) -> Any:
+        """A matrix with a row per cluster, and a column for each plan, term and cell, in that order."""
+        terms = [(plan, term.astype(np.float64)) for plan in plans for term in plan.terms]
+        if self.count * sum(plan.cell_count for plan, _ in terms) <= _MOST_DENSE_SUMS:
+            parts = [np.zeros((self.count, 0))]
+            for plan, values in terms:
+                places = self.cluster * plan.cell_count + plan.cell_of_row
+                parts.append(np.bincount(places, values, self.count * plan.cell_count).reshape(-1, plan.cell_count))
             return np.hstack(parts)
         from scipy import sparse
 
         parts = [
-            sparse.csc_array((values, (self.cluster, job.cell_of_row)), shape=(self.count, job.cell_count))
-            for job, values in terms
+            sparse.csc_array((values, (self.cluster, plan.cell_of_row)), shape=(self.count, plan.cell_count))
+            for plan, values in terms
         ]
         return sparse.hstack(parts, format="csc")
 
-    def clusters_in(self, group: Ints, groups: int, rows: npt.NDArray[np.bool_]) -> Ints:
+    def _resampled_values(self, plans: Sequence[_PlannedFigures]) -> list[Floats]:
+        """For each plan, its values (groups, resamples). Only a block of sums is in memory at a time."""
+        values = [np.empty((plan.group_count, RESAMPLES)) for plan in plans]
+        ends, done = np.cumsum([len(plan.terms) * plan.cell_count for plan in plans]), 0
+        for sums in self.resampled(self._sums_per_cluster(plans)) if plans else ():
+            for plan, part, of_plan in zip(plans, np.split(sums, ends[:-1], axis=1), values, strict=True):
+                of_plan[:, done : done + len(sums)] = plan.values(part).T
+            done += len(sums)
+        return values
+
+    def clusters_in(self, groups: Groups, rows: Bools) -> Ints:
         """How many clusters each group has among `rows`."""
-        pairs = pl.Series((self.cluster * groups + group)[rows]).unique().to_numpy()
-        return np.bincount(pairs % groups, minlength=groups)
+        count = len(groups.names)
+        pairs = pl.Series((self.cluster * count + groups.of_row)[rows]).unique().to_numpy()
+        return np.bincount(pairs % count, minlength=count)
 
     def draws(
         self, result: Result, metrics: Sequence[Metric], groupings: Sequence[Sequence[str]]
@@ -142,53 +177,21 @@ class Resampler:
             return [None for by in groupings if not by for _ in metrics]
         # These weights are for the samples that all models share. A model with samples of its own needs its own.
         resampler = Resampler(result.frame["cluster"]) if result.subset.on_own_samples else self
-        formulas = {}
+        all_groups = [groups_of(result, by) for by in groupings]
+        plans, clusters = {}, {}
         for metric in metrics:
             if isinstance(formula := metric.formula(result.benchmark.protocol), Sums):
-                formulas[metric.name] = formula
-        terms = {name: formula.of_rows(result.frame) for name, formula in formulas.items()}
-        counted = {name: contributes(frame) for name, frame in terms.items()}
-
-        plans, group_counts = [], []
-        for number, by in enumerate(groupings):
-            frame, groups = number_groups(result.frame, by)
-            group_counts.append(len(groups))
-            for name, formula in formulas.items():
-                reduction = Reduction.of(result, formula, by)
-                cells, cell_of_row = distinct(frame, [GROUP, *reduction.levels])
-                plan = _PlannedFigures(
-                    grouping=number,
-                    metric=name,
-                    reduction=reduction,
-                    cells=cells,
-                    clusters=resampler.clusters_in(frame[GROUP].to_numpy(), len(groups), counted[name]),
-                    to_sum=CellTerms(terms[name], cell_of_row, len(cells)),
-                )
-                plans.append(plan)
-
-        by_figure: dict[tuple[int, int, str], Draws] = {}
-        for plan, sums in zip(plans, resampler.sums([plan.to_sum for plan in plans]), strict=True):
-            values = _resampled_values(plan.reduction, plan.cells, sums)
-            for group, clusters in enumerate(plan.clusters.tolist()):
-                by_figure[plan.grouping, group, plan.metric] = Draws(values[:, group], clusters)
+                terms = terms_of(formula, result.frame)
+                for number, (by, groups) in enumerate(zip(groupings, all_groups, strict=True)):
+                    plans[number, metric.name] = _PlannedFigures(result, formula, terms, by, groups)
+                    clusters[number, metric.name] = resampler.clusters_in(groups, contributes(terms)).tolist()
+        values = dict(zip(plans, resampler._resampled_values(list(plans.values())), strict=True))
         return [
-            by_figure.get((grouping, group, metric.name))
-            for grouping, group_count in enumerate(group_counts)
-            for group in range(group_count)
+            Draws(values[key][group], clusters[key][group]) if (key := (number, metric.name)) in values else None
+            for number, groups in enumerate(all_groups)
+            for group in range(len(groups.names))
             for metric in metrics
         ]
-
-
-def _resampled_values(reduction: Reduction, cells: pl.DataFrame, sums: Floats) -> Floats:
-    """The metric's values (resamples, groups), computed by the same expressions as the figure itself."""
-    repeated = cells[np.tile(np.arange(len(cells)), RESAMPLES)].with_columns(
-        pl.Series(_DRAW, np.repeat(np.arange(RESAMPLES), len(cells))),
-        *(pl.Series(name, sums[..., at].ravel()) for at, name in enumerate(reduction.formula.names)),
-    )
-    values: Floats = (
-        reduction.values(repeated, [_DRAW, GROUP])["value"].cast(pl.Float64).to_numpy().reshape(RESAMPLES, -1)
-    )
-    return values
 
 
 def add_intervals(figures: Sequence[Figure], draws: Sequence[Draws | None]) -> None:

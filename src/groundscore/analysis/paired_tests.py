@@ -12,7 +12,7 @@ from groundscore.analysis.significance import LEVEL, holm, t_critical, t_tail
 from groundscore.core.arrays import Bools
 from groundscore.core.errors import InputError
 from groundscore.schemas.names import INCOMPLETE, UNSCORED
-from groundscore.scoring.aggregate import GROUP, Figure, aggregate, number_groups
+from groundscore.scoring.aggregate import Figure, aggregate, groups_of
 from groundscore.scoring.metrics import Metric, Sums
 from groundscore.scoring.results import Result
 
@@ -124,8 +124,7 @@ def _differing_clusters(
     differing_rows = [_differing_rows(first, second, metric) for metric in metrics]
     counts = []
     for by in groupings:
-        frame, groups = number_groups(first.frame, by)
-        by_metric = [resampler.clusters_in(frame[GROUP].to_numpy(), len(groups), rows) for rows in differing_rows]
+        by_metric = [resampler.clusters_in(groups_of(first, by), rows) for rows in differing_rows]
         counts += np.column_stack(by_metric).ravel().tolist()
     return counts
 

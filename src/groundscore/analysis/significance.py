@@ -1,8 +1,11 @@
 """Student's t, and corrections for asking many questions at once. SciPy is slow to load, so it waits until needed."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
+
+from groundscore.core.arrays import Floats, Ints
 
 LEVEL = 0.05
 
@@ -20,11 +23,12 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
 
 def benjamini_hochberg(p_values: Sequence[float]) -> list[float]:
     """The p-values, adjusted so that the expected share of false findings stays within the level."""
-    if not p_values:
-        return []
-    from scipy.stats import false_discovery_control
-
-    return [float(p) for p in np.atleast_1d(false_discovery_control(p_values, method="bh"))]
+    # scipy.stats has this too, but takes longer to load than a search for slices does.
+    order, count = np.argsort(p_values), len(p_values)
+    scaled = np.array(p_values, np.float64)[order] * (count / np.arange(1, count + 1))
+    adjusted = np.empty(count)
+    adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    return [float(p) for p in adjusted.clip(max=1)]
 
 
 def t_tail(t: float, freedom: int) -> float:
@@ -34,6 +38,15 @@ def t_tail(t: float, freedom: int) -> float:
     return float(stdtr(freedom, -t))
 
 
+def t_tails(ts: Floats, freedoms: Ints) -> Floats:
+    """`t_tail` of each pair."""
+    from scipy.special import stdtr
+
+    tails: Floats = stdtr(freedoms, -ts)
+    return tails
+
+
+@cache
 def t_critical(freedom: int) -> float:
     """How many standard errors a two-sided interval at `LEVEL` reaches to each side."""
     from scipy.special import stdtrit

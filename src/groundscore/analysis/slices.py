@@ -1,24 +1,30 @@
-"""The search for subgroups in which a model is weak, with false discoveries controlled."""
+"""The search for subgroups in which a model is weak, with false discoveries controlled.
+
+A gap's standard error is never taken to be below what its subgroup's size suggests, which needs no resampling of that
+subgroup. So each p has a cheap lower bound, and only the gaps that would be discoveries at their bounds are resampled.
+The others can be no discoveries, and their exact p would change no discovery's corrected p.
+"""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import combinations
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from tempfile import SpooledTemporaryFile
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from groundscore.analysis.bootstrap import CellTerms, Draws, Resampler
-from groundscore.analysis.significance import LEVEL, benjamini_hochberg, t_critical, t_tail
-from groundscore.core.arrays import Floats
-from groundscore.scoring.aggregate import GROUP, contributes, number_groups, subgroup_name
+from groundscore.analysis.bootstrap import Draws
+from groundscore.analysis.significance import LEVEL, benjamini_hochberg, t_critical, t_tail, t_tails
+from groundscore.analysis.subgroup_gaps import ModelGaps, SubgroupGaps
+from groundscore.core.arrays import Floats, Ints
+from groundscore.scoring.aggregate import subgroup_name
 from groundscore.scoring.metrics import Metric, Sums
 from groundscore.scoring.results import Result
 
-_MOST_VALUES = 100
-_MOST_VALUES_IN_A_PAIR = 12
-_FEWEST_CLUSTERS = 8
 _SMALLEST_ERROR = 1e-12
+_MOST_TERM_BYTES_IN_MEMORY = 2**27
 
 
 @dataclass(kw_only=True)
@@ -46,152 +52,166 @@ class Slice:
         return subgroup_name(self.group)
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    """A slice that is yet to be tested."""
-
-    slice: Slice
-    gap_draws: Draws
-    overall_draws: Floats  # The metric on all samples, in every resample.
-    noise_ratio: float  # How much noisier than that the gap would be, if nothing set the slice apart.
-
-
-def _with_size_and_count(frame: pl.DataFrame) -> pl.DataFrame:
-    """The frame with the targets' size and number in a few classes, so that they can serve as tags."""
-    share, count = pl.col("target_share"), pl.col("target_count")
-    sizes = ((0.01, "under 1%"), (0.1, "1% to 10%"), (math.inf, "10% or more"))
-    counts = ((1, "0"), (2, "1"), (5, "2 to 4"), (10, "5 to 9"), (math.inf, "10 or more"))
-    return frame.with_columns(
-        target_share=pl.coalesce(pl.when((share > 0) & (share < below)).then(pl.lit(name)) for below, name in sizes),
-        target_count=pl.coalesce(pl.when(count < below).then(pl.lit(name)) for below, name in counts),
-    )
-
-
-def _metric_values(formula: Sums, sums: Floats) -> Floats:
-    """From the sums (..., terms) to the metric's values (...)."""
-    flat = pl.DataFrame(sums.reshape(-1, sums.shape[-1]), schema=formula.names, orient="row")
-    values: Floats = flat.select(formula.combine(*map(pl.col, formula.names)).cast(pl.Float64)).to_numpy()
-    return values.reshape(sums.shape[:-1])
-
-
-def _groupings(frame: pl.DataFrame, tags: list[str]) -> list[tuple[str, ...]]:
-    """Each tag that has several values but not too many, then each pair of those that have few."""
-    counts = {tag: frame[tag].n_unique() for tag in tags}
-    single = [tag for tag, count in counts.items() if 1 < count <= _MOST_VALUES]
-    pairable = [tag for tag in single if counts[tag] <= _MOST_VALUES_IN_A_PAIR]
-    return [*((tag,) for tag in single), *combinations(pairable, 2)]
-
-
-def _against_itself(result: Result, metric: Metric, resampler: Resampler) -> Iterator[_Candidate]:
-    """A candidate for each distinct subgroup that has enough clusters, both inside and outside."""
-    formula = metric.formula(result.benchmark.protocol)
-    assert isinstance(formula, Sums)
-    frame = _with_size_and_count(result.frame)
-    terms = formula.of_rows(result.frame)
-    term_values = terms.cast(pl.Float64).fill_null(0).to_numpy()
-    counted = contributes(terms)
-    all_clusters = len(np.unique(resampler.cluster[counted]))
-    seen_fingerprints = set()
-    for by in _groupings(frame, [*result.benchmark.tag_names, "task", "label", "target_share", "target_count"]):
-        numbered, groups = number_groups(frame, by)
-        group_of_row = numbered[GROUP].to_numpy()
-        observed = np.column_stack([np.bincount(group_of_row, term, len(groups)) for term in term_values.T])
-        (resampled,) = resampler.sums([CellTerms(terms, group_of_row, len(groups))])
-        # From here on, row 0 is what was observed and the other rows are the resamples.
-        sums: Floats = np.concatenate([observed[None], resampled])
-        total = sums.sum(axis=1, keepdims=True)
-        inside, outside, overall = (_metric_values(formula, part) for part in (sums, total - sums, total))
-        clusters = resampler.clusters_in(group_of_row, len(groups), counted)
-        sizes = np.bincount(group_of_row, counted, len(groups))
-        # A sum of irrational numbers, one for each row, is equal only for groups of the same samples.
-        fingerprints = np.bincount(group_of_row, np.sqrt(np.arange(len(group_of_row)) + 2), len(groups))
-        for at, group in enumerate(groups):
-            fewest_clusters = int(min(clusters[at], clusters.sum() - clusters[at]))
-            gap = inside[:, at] - outside[:, at]
-            if fewest_clusters < _FEWEST_CLUSTERS or fingerprints[at] in seen_fingerprints or np.isnan(gap[0]):
-                continue
-            seen_fingerprints.add(fingerprints[at])
-            untested = Slice(
-                benchmark=result.benchmark.name,
-                model=result.model,
-                group=group,
-                metric=metric.name,
-                against="itself",
-                value=float(inside[0, at]),
-                elsewhere=float(outside[0, at]),
-                gap=float(gap[0]),
-                n=int(sizes[at]),
-                where=result.subset.where,
-            )
-            yield _Candidate(
-                slice=untested,
-                gap_draws=Draws(gap[1:], fewest_clusters),
-                overall_draws=overall[1:, 0],
-                noise_ratio=_noise_ratio(sizes[at], sizes.sum(), share_of_clusters=clusters[at] / all_clusters),
-            )
-
-
-def _noise_ratio(size: float, total: float, *, share_of_clusters: float) -> float:
-    """The standard error of the gap between any `size` samples and the rest, over that of the overall figure."""
-    rest = total - size
-    # What a cluster's samples share adds no noise to a gap within that cluster.
-    unshared = min(1.0, (1 - share_of_clusters) * total / rest)
-    return math.sqrt(total * (1 / size + 1 / rest) * unshared)
-
-
-def _against_others(candidates: list[_Candidate]) -> Iterator[_Candidate]:
-    """For each subgroup that several models share, each model's gap less the mean gap of the others."""
-    by_subgroup: dict[tuple[tuple[tuple[str, str | None], ...], int], list[_Candidate]] = {}
-    for candidate in candidates:
-        by_subgroup.setdefault((tuple(candidate.slice.group.items()), candidate.slice.n), []).append(candidate)
-    for of_subgroup in by_subgroup.values():
-        if len(of_subgroup) > 1:
-            for own in of_subgroup:
-                yield _less_the_others(own, [other for other in of_subgroup if other is not own])
-
-
-def _less_the_others(own: _Candidate, others: list[_Candidate]) -> _Candidate:
-    here, elsewhere = np.mean([(other.slice.value, other.slice.elsewhere) for other in others], axis=0).tolist()
-    gap = own.slice.gap - (here - elsewhere)
-    gap_draws = own.gap_draws.values - np.mean([other.gap_draws.values for other in others], axis=0)
-    return _Candidate(
-        slice=replace(own.slice, against="others", others_value=here, others_elsewhere=elsewhere, gap=gap),
-        gap_draws=Draws(gap_draws, own.gap_draws.clusters),
-        overall_draws=own.overall_draws - np.mean([other.overall_draws for other in others], axis=0),
-        noise_ratio=own.noise_ratio,
-    )
-
-
-def _test(candidate: _Candidate, metric: Metric) -> Slice | None:
-    """The slice with its interval and its uncorrected p. None if too few resamples have a gap."""
-    own_error = candidate.gap_draws.standard_error()
-    if own_error is None:
-        return None
-    # A small slice that happens to be uniform would show next to no noise of its own.
-    usual_error = float(np.nanstd(candidate.overall_draws)) * candidate.noise_ratio
-    error = max(own_error, usual_error, _SMALLEST_ERROR)
-    freedom = candidate.gap_draws.clusters - 1
-    gap, margin = candidate.slice.gap, t_critical(freedom) * error
-    shortfall = -gap if metric.better == "higher" else gap
-    return replace(candidate.slice, low=gap - margin, high=gap + margin, p=t_tail(shortfall / error, freedom))
-
-
 def find_slices(results: Iterable[Result], metric: Metric, models: set[str]) -> tuple[list[Slice], int]:
     """The weak slices of `models`, surest first, and the number of tests. All `results` serve as the others."""
-    candidates: list[_Candidate] = []
-    resampler = None
-    for result in results:
-        resampler = resampler or Resampler(result.frame["cluster"])
-        candidates += _against_itself(result, metric, resampler)
-    tested = []
-    for candidate in (*candidates, *_against_others(candidates)):
-        if candidate.slice.model in models and (with_p := _test(candidate, metric)) is not None:
-            tested.append(with_p)
-    for one, p in zip(tested, benjamini_hochberg([one.p for one in tested]), strict=True):
-        one.p = p
-    weak = [one for one in tested if one.p < LEVEL and _is_behind(one, metric)]
-    kept = [one for one in weak if not any(_explains(other, one, metric) for other in weak)]
-    return sorted(kept, key=lambda one: (one.p, -abs(one.gap))), len(tested)
+    with SpooledTemporaryFile(_MOST_TERM_BYTES_IN_MEMORY) as spool:
+        gaps, observed = None, []
+        for result in results:
+            if gaps is None:
+                formula = metric.formula(result.benchmark.protocol)
+                assert isinstance(formula, Sums)
+                gaps = SubgroupGaps(result, formula, spool)
+                shared = {"benchmark": result.benchmark.name, "metric": metric.name, "where": result.subset.where}
+            observed.append(gaps.observe(result))
+        tested = {number for number, one in enumerate(observed) if one.model in models}
+        if gaps is None or not tested:
+            return [], 0
+        peer_sets = _peer_sets(observed)
+        tests = pl.concat([*_against_itself(observed, tested), *_against_others(observed, tested, peer_sets)])
+        tests = _with_p_values(tests, metric, gaps, observed, list(peer_sets))
+    found = tests.filter(pl.col("p") < LEVEL).iter_rows(named=True)
+    slices = [_slice(test, observed[test["model"]], gaps.groups.names[test["group"]], shared) for test in found]
+    weak = _without_explained_pairs([one for one in slices if _is_behind(one, metric)], metric)
+    return sorted(weak, key=lambda one: (one.p, -abs(one.gap))), len(tests)
+
+
+def _peer_sets(observed: Sequence[ModelGaps]) -> dict[tuple[int, ...], list[int]]:
+    """Each set of several models that share subgroups, with as many samples there, and those subgroups."""
+    sizes = np.array([np.where(one.is_candidate, one.extents.sizes, -1) for one in observed])
+    groups_by_peers = defaultdict(list)
+    for group, of_models in enumerate(sizes.T):
+        for size in sorted(set(of_models.tolist()) - {-1}):
+            if len(peers := np.flatnonzero(of_models == size)) > 1:
+                groups_by_peers[tuple(peers.tolist())].append(group)
+    return groups_by_peers
+
+
+def _tests(observed: Sequence[ModelGaps], model: int, groups: Ints, overall_draws: Floats) -> pl.DataFrame:
+    """A row for the model's gap in each of these subgroups, with the columns of a test against itself."""
+    own, unknown = observed[model], np.full(len(groups), np.nan)
+    # A small slice that happens to be uniform would show next to no noise of its own.
+    usual_error = own.extents.noise_ratios[groups] * (np.nanstd(overall_draws) if len(groups) else 0)
+    columns = {
+        "model": np.full(len(groups), model),
+        "group": groups,
+        "peer_set": np.full(len(groups), -1),
+        "gap": own.inside[groups] - own.outside[groups],
+        "others_value": unknown,
+        "others_elsewhere": unknown,
+        "least_error": np.fmax(usual_error, _SMALLEST_ERROR),
+        "clusters": own.extents.clusters[groups],
+        "is_testable": own.is_testable[groups],
+    }
+    return pl.DataFrame(columns)
+
+
+def _against_itself(observed: Sequence[ModelGaps], tested: set[int]) -> Iterator[pl.DataFrame]:
+    for model in sorted(tested):
+        yield _tests(observed, model, np.flatnonzero(observed[model].is_candidate), observed[model].overall_draws)
+
+
+def _against_others(
+    observed: Sequence[ModelGaps], tested: set[int], peer_sets: dict[tuple[int, ...], list[int]]
+) -> Iterator[pl.DataFrame]:
+    """For each subgroup that several models share, each model's gap less the mean gap of the others."""
+    for number, (peers, groups) in enumerate(peer_sets.items()):
+        if tested.isdisjoint(peers):
+            continue
+        here = _means_of_the_others([observed[model].inside[groups] for model in peers])
+        elsewhere = _means_of_the_others([observed[model].outside[groups] for model in peers])
+        overall = _means_of_the_others([observed[model].overall_draws for model in peers])
+        is_testable = np.all([observed[model].is_testable[groups] for model in peers], axis=0)
+        for place, model in enumerate(peers):
+            if model in tested:
+                own = _tests(observed, model, np.array(groups), observed[model].overall_draws - overall[place])
+                yield own.with_columns(
+                    peer_set=np.full(len(groups), number),
+                    gap=own["gap"].to_numpy() - (here[place] - elsewhere[place]),
+                    others_value=here[place],
+                    others_elsewhere=elsewhere[place],
+                    is_testable=is_testable,
+                )
+
+
+def _means_of_the_others(rows: list[Floats]) -> Floats:
+    """For each row, the mean of all other rows: those before it plus those after it."""
+    sums = np.zeros((len(rows), len(rows[0])))
+    sums[1:] += np.cumsum(rows[:-1], axis=0)
+    sums[:-1] += np.cumsum(rows[:0:-1], axis=0)[::-1]
+    return sums / (len(rows) - 1)
+
+
+def _with_p_values(
+    tests: pl.DataFrame,
+    metric: Metric,
+    gaps: SubgroupGaps,
+    observed: Sequence[ModelGaps],
+    peer_sets: Sequence[tuple[int, ...]],
+) -> pl.DataFrame:
+    """The tests that enough resamples have a gap for, with an `error` and a corrected `p` that hold for discoveries."""
+    shortfall = tests["gap"].to_numpy() * (-1 if metric.better == "higher" else 1)
+    errors, freedom = tests["least_error"].to_numpy().copy(), tests["clusters"].to_numpy() - 1
+    p = t_tails(shortfall.clip(min=0) / errors, freedom)
+    p[~tests["is_testable"].to_numpy()] = 0  # So that they are resampled.
+    is_open = np.array(benjamini_hochberg(p.tolist())) < LEVEL
+
+    is_tested = np.ones(len(tests), bool)
+    for row, draws in _resampled(tests.with_row_index("row").filter(is_open), gaps, observed, peer_sets):
+        if (error := Draws(draws, int(freedom[row]) + 1).standard_error()) is None:
+            is_tested[row] = False
+        else:
+            errors[row] = max(errors[row], error)
+            p[row] = t_tail(shortfall[row] / errors[row], int(freedom[row]))
+    corrected = pl.Series(benjamini_hochberg(p[is_tested].tolist()), dtype=pl.Float64)
+    return tests.with_columns(error=errors).filter(is_tested).with_columns(p=corrected)
+
+
+def _resampled(
+    tests: pl.DataFrame, gaps: SubgroupGaps, observed: Sequence[ModelGaps], peer_sets: Sequence[tuple[int, ...]]
+) -> Iterator[tuple[int, Floats]]:
+    """Each test's `row`, with its gap in every resample. Each model is resampled once, where some test needs it."""
+    tests_of: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
+    for row, model, group, peer_set in tests.select("row", "model", "group", "peer_set").iter_rows():
+        tests_of[model, group].append((row, peer_set))
+    needed: dict[int, dict[int, int | None]] = defaultdict(dict)  # By model and group: the peers that it counts among.
+    for model, group in tests_of:
+        needed[model][group] = None
+    for peer_set, group in tests.filter(pl.col("peer_set") >= 0).select("peer_set", "group").unique().iter_rows():
+        for model in peer_sets[peer_set]:
+            needed[model][group] = peer_set
+
+    sums_of_peers: dict[tuple[int, int], Floats] = {}
+    against_others = []
+    for model in sorted(needed):
+        for group, draws in gaps.draws(observed[model], np.array(sorted(needed[model]))):
+            if (among := needed[model][group]) is not None:
+                sums_of_peers[among, group] = sums_of_peers.get((among, group), 0) + draws
+            for row, peer_set in tests_of.get((model, group), ()):
+                if peer_set < 0:
+                    yield row, draws
+                else:
+                    against_others.append((row, peer_set, group, draws.copy()))
+    for row, peer_set, group, draws in against_others:
+        yield row, draws - (sums_of_peers[peer_set, group] - draws) / (len(peer_sets[peer_set]) - 1)
+
+
+def _slice(test: dict[str, Any], own: ModelGaps, group: dict[str, str | None], shared: dict[str, Any]) -> Slice:
+    margin, at, has_peers = t_critical(test["clusters"] - 1) * test["error"], test["group"], test["peer_set"] >= 0
+    return Slice(
+        model=own.model,
+        group=dict(group),
+        against="others" if has_peers else "itself",
+        value=float(own.inside[at]),
+        elsewhere=float(own.outside[at]),
+        others_value=test["others_value"] if has_peers else None,
+        others_elsewhere=test["others_elsewhere"] if has_peers else None,
+        gap=test["gap"],
+        low=test["gap"] - margin,
+        high=test["gap"] + margin,
+        n=int(own.extents.sizes[at]),
+        p=test["p"],
+        **shared,
+    )
 
 
 def _is_behind(weak: Slice, metric: Metric) -> bool:
@@ -203,9 +223,13 @@ def _is_behind(weak: Slice, metric: Metric) -> bool:
     return any(rival is not None and metric.merit(weak.value) < metric.merit(rival) for rival in rivals)
 
 
-def _explains(parent: Slice, pair: Slice, metric: Metric) -> bool:
-    """Whether `pair` is `parent` with one more tag, and no weaker beyond its own margin, so that it adds nothing."""
-    is_same_test = (parent.model, parent.against) == (pair.model, pair.against)
-    is_within = parent.group.items() < pair.group.items()
-    margin = (pair.high - pair.low) / 2
-    return is_same_test and is_within and metric.merit(parent.value) - metric.merit(pair.value) < margin
+def _without_explained_pairs(weak: list[Slice], metric: Metric) -> list[Slice]:
+    """A pair of tags adds nothing if it is no weaker, beyond its own margin, than one of them that is weak alone."""
+    alone = {(one.model, one.against, *one.group.items()): one for one in weak if len(one.group) == 1}
+
+    def is_explained(pair: Slice) -> bool:
+        parents = (alone.get((pair.model, pair.against, item)) for item in pair.group.items())
+        margin = (pair.high - pair.low) / 2
+        return any(parent and metric.merit(parent.value) - metric.merit(pair.value) < margin for parent in parents)
+
+    return [one for one in weak if len(one.group) == 1 or not is_explained(one)]

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 
-from groundscore.core.arrays import Bools, Ints
+from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.schemas.names import INCOMPLETE, OK, VALUE_ORDERS
+from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.bins import Binned
 from groundscore.scoring.metrics import Metric, Ranked, Sums
 from groundscore.scoring.protocols import signature
@@ -82,8 +85,6 @@ def _label(name: str, value: Any) -> str | None:
 
 def distinct(frame: pl.DataFrame, names: Sequence[str]) -> tuple[pl.DataFrame, Ints]:
     """The distinct values of these columns, sorted, and each row's place among them."""
-    if list(names) == [GROUP]:
-        return pl.DataFrame({GROUP: np.arange(frame[GROUP].to_numpy().max() + 1)}), frame[GROUP].to_numpy()
     keys = []
     for name in names:
         if name in VALUE_ORDERS and frame[name].dtype == pl.String:
@@ -111,6 +112,49 @@ def number_groups(frame: pl.DataFrame, by: Sequence[str]) -> tuple[pl.DataFrame,
     groups, numbers = distinct(columns, columns.columns)
     named = [dict(zip(columns.columns, map(_label, by, row), strict=True)) for row in groups.iter_rows()]
     return frame.with_columns(pl.Series(GROUP, numbers)), named
+
+
+class Groups(NamedTuple):
+    """One grouping of a result's samples."""
+
+    of_row: Ints
+    names: list[dict[str, str | None]]
+
+
+# A benchmark's models mostly have the same samples, so its last groups of each grouping are kept, with their source.
+_last_groups = WeakKeyDictionary[Benchmark, dict[tuple[Any, ...], tuple[pl.DataFrame, Groups]]]()
+
+
+def groups_of(result: Result, by: Sequence[str]) -> Groups:
+    """As `number_groups` gives them."""
+    if not by:
+        return Groups(np.zeros(len(result.frame), np.int64), [{}])
+    known, columns = _last_groups.setdefault(result.benchmark, {}), pl.DataFrame([result.frame[name] for name in by])
+    key = tuple((name, name.edges, name.is_whole) if isinstance(name, Binned) else name for name in by)
+    source, groups = known.get(key, (None, None))
+    if source is None or groups is None or source.schema != columns.schema or not source.equals(columns):
+        numbered, names = number_groups(columns, by)
+        groups = Groups(numbered[GROUP].to_numpy(), names)
+        known[key] = columns, groups
+    return groups
+
+
+Terms = list[npt.NDArray[Any]]
+
+
+def terms_of(formula: Sums, frame: pl.DataFrame) -> Terms:
+    """Each of a metric's terms, with a value for each row: in 64 bits, and 0 where the row adds nothing."""
+    terms = []
+    for term in formula.of_rows(frame):
+        values = term.cast(pl.Float64 if term.dtype.is_float() else pl.Int64)
+        terms.append((values.fill_null(0) if values.has_nulls() else values).to_numpy())
+    return terms
+
+
+def contributes(terms: Terms) -> Bools:
+    """The rows that add anything to a metric's sums."""
+    counted: Bools = np.any([term != 0 for term in terms], axis=0)
+    return counted
 
 
 def _undrawn_classes(result: Result, by: Sequence[str], fold: str, label: str) -> pl.DataFrame:
@@ -142,24 +186,32 @@ class Reduction:
         has_undrawn = len(levels) == 2 and levels[1] not in by and result.benchmark.info.classes_per_fold
         return cls(formula, levels, _undrawn_classes(result, by, *levels) if has_undrawn else None)
 
+    def cells(self, result: Result, groups: Groups) -> tuple[pl.DataFrame, Ints]:
+        """The sorted values of `GROUP` and the levels, within which terms are summed, and each row's place there."""
+        if not self.levels:
+            return pl.DataFrame({GROUP: np.arange(len(groups.names))}), groups.of_row
+        frame = result.frame.select(*self.levels).with_columns(pl.Series(GROUP, groups.of_row))
+        return distinct(frame, [GROUP, *self.levels])
+
     def sums(self, frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
         """The sum of each term for each value of `keys` and of the levels."""
-        names = list(dict.fromkeys([*keys, *self.levels]))
-        cells, cell = distinct(frame, names)
-        terms = self.formula.of_rows(frame)
-        sums = {}
-        # In row order and in 64 bits. polars' own sum varies in its last digits with the timing of its threads.
-        for term in terms:
-            values = term.cast(pl.Float64 if term.dtype.is_float() else pl.Int64).fill_null(0).to_numpy()
-            sums[term.name] = np.zeros(len(cells), values.dtype)
-            np.add.at(sums[term.name], cell, values)
-        return cells.with_columns(**sums)
+        cells, cell_of_row = distinct(frame, list(dict.fromkeys([*keys, *self.levels])))
+        return self.sums_in(cells, cell_of_row, terms_of(self.formula, frame))
+
+    def sums_in(self, cells: pl.DataFrame, cell_of_row: Ints, terms: Terms) -> pl.DataFrame:
+        """In row order, since polars' own sum varies in its last digits with the timing of its threads."""
+        columns = []
+        for name, term in zip(self.formula.names, terms, strict=True):
+            sums = np.zeros(len(cells), term.dtype)
+            np.add.at(sums, cell_of_row, term)
+            columns.append(pl.Series(name, sums))
+        return cells.hstack(columns)
 
     def values(self, sums: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
         """One row of `keys` and `value` for each of their values. `GROUP` is among the keys."""
-        values = sums.select(*keys, *self.levels, value=self.formula.combine(*map(pl.col, self.formula.names)))
+        value = self.formula.combine(*map(pl.col, self.formula.names))
         # A metric of a user's may divide by a sum of 0.
-        values = values.with_columns(value=pl.when(pl.col("value").cast(pl.Float64).is_finite()).then("value"))
+        values = sums.select(*keys, *self.levels, value=pl.when(value.cast(pl.Float64).is_finite()).then(value))
         for depth in reversed(range(len(self.levels))):
             mean = pl.col("value").mean()
             if self.undrawn is not None and depth == 1:
@@ -170,25 +222,33 @@ class Reduction:
         return values
 
 
-def contributes(terms: pl.DataFrame) -> Bools:
-    """The rows that add anything to a metric's sums."""
-    return terms.select(pl.any_horizontal(pl.all().cast(pl.Float64).fill_null(0) != 0)).to_series().to_numpy()
+def combined(formula: Sums, sums: Sequence[Floats]) -> Floats:
+    """From an array of sums for each term to the metric's values, which are NaN where it has none."""
+    flat = pl.DataFrame([pl.Series(name, one.ravel()) for name, one in zip(formula.names, sums, strict=True)])
+    values = flat.select(formula.combine(*map(pl.col, formula.names)).cast(pl.Float64)).to_series().to_numpy()
+    return np.where(np.isfinite(values), values, np.nan).reshape(sums[0].shape)
 
 
-def _scored_rows(result: Result, metric: Metric) -> Bools:
-    formula = metric.formula(result.benchmark.protocol)
-    if isinstance(formula, Ranked):
-        return result.frame[formula.objects].is_not_null().to_numpy()
-    return contributes(formula.of_rows(result.frame))
+class _MetricOnRows:
+    """What a metric needs of a result's rows, computed once for all groupings."""
 
+    def __init__(self, result: Result, metric: Metric) -> None:
+        self._result, self._formula = result, metric.formula(result.benchmark.protocol)
+        if isinstance(self._formula, Ranked):
+            self.scored_rows: Bools = result.frame[self._formula.objects].is_not_null().to_numpy()
+        else:
+            self._terms = terms_of(self._formula, result.frame)
+            self.scored_rows = contributes(self._terms)
 
-def _values(result: Result, frame: pl.DataFrame, metric: Metric, by: Sequence[str]) -> dict[int, float | None]:
-    formula = metric.formula(result.benchmark.protocol)
-    if isinstance(formula, Ranked):
-        groups = frame.select(GROUP, formula.detections, formula.objects).partition_by(GROUP, as_dict=True)
-        return {number: mean_over_classes(rows, formula) for (number,), rows in groups.items()}
-    reduction = Reduction.of(result, formula, by)
-    return dict(reduction.values(reduction.sums(frame, [GROUP]), [GROUP]).iter_rows())
+    def values(self, by: Sequence[str], groups: Groups) -> dict[int, float | None]:
+        result, formula = self._result, self._formula
+        if isinstance(formula, Ranked):
+            frame = result.frame.select(formula.detections, formula.objects, pl.Series(GROUP, groups.of_row))
+            parts = frame.partition_by(GROUP, as_dict=True)
+            return {number: mean_over_classes(rows, formula) for (number,), rows in parts.items()}
+        reduction = Reduction.of(result, formula, by)
+        sums = reduction.sums_in(*reduction.cells(result, groups), self._terms)
+        return dict(reduction.values(sums, [GROUP]).iter_rows())
 
 
 def _signature(result: Result, metric: Metric) -> str:
@@ -219,25 +279,21 @@ def aggregate(result: Result, metrics: Sequence[Metric], groupings: Sequence[Seq
         return [_figure_of_no_samples(result, metric) for by in groupings if not by for metric in metrics]
     figures, status = [], pl.col("status")
     signatures = {metric.name: _signature(result, metric) for metric in metrics}
-    scored = {metric.name: _scored_rows(result, metric) for metric in metrics}
+    on_rows = {metric.name: _MetricOnRows(result, metric) for metric in metrics}
+    flags = result.frame.select(ok=status == OK, open=status.is_in(INCOMPLETE), skipped=status == "skipped")
+    is_ok, is_open, is_skipped = (flag.to_numpy() for flag in flags)
     for by in groupings:
-        frame, groups = number_groups(result.frame, by)
-        group = frame[GROUP].to_numpy()
-        own_counts = {name: np.bincount(group[rows], minlength=len(groups)) for name, rows in scored.items()}
-        values = {metric.name: _values(result, frame, metric, by) for metric in metrics}
-        counts = frame.group_by(GROUP).agg(
-            n=pl.len(),
-            ok=(status == OK).sum(),
-            open=status.is_in(INCOMPLETE).any(),
-            skip=(status == "skipped").sum(),
-            tasks=pl.col("task").filter(status == "skipped").unique(),
-        )
-        for number, size, n_ok, incomplete, n_skipped, skipped_tasks in counts.sort(GROUP).iter_rows():
+        groups = groups_of(result, by)
+        own_counts = {name: _counts(groups, one.scored_rows) for name, one in on_rows.items()}
+        values = {name: one.values(by, groups) for name, one in on_rows.items()}
+        skipped_tasks = _tasks_by_group(result, groups, is_skipped)
+        counts = (_counts(groups, rows) for rows in (slice(None), is_ok, is_open, is_skipped))
+        for number, (size, n_ok, incomplete, n_skipped) in enumerate(zip(*counts, strict=True)):
             figures += [
                 Figure(
                     benchmark=result.benchmark.name,
                     model=result.model,
-                    group=groups[number],
+                    group=dict(groups.names[number]),
                     metric=metric.name,
                     definition=metric,
                     value=values[metric.name].get(number),
@@ -245,12 +301,26 @@ def aggregate(result: Result, metrics: Sequence[Metric], groupings: Sequence[Seq
                     n_ok=n_ok,
                     complete=not incomplete,
                     signature=signatures[metric.name],
-                    n_scored=int(own_counts[metric.name][number]),
+                    n_scored=own_counts[metric.name][number],
                     mask_reading=result.about.get("mask_reading"),
                     n_skipped=n_skipped,
-                    is_partial=metric.statistic.covers_any(skipped_tasks),
+                    is_partial=metric.statistic.covers_any(skipped_tasks.get(number, ())),
                     **result.subset._asdict(),
                 )
                 for metric in metrics
             ]
     return figures
+
+
+def _counts(groups: Groups, rows: Bools | slice) -> list[int]:
+    """How many of these rows each group has."""
+    counts: list[int] = np.bincount(groups.of_row[rows], minlength=len(groups.names)).tolist()
+    return counts
+
+
+def _tasks_by_group(result: Result, groups: Groups, rows: Bools) -> dict[int, list[str]]:
+    """The tasks of these rows, for each group that has any of them."""
+    if not rows.any():
+        return {}
+    tasks = result.frame.select("task", pl.Series(GROUP, groups.of_row)).filter(rows)
+    return dict(tasks.group_by(GROUP).agg(pl.col("task").unique()).iter_rows())

@@ -108,6 +108,8 @@ class Benchmark:
 
     def rows_of(self, ids: pa.Array | pa.ChunkedArray | pl.Series) -> Ints:
         """The row of each id, or -1."""
+        if isinstance(ids, pa.ChunkedArray) and ids.equals(self.samples["sample_id"]):  # As most stored parts do.
+            return np.arange(len(self))
         return self._index.rows_of(ids)
 
     @cached_property

@@ -1,5 +1,7 @@
 """From Arrow tables to polars frames."""
 
+from functools import lru_cache
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -8,9 +10,13 @@ from groundscore.core import arrays
 from groundscore.core.arrays import Ints
 
 
+@lru_cache(maxsize=256)
+def _one_null(name: str, kind: pa.DataType) -> pl.Series:
+    return pl.Series(name, [None], pl.DataFrame(pa.schema({name: kind}).empty_table()).dtypes[0])
+
+
 def to_frame(table: pa.Table, rows: Ints | None = None) -> pl.DataFrame:
     """The table, or these rows of it, where -1 gives nulls. Columns that are null throughout take no memory."""
-    kinds = pl.DataFrame(table.schema.empty_table()).schema
     length = len(table) if rows is None else len(rows)
     places = None
     if rows is not None and not np.array_equal(rows, np.arange(len(table))):
@@ -19,7 +25,7 @@ def to_frame(table: pa.Table, rows: Ints | None = None) -> pl.DataFrame:
     def convert(name: str) -> pl.Series:
         column = table[name]
         if column.null_count == len(table):
-            return pl.Series(name, [None], kinds[name]).new_from_index(0, length)
+            return _one_null(name, column.type).new_from_index(0, length)
         series = pl.Series(name, column).rechunk()
         return series if places is None else series.gather(places)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -43,6 +44,13 @@ class Result:
         return [name for name in names if name not in self.benchmark.tag_names]
 
 
+@cache
+def _null_columns() -> dict[str, pl.Expr]:
+    """One for each column of a built-in statistic. Making them takes longer than reading a small result."""
+    kinds = pl.DataFrame(pa.schema(built_in_columns()).empty_table()).schema
+    return {name: pl.lit(None, kind).alias(name) for name, kind in kinds.items()}
+
+
 def make_result(
     benchmark: Benchmark,
     model: str,
@@ -58,8 +66,8 @@ def make_result(
     null throughout, rather than a column of misses.
     """
     frame = benchmark.frame.hstack(scores.drop("sample_id", strict=False))
-    kinds = pl.DataFrame(pa.schema(built_in_columns()).empty_table()).schema
-    frame = frame.with_columns(pl.lit(None, kind).alias(name) for name, kind in kinds.items() if name not in frame)
+    present = set(frame.columns)
+    frame = frame.with_columns(nulls for name, nulls in _null_columns().items() if name not in present)
     # A miss is stored as null, since it says neither. Like any miss, it counts as the wrong answer.
     frame = frame.with_columns(
         answered_empty=pl.when(pl.col("box_iou") >= 0).then(pl.coalesce("answered_empty", "has_target"))
