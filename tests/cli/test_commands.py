@@ -32,6 +32,13 @@ def test_init_writes_a_project_whose_examples_are_valid(tmp_path):
     assert {"baseline", "mine", "mine-strict"} <= {row["name"] for row in listed}
 
 
+def test_list_tells_formats_apart_and_says_which_dialects_resize():
+    formats = [row["about"] for row in json.loads(cli("list", "formats", "--output", "json").stdout)]
+    assert len(set(formats)) == len(formats)
+    dialects = json.loads(cli("list", "dialects", "--output", "json").stdout)
+    assert {row["name"] for row in dialects if "as resized" in row["about"]} == {"qwen2.5-vl", "claude", "seg-zero"}
+
+
 def test_plan_says_why(lab):
     lab.run()
     (lab.folder / "weights.bin").write_text("2")

@@ -120,10 +120,10 @@ RULES: dict[str, tuple[Callable[[str], Any], str]] = {
     "rasteriser": (_RASTERISERS.__getitem__, "coco, pillow or opencv"),
     "empty": (lambda text: {0.0: 0.0, 1.0: 1.0}[float(text)], "0 or 1"),
     "hit": ({">=": ">=", "ge": ">=", ">": ">", "gt": ">"}.__getitem__, ">= or > (also spelt ge and gt)"),
-    "size": (_whole_number("native", 16384), "native, or the side of a square in pixels"),
+    "size": (_whole_number("native", 16384), "native, or the side of a square, of up to 16,384 pixels"),
     "instance_canvas": ({"native": "native", "square": "square"}.__getitem__, "native or square"),
     "polygons": ({"stretched": "stretched", "redrawn": "redrawn"}.__getitem__, "stretched or redrawn"),
-    "decimals": (_whole_number("none", 15), "none, or a number of decimals"),
+    "decimals": (_whole_number("none", 15), "none, or a number of decimals from 1 to 15"),
     "track_matching": (
         {name: name for name in ("united", "by-label", "assigned")}.__getitem__,
         "united, by-label or assigned",

@@ -38,7 +38,7 @@ def available() -> Iterator[Row]:
     yield from (("task", name, TASKS.get(name).about) for name in TASKS.names())
     for name in DIALECTS.names():
         dialect = DIALECTS.get(name)
-        units = "pixels as resized" if dialect.resizes_like_qwen else "pixels"
+        units = "pixels as resized" if dialect.resizes_like_qwen or dialect.fitted_size else "pixels"
         if dialect.scale:
             units = f"0 to {dialect.scale:g}"
         yield "dialect", name, f"{'y, x' if dialect.y_first else 'x, y'} in {units}"

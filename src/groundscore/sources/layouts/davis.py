@@ -113,6 +113,8 @@ class _Annotations:
 
 
 class Davis(Source):
+    """DAVIS 2017: a sample is a video with all of its objects."""
+
     protocol = "davis-semi-supervised"
     options: ClassVar[Mapping[str, Any]] = {"resolution": "480p"}
     has_splits = True
@@ -134,7 +136,7 @@ class Davis(Source):
 
 
 class RefDavis(Source):
-    """Each object has four expressions, so each video gives four samples."""
+    """Ref-DAVIS17: each object has four expressions, so each video gives four samples."""
 
     protocol = "ref-davis"
     options: ClassVar[Mapping[str, Any]] = {"resolution": "480p", "expressions": None}

@@ -43,6 +43,8 @@ def _has_types(origin: Origin) -> bool:
 
 
 class Mevis(Source):
+    """MeViS: a sample is one expression about the motion in one video."""
+
     protocol = "mevis"
     has_splits = True
     _usual_split = "valid_u"
@@ -128,6 +130,8 @@ def _size_of(expressions: dict[str, Any], masks: Record) -> dict[str, Any]:
 
 
 class Revos(Mevis):
+    """ReVOS: a sample is one referring or reasoning expression about one video."""
+
     protocol = "revos"
     _usual_split = "valid"
 
