@@ -127,6 +127,15 @@ def test_every_piece_of_a_project_file_is_valid_and_fits_the_schema():
     assert all(Project(file).units() for file in projects)
 
 
+def test_the_limit_on_a_reply_is_the_one_that_the_manual_gives():
+    (stated,) = re.findall(r"A reply may have \*\*([\d,]+) characters", (ROOT / "docs" / "limits.md").read_text())
+    longest = "Answer: 3".rjust(int(stated.replace(",", "")))
+    evaluator = groundscore.Evaluator([{"id": 1, "count": 3}])
+    rows = quietly(evaluator.update, [1, 1], reply=[longest, " " + longest])
+    assert rows["status"].to_list() == ["ok", "invalid"]
+    assert stated in rows["detail"][1]
+
+
 def test_every_format_says_how_far_it_is_checked():
     from groundscore.sources.base import SOURCES
 
