@@ -1,5 +1,7 @@
 """Overlap between all instances of two sets, and the assignments built on it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from groundscore.core.arrays import Bools, Floats, Ints
@@ -7,26 +9,21 @@ from groundscore.geometry import boxes
 from groundscore.geometry.masks import Masks
 
 AP_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+ALL_THRESHOLDS: int = 2 ** len(AP_THRESHOLDS) - 1  # As a set with a bit for each.
 
 
-def box_ious(predicted: Floats, true: Floats, crowd: Bools | None = None) -> Floats:
-    """IoU (predicted, true). Against a crowd region it is the share of the prediction that lies inside."""
-    shared = boxes.intersection(predicted[:, None], true[None])
-    return _ious(shared, boxes.area(predicted), boxes.area(true), crowd)
+def box_ious(predicted: Floats, true: Floats) -> Floats:
+    """IoU (predicted, true)."""
+    return boxes.iou(predicted[:, None], true[None])
 
 
-def mask_ious(predicted: Masks, true: Masks, crowd: Bools | None = None) -> Floats:
+def mask_ious(predicted: Masks, true: Masks) -> Floats:
     """As `box_ious`. Only pairs whose boxes meet are decoded."""
     (predicted_px, predicted_boxes), (true_px, true_boxes) = predicted.measure(), true.measure()
     shared = boxes.intersection(predicted_boxes[:, None].astype(float), true_boxes[None].astype(float))
     rows, columns = np.nonzero(shared)
     shared[rows, columns] = predicted[rows].intersection(true[columns])
-    return _ious(shared, predicted_px, true_px, crowd)
-
-
-def _ious(shared: Floats, predicted: Floats | Ints, true: Floats | Ints, crowd: Bools | None) -> Floats:
-    union = predicted[:, None] + true[None] - shared
-    return boxes.share(shared, union if crowd is None else np.where(crowd[None], predicted[:, None], union))
+    return boxes.share(shared, predicted_px[:, None] + true_px[None] - shared)
 
 
 def assigned(ious: Floats) -> Floats:
@@ -39,41 +36,56 @@ def assigned(ious: Floats) -> Floats:
     return pairs
 
 
-def greedy_matches(ious: Floats, crowd: Bools) -> tuple[Ints, Ints]:
-    """COCO's matching of detections, best score first, at each of `AP_THRESHOLDS`.
+def ious_for_ap(predicted: Floats | Masks, true: Floats | Masks, crowd: Bools) -> Floats:
+    """The IoU of each pair, or against a crowd region the share of the prediction that lies inside.
 
-    Returns two bit sets per detection: the thresholds at which it claims an object, and those at which
-    it only falls on a crowd region and so does not count.
+    Masks that cannot reach the lowest threshold are not decoded, and get some value below it.
     """
-    bits = 1 << np.arange(len(AP_THRESHOLDS))
-    matched = np.zeros(len(ious), np.int64)
-    free = np.tile(~crowd, (len(AP_THRESHOLDS), 1))
-    for row in np.flatnonzero(ious.max(axis=1, initial=0) >= AP_THRESHOLDS[0]):
-        open_ious = np.where(free, ious[row], -1)
-        # Of equal overlaps pycocotools takes the last.
-        best = len(crowd) - 1 - open_ious[:, ::-1].argmax(axis=1)
-        hit = open_ious.max(axis=1) >= AP_THRESHOLDS
-        free[hit, best[hit]] = False
-        matched[row] = hit @ bits
-    on_a_crowd = (ious[:, crowd].max(axis=1, initial=0)[:, None] >= AP_THRESHOLDS) @ bits
-    return matched, on_a_crowd & ~matched
+
+    def ious(shared: Floats, predicted_area: Floats | Ints, true_area: Floats | Ints) -> Floats:
+        return boxes.share(shared, np.where(crowd, predicted_area, predicted_area + true_area - shared))
+
+    if not (isinstance(predicted, Masks) and isinstance(true, Masks)):
+        predicted, true = np.asarray(predicted), np.asarray(true)
+        return ious(boxes.intersection(predicted, true), boxes.area(predicted), boxes.area(true))
+    (predicted_px, predicted_boxes), (true_px, true_boxes) = predicted.measure(), true.measure()
+    in_both_boxes = boxes.intersection(predicted_boxes.astype(float), true_boxes.astype(float))
+    shared = np.minimum(in_both_boxes, np.minimum(predicted_px, true_px))  # At most.
+    may_match = ious(shared, predicted_px, true_px) >= AP_THRESHOLDS[0]
+    shared[may_match] = predicted[may_match].intersection(true[may_match])
+    return ious(shared, predicted_px, true_px)
 
 
-def greedy_matches_among(ious: Floats, crowd: Bools, not_counted: Bools) -> tuple[Ints, Ints]:
-    """As `greedy_matches`, once for each row of `not_counted` (choices, true), which includes the crowd regions.
+class Candidates(NamedTuple):
+    """The pairs of a detection and a true object that overlap enough to match, by their numbers."""
 
-    A detection that finds no object that counts takes one that does not, and is then ignored. That uses up the
-    object, unless it is a crowd region. Returns two arrays (choices, detections).
+    detections: Ints
+    objects: Ints
+    ious: Floats
+
+
+def greedy_matches(candidates: Candidates, detections: int, crowd: Bools, not_counted: Bools) -> tuple[Ints, Ints]:
+    """COCO's matching at each of `AP_THRESHOLDS`, in which detections choose in the order of their numbers.
+
+    A detection takes the closest free object that counts, or else one that does not, and is then ignored. That uses up
+    the object, unless it is a crowd region. Returns two sets of thresholds for each detection, with a bit for each:
+    where it is matched, and where it is ignored.
     """
-    bits = 1 << np.arange(len(AP_THRESHOLDS))
-    matched, ignored = np.zeros((2, len(not_counted), len(ious)), np.int64)
-    free = np.ones((len(not_counted), len(AP_THRESHOLDS), len(crowd)), bool)
-    for row in np.flatnonzero(ious.max(axis=1, initial=0) >= AP_THRESHOLDS[0]):
-        within_reach = free & (ious[row] >= AP_THRESHOLDS[:, None])
-        counted = within_reach & ~not_counted[:, None]
-        hit, takes_one = counted.any(axis=2), within_reach.any(axis=2)
-        open_ious = np.where(np.where(hit[..., None], counted, within_reach), ious[row], -1)
-        best = (len(crowd) - 1 - open_ious[..., ::-1].argmax(axis=2))[takes_one]
-        free[*np.nonzero(takes_one), best] = crowd[best]
-        matched[:, row], ignored[:, row] = hit @ bits, (takes_one & ~hit) @ bits
+    # Of equal overlaps pycocotools takes the last.
+    order = np.lexsort((-candidates.objects, -candidates.ious, not_counted[candidates.objects], candidates.detections))
+    choosers, objects = candidates.detections[order], candidates.objects[order]
+    within_reach = 2 ** np.searchsorted(AP_THRESHOLDS, candidates.ious[order], "right") - 1
+    searching, free, is_crowd = [ALL_THRESHOLDS] * detections, [ALL_THRESHOLDS] * len(crowd), crowd.tolist()
+    taken = []
+    for detection, object_, reached in zip(choosers.tolist(), objects.tolist(), within_reach.tolist(), strict=True):
+        thresholds = reached & searching[detection] & free[object_]
+        taken.append(thresholds)
+        searching[detection] ^= thresholds
+        if not is_crowd[object_]:
+            free[object_] ^= thresholds
+    # A detection takes one object at each threshold, so adding its sets unites them.
+    matched, ignored = (
+        np.bincount(choosers, np.array(taken) * among, detections).astype(np.int64)
+        for among in (~not_counted[objects], not_counted[objects])
+    )
     return matched, ignored

@@ -189,8 +189,8 @@ class PredictionReader:
             "outlines": cells.kept_outlines(),
             "boxes": boxes.read(reader, fields, "boxes", size_hw),
             "points": shapes.read_points(reader, fields.get("points"), "points", size_hw),
-            "labels": reader.column(fields.get("labels"), "labels", as_texts, tables.TEXTS),
-            "scores": reader.column(fields.get("scores"), "scores", lambda c: _scores(reader, c), tables.NUMBERS),
+            "labels": reader.lists(fields.get("labels"), "labels", as_texts, tables.TEXTS),
+            "scores": reader.lists(fields.get("scores"), "scores", lambda c: _scores(reader, c), tables.NUMBERS),
         }
         draft.columns["tracks"] = arrays.nulls(len(samples), tables.TRACKS)
         if has_videos(self.benchmark):

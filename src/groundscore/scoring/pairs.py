@@ -1,8 +1,9 @@
 """A batch of predictions beside their samples, with the geometry that several statistics share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,7 @@ class Pairs:
     extents: Ints | None = None  # (n, 5): the area and box of each row's masks where known, else -1.
     _truths: dict[str, pa.Array] = field(default_factory=dict)
     _gives: dict[str, Bools] = field(default_factory=dict)
+    _shared: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -43,6 +45,12 @@ class Pairs:
         if name not in self._truths:
             self._truths[name] = self.benchmark.take(name, self.rows)
         return self._truths[name]
+
+    def shared(self, name: str, compute: Callable[[], Any]) -> Any:
+        """Something that several statistics need, computed for the first of them."""
+        if name not in self._shared:
+            self._shared[name] = compute()
+        return self._shared[name]
 
     def has_truth(self, name: str) -> bool:
         """Whether any sample of the whole benchmark has this."""
@@ -103,6 +111,26 @@ class Pairs:
     def _tracks(self, column: pa.Array, row: int) -> Tracks:
         size_hw = int(self.size_hw[0][row]), int(self.size_hw[1][row])
         return Tracks.from_arrow(column[row], len(self.truth("frames")[row]), size_hw)
+
+    @cached_property
+    def predicted_instances(self) -> Masks:
+        """All rows' masks, measured."""
+        return self.masks_in(self.predictions["masks"]).measured()
+
+    @cached_property
+    def predicted_mask_box(self) -> Floats:
+        """The box around each row's masks, without uniting them; zeros where they are empty or it has none."""
+        counts = arrays.lengths(self.predictions["masks"])
+        if counts.max(initial=0) <= 1:
+            return self.predicted_extent[1].astype(np.float64)
+        area, box = self.predicted_instances.measure()
+        not_empty = np.bincount(arrays.owners(counts)[area > 0], minlength=len(self))
+        return boxes.enclosing(box[area > 0].astype(np.float64), not_empty)
+
+    @cached_property
+    def has_pixels(self) -> Bools:
+        """Rows with a mask that is not empty."""
+        return self.predicted_mask_box[:, 2] > 0
 
     @cached_property
     def predicted_mask(self) -> Masks:

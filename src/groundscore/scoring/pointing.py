@@ -39,7 +39,7 @@ def first_points(pairs: Pairs) -> Floats:
 
 def answers_empty(pairs: Pairs) -> Bools:
     """Rows that say "nothing there": by an empty list, by an empty mask, or by a click above and left of the screen."""
-    empty = np.where(pairs.gives("masks"), pairs.predicted_extent[0] == 0, pairs.says_nothing_there)
+    empty = np.where(pairs.gives("masks"), ~pairs.has_pixels, pairs.says_nothing_there)
     if pairs.benchmark.protocol.clicks:
         return np.where(has_points(pairs), (first_points(pairs) < 0).all(axis=1), empty)
     return empty

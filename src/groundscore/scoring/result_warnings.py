@@ -30,7 +30,10 @@ def _copy_warnings(result: Result, metrics: Sequence[Metric]) -> list[str]:
     if result.about.get("calls_per_sample"):  # A model that we ran never saw the truth.
         return []
     plainest = [STATISTICS.get(m.statistic.refines) if m.statistic.refines else m.statistic for m in metrics]
-    exactness = {statistic: statistic.is_exact for statistic in plainest}
+    # Where the plainer one was not computed, a statistic has to tell by itself.
+    computed = {statistic.name for statistic in result.statistics}
+    plainest += [metric.statistic for metric in metrics if metric.statistic.refines not in {None, *computed}]
+    exactness = {statistic: statistic.is_exact for statistic in plainest if statistic.able_column in result.frame}
     if result.benchmark.protocol.clicks and any(statistic.wants == "points" for statistic in plainest):
         # A box counts by its centre there. Rightly declining is no sign of a copy.
         box = STATISTICS.get("box")

@@ -2,15 +2,23 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from groundscore.core.arrays import Floats, Ints
 from groundscore.core.errors import BadValue, InputError, excerpt, first_few
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import as_array
 from groundscore.files.cells.mask_spellings import Outline, as_shapes
 from groundscore.geometry import polygons, rle
 from groundscore.geometry.masks import Mask, Masks, check_size
+from groundscore.geometry.polygon_batches import rasterise_ordinary
+from groundscore.schemas.tables import NUMBERS
 from groundscore.sources.base import Origin
 from groundscore.sources.documents import Record, peek
 
@@ -54,6 +62,16 @@ def is_saco_pair(image: dict[str, Any]) -> bool:
 def id_order(name: str) -> tuple[int, int | str]:
     """A sort key that puts numbers first, by their value."""
     return (0, int(name)) if name.removeprefix("-").isdecimal() else (1, name)
+
+
+def _polygons(annotations: Sequence[Record]) -> pa.Array:
+    """Each one's polygons, or null where it has something else. Null throughout if any holds more than numbers."""
+    shapes = (annotation.value.get("segmentation") for annotation in annotations)
+    lists = [shape if type(shape) is list and shape and type(shape[0]) is list else None for shape in shapes]
+    try:
+        return pa.array(lists, pa.large_list(NUMBERS))
+    except (pa.ArrowException, TypeError, OverflowError):
+        return pa.nulls(len(lists), pa.large_list(NUMBERS))
 
 
 class CocoFile:
@@ -114,6 +132,23 @@ class CocoFile:
             return [x, y, x + width, y + height]
         except (ValueError, TypeError):
             raise annotation.error(f"bbox: {excerpt(annotation.value['bbox'])} is not four numbers") from None
+
+    def boxes_xyxy(self, annotations: Sequence[Record]) -> Floats:
+        """`box_xyxy` of each, as (n, 4)."""
+        with suppress(BadValue):
+            xywh = as_array([annotation.value.get("bbox") for annotation in annotations], "boxes")
+            if xywh.shape[1:] == (4,):
+                return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
+        return np.array(list(map(self.box_xyxy, annotations))).reshape(-1, 4)
+
+    def masks(self, annotations: Sequence[Record], heights: Ints, widths: Ints) -> Masks:
+        """`mask` of each, given their images' sizes. Ordinary polygons are drawn in one go."""
+        masks = Masks.from_arrow(pa.nulls(len(annotations)), heights, widths)
+        drawn = np.zeros(len(annotations), bool)
+        if self._origin._protocol.rasteriser == "coco":
+            drawn, ordinary = rasterise_ordinary(_polygons(annotations), heights, widths)
+            masks = masks.replace(drawn, ordinary)
+        return masks.replace(~drawn, Masks.of([self.mask(annotations[at]) for at in np.flatnonzero(~drawn)]))
 
     def mask(self, annotation: Record) -> Mask:
         """An annotation's mask. It is drawn once, however many samples use it."""

@@ -23,7 +23,7 @@ class Record:
     """One object of a document, whose fields are checked as they are asked for."""
 
     def __init__(self, value: Any, file: str, place: str = "", *, remedy: str = _DOWNLOAD_AGAIN) -> None:
-        if not isinstance(value, Mapping):
+        if type(value) is not dict and not isinstance(value, Mapping):
             raise corrupt(file, place, f"{excerpt(value)} is not an object", remedy)
         self.value, self.file, self.place, self._remedy = value, file, place, remedy
 
@@ -43,6 +43,8 @@ class Record:
 
     def name(self, field: str) -> str:
         """An id, as text."""
+        if type(number := self.value.get(field)) is int:  # Nearly all are, and a file may have millions.
+            return str(number)
         return self._as_name(self.need(field), field)
 
     def names(self, field: str) -> list[str]:

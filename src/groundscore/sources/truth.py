@@ -149,7 +149,7 @@ class TruthReader:
 
     def _text_and_count_columns(self, reader: CellReader, fields: Fields) -> dict[str, pa.Array]:
         lists = ("labels", "absent_labels", "partial_labels")
-        columns = {name: reader.column(fields.get(name), name, as_texts, tables.TEXTS) for name in lists}
+        columns = {name: reader.lists(fields.get(name), name, as_texts, tables.TEXTS) for name in lists}
         prompts = reader.texts(fields.get("prompt"), "prompt")
         columns["prompt"] = arrays.keep(prompts, arrays.ints(pc.binary_length(prompts)) > 0)
         columns["label"] = reader.names(fields.get("label"), "label")
@@ -166,7 +166,7 @@ class TruthReader:
             "height": arrays.where(size_hw[0] > 0, size_hw[0]),
             "width": arrays.where(size_hw[1] > 0, size_hw[1]),
             "target_polygon": shapes.read_points(reader, fields.get("_target_polygon"), "polygon", size_hw),
-            "crowd": reader.column(fields.get("crowd"), "crowd", flags, tables.SAMPLES.field("crowd").type),
+            "crowd": reader.lists(fields.get("crowd"), "crowd", flags, tables.SAMPLES.field("crowd").type),
             **{name: self.boxes.read(reader, fields, name, size_hw) for name in ("boxes", "input_boxes")},
             **{
                 name: shapes.read_points(reader, fields.get(name), name, size_hw) for name in ("points", "input_points")

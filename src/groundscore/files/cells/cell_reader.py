@@ -283,6 +283,12 @@ class CellReader:
             return column.cast(pa.float64(), safe=False)
         return self.column(column, name, self.number, pa.float64())
 
+    def lists(self, column: Column | None, name: str, convert: Callable[[Any], Any], kind: pa.DataType) -> pa.Array:
+        """As `column`, for a `convert` that leaves a list of texts, flags or finite numbers as it is."""
+        if column is not None and _lists_plainly(column, kind.value_type):
+            return arrays.nest(column.flatten().cast(kind.value_type), arrays.lengths(column), arrays.present(column))
+        return self.column(column, name, convert, kind)
+
     def number(self, cell: object) -> float | None:
         return as_number(cell, decimal_comma=self.rows.decimal_comma)
 
@@ -300,6 +306,15 @@ class CellReader:
 
 def is_list(kind: pa.DataType) -> bool:
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
+def _lists_plainly(column: Column, kind: pa.DataType) -> bool:
+    """Whether it is a column of lists of this type, in which no item is null, NaN or infinite."""
+    if isinstance(column, list) or not is_list(column.type) or (items := column.flatten()).null_count:
+        return False
+    if pa.types.is_floating(kind):
+        return bool(items.type in (pa.float32(), pa.float64()) and np.isfinite(arrays.floats(items)).all())
+    return is_text(items) if kind == tables.TEXT else bool(items.type == kind)
 
 
 def _typed_coordinates(column: Column, width: int) -> pa.Array | None:

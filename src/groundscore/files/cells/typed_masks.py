@@ -3,9 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from groundscore.core import arrays
 from groundscore.files.rows import Rows
+from groundscore.geometry.masks import Masks
 from groundscore.schemas import tables
 
 _RLE = pa.struct({"size": pa.list_(pa.float64()), "counts": tables.TEXT})
@@ -15,6 +18,13 @@ def _is_plain(mask: Any) -> bool:
     if type(mask) is not dict or type(mask.get("counts")) is not str or type(mask.get("size")) is not list:
         return False
     return mask["counts"].isascii() and all(type(side) in (int, float) and 0 < side < 2**31 for side in mask["size"])
+
+
+def as_typed_rle(masks: Masks) -> pa.Array:
+    """For a layout that has drawn its masks already."""
+    sides = np.column_stack([masks.heights, masks.widths]).ravel()
+    sizes = arrays.nest(pa.array(sides), np.full(len(masks), 2), np.ones(len(masks), bool))
+    return pa.StructArray.from_arrays([sizes, masks.to_arrow()], ["size", "counts"])
 
 
 def typed_if_rle(masks: list[Any]) -> Any:

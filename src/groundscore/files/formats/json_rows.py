@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from groundscore.core import arrays, limits
 from groundscore.core.errors import BadValue, InputError, excerpt
 from groundscore.core.threads import in_order
 from groundscore.files import paths
-from groundscore.files.formats import json_documents, text
+from groundscore.files.formats import json_arrays, json_documents, text
 from groundscore.files.formats.json_tables import count_lines, read_table
 from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.rows import BATCH_ROWS, Places, Rows, check_width, column_name
@@ -97,8 +98,44 @@ def read_lines(pieces: Iterator[bytes], location: str, warnings: list[str] | Non
         line += count
 
 
-def read_array(data: bytearray, location: str, *, by_position: bool = False) -> Iterator[Rows]:
-    """A document that is one array of rows."""
+def read_long_array(pieces: Iterator[bytes], location: str, read_whole: Callable[[], bytearray]) -> Iterator[Rows]:
+    """An array of objects, a part at a time while that works. Its rest, or its mistake, is found in the whole."""
+    first = next(pieces)
+    seam = json_arrays.Seam.of(first)
+    count = 0
+    if seam is not None:
+        parts = json_arrays.parts(chain([first], pieces), seam)
+        for parsed in in_order(partial(_parse_part, seam=seam), parts):
+            if parsed is None:
+                break
+            rows, lines = parsed
+            places = Places(location, "item", range(count + 1, count + 1 + len(rows)))
+            if isinstance(rows, list):
+                _check_nesting(rows, places)
+                yield Rows.from_records(rows, places, paths.parent(location))
+            else:
+                yield _rows_of_table(rows, places, _line_parser(lines))
+            count += len(rows)
+        else:
+            return
+    yield from read_array(read_whole(), location, skipped=count)
+
+
+def _parse_part(part: bytes | None, seam: json_arrays.Seam) -> tuple[pa.Table | list[Any], bytes] | None:
+    """Its rows and their text as lines. None if it is no run of whole items."""
+    if part is None:
+        return None
+    lines = json_arrays.as_lines(part, seam)
+    if (table := read_table(lines)) is not None:
+        return table, lines
+    try:
+        return text.parse_json(b"[" + part + b"]"), b""
+    except (text.InvalidJson, BadValue):
+        return None
+
+
+def read_array(data: bytearray, location: str, *, by_position: bool = False, skipped: int = 0) -> Iterator[Rows]:
+    """A document that is one array of rows, without the first `skipped` of them."""
     records = json_documents.listed_rows(text.parse_document(data, location), by_position=by_position)
     del data
 
@@ -112,7 +149,7 @@ def read_array(data: bytearray, location: str, *, by_position: bool = False) -> 
         _check_nesting(batch, places)
         return Rows.from_records(batch, places, paths.parent(location))
 
-    yield from in_order(read_batch, range(0, len(records), BATCH_ROWS))
+    yield from in_order(read_batch, range(skipped, len(records), BATCH_ROWS))
 
 
 def read_records(records: list[Any], name: str, folder: str) -> Iterator[Rows]:

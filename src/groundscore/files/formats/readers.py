@@ -28,6 +28,7 @@ Data: TypeAlias = Any
 
 _PARQUET_BATCH_BYTES = 16 * 2**20
 _BYTES_PER_ROW = 64
+_LONG_ARRAY_BYTES = 2**20
 _MASK_MAGIC = (b"\x89PNG", b"\xff\xd8", b"\x93NUMPY", b"PK\x03\x04")
 
 
@@ -231,6 +232,10 @@ def read_file(
             search.refuse_key(f"{paths.shown(location)} is not JSON")
         return json_rows.read_objects(pieces, location, search)
     is_bare_list = search.by_position and start.startswith(b"[") and paths.suffix(location) == ".json"
+    if not search.by_position and len(first) > _LONG_ARRAY_BYTES and re.match(rb"\[\s*{", start):
+        return json_rows.read_long_array(
+            pieces, location, lambda: text.read_all(text.blocks(files, location, decoder), location)
+        )
     if is_bare_list or re.match(rb"\[\s*[\[{\]]", start):
         return json_rows.read_array(text.read_all(pieces, location), location, by_position=search.by_position)
     if re.match(rb"{[ \t]*[\r\n]", start) or (start.startswith(b"{") and _is_document(first, location)):

@@ -24,7 +24,10 @@ from groundscore.scoring.batches import score_batch
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import chosen_metrics, needed_statistics
 from groundscore.scoring.dataframes import to_frame
+from groundscore.scoring.metrics import Ranked
 from groundscore.scoring.results import Result, make_result
+from groundscore.scoring.statistic import Statistic
+from groundscore.scoring.statistics.mask_overlap import MASK
 from groundscore.sources.loading import ingest, read_prediction_file
 
 _FEW_SAMPLES = 50_000
@@ -92,6 +95,15 @@ def new_media() -> Media:
     return Media(Files())
 
 
+def _statistics_shown(benchmark: Benchmark) -> list[Statistic]:
+    """Nothing is stored, so AP and AR can do without uniting each image's detections, which takes longer than they."""
+    metrics = chosen_metrics(benchmark)
+    statistics = needed_statistics(metrics)
+    if all(isinstance(metric.formula(benchmark.protocol), Ranked) for metric in metrics):
+        return [statistic for statistic in statistics if statistic is not MASK]
+    return statistics
+
+
 def score_models(
     benchmark: Benchmark,
     models: Mapping[str, readers.Data],
@@ -102,7 +114,7 @@ def score_models(
     """A few small models at a time, or one large, so that memory does not grow with their number."""
     if not models:
         raise InputError("there are no predictions to score. Name at least one file.")
-    statistics = needed_statistics(chosen_metrics(benchmark))
+    statistics = _statistics_shown(benchmark)
 
     def score(parsed: Parsed) -> tuple[Parsed, pa.RecordBatch]:
         return parsed, score_batch(benchmark, parsed.rows, parsed.predictions, statistics, media, parsed.extents)

@@ -10,10 +10,12 @@ from groundscore.scoring.metrics import AveragePrecision, AverageRecall, Ranked
 _RECALLS = np.linspace(0, 1, 101)
 
 
-def _class_ap(matched: Ints, ignored: Ints, objects: int, bit: int) -> float:
-    hits = np.cumsum((matched[(ignored >> bit) & 1 == 0] >> bit) & 1)
-    precision = hits / np.arange(1, len(hits) + 1)
-    best_from_here = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0.0)
+def _class_ap(places: Ints, matched: Ints, ignored: Ints, objects: int, bit: int) -> float:
+    """`places` counts from 1 in the class's ranking. Precision peaks only at hits, so plain misses are left out."""
+    is_ignored = (ignored >> bit) & 1
+    counted_so_far = (places - is_ignored.cumsum())[(matched >> bit) & 1 > is_ignored]
+    hits = np.arange(1, len(counted_so_far) + 1)
+    best_from_here = np.append(np.maximum.accumulate((hits / counted_so_far)[::-1])[::-1], 0.0)
     return float(best_from_here[np.searchsorted(hits / objects, _RECALLS, side="left")].mean())
 
 
@@ -39,10 +41,17 @@ def _average_recall(detections: pl.DataFrame, objects: dict[str, int], formula: 
 
 def _average_precision(detections: pl.DataFrame, objects: dict[str, int], formula: AveragePrecision) -> float:
     """Equal scores rank in the samples' order."""
-    ranked = detections.sort("score", descending=True, maintain_order=True).partition_by("label", as_dict=True)
-    total = 0.0
-    for (label,), rows in ranked.items():
+    sums = {}
+    for (label,), rows in detections.with_row_index("place").partition_by("label", as_dict=True).items():
         if label in objects:
-            matched, ignored = rows["matched"].to_numpy(), rows["ignored"].to_numpy()
-            total += sum(_class_ap(matched, ignored, objects[label], bit) for bit in formula.threshold_bits)
+            order = np.argsort(-rows["score"].to_numpy(), kind="stable")
+            matched, ignored = rows["matched"].to_numpy()[order], rows["ignored"].to_numpy()[order]
+            (notable,) = (matched | ignored).nonzero()
+            ranked, best = (notable + 1, matched[notable], ignored[notable]), int(order[0])
+            each = (_class_ap(*ranked, objects[label], bit) for bit in formula.threshold_bits)
+            sums[-rows["score"][best], rows["place"][best]] = sum(each)
+    # The classes are added in the order of their best detections, which settles the last digit.
+    total = 0.0
+    for best_detection in sorted(sums):
+        total += sums[best_detection]
     return total / len(objects) / len(formula.threshold_bits)

@@ -17,7 +17,7 @@ from groundscore.scoring.statistic import SampleScore, Statistic
 def predicted_box(pairs: Pairs) -> Floats:
     """The box around each prediction's boxes, else around its masks."""
     lists, own = pairs.predictions["boxes"], pairs.gives("boxes")
-    predicted = pairs.predicted_extent[1].astype(np.float64)
+    predicted = pairs.predicted_mask_box.copy()
     if own.any():
         predicted[own] = boxes.enclosing(arrays.coordinates(lists), arrays.lengths(lists)[own])
     return predicted
@@ -25,7 +25,7 @@ def predicted_box(pairs: Pairs) -> Floats:
 
 def box_statistics(pairs: Pairs) -> Computed:
     (true, has_true), predicted = pairs.true_box, predicted_box(pairs)
-    both_empty = pairs.answers_region & ~has_true & ~pairs.gives("boxes") & (pairs.predicted_extent[0] == 0)
+    both_empty = pairs.answers_region & ~has_true & ~pairs.gives("boxes") & ~pairs.has_pixels
     iou = np.where(both_empty, pairs.benchmark.protocol.empty, boxes.iou(predicted, true))
     return Computed(pairs.has_region, {"box_iou": arrays.where(pairs.has_true_region, iou)})
 

@@ -1,31 +1,26 @@
 """The rest of COCO's and LVIS's figures: AP and recall by an object's size, AP by its class's frequency, and AR@K."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from groundscore.core import arrays
-from groundscore.core.arrays import Bools, Floats
+from groundscore.core.arrays import Floats, Ints
 from groundscore.core.errors import InputError
-from groundscore.geometry import boxes, matching
+from groundscore.files.cells.shapes import first_known
+from groundscore.geometry import boxes
 from groundscore.geometry.masks import Masks
+from groundscore.geometry.matching import ALL_THRESHOLDS
 from groundscore.schemas import tables
 from groundscore.schemas.names import FREQUENCIES
 from groundscore.scoring.metrics import AveragePrecision, AverageRecall, Formula, Metric
 from groundscore.scoring.pairs import Computed, Pairs
 from groundscore.scoring.statistic import Statistic
-from groundscore.scoring.statistics.detections import (
-    ALL_THRESHOLDS,
-    DetectionSample,
-    answers_with_labels,
-    detection_samples,
-    perfect_detections,
-)
+from groundscore.scoring.statistics.detection_batch import DetectionBatch, Instances, detection_batch
+from groundscore.scoring.statistics.detections import answers_with_labels, perfect_detections
 
 # In pixels. An area on a limit belongs to both of its neighbours.
 _SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
@@ -41,102 +36,81 @@ def _require_details(pairs: Pairs) -> None:
         )
 
 
-def _box_areas(lists: pa.Array, row: int) -> Floats:
-    areas: Floats = boxes.area(arrays.coordinates(lists[row : row + 1])).round(_AREA_DECIMALS)
-    return areas
+def _one_each(instances: Instances, areas: Floats, counts: Ints) -> Floats:
+    """`areas` holds `counts[i]` for row i. They are the instances' own where there are as many, and else NaN is."""
+    lists = arrays.nest(areas, counts, np.ones(len(counts), bool))
+    return arrays.floats(instances.items_of(arrays.keep(lists, counts == instances.counts)))
 
 
-def _mask_areas(pairs: Pairs, lists: pa.Array, row: int, *, square: bool = False) -> Floats:
-    """In the image's own pixels, whatever canvas the masks are compared on."""
-    items = lists[row : row + 1].flatten()
-    height, width = (np.full(len(items), sides[row]) for sides in pairs.size_hw)
-    if square:
-        areas: Floats = Masks.from_arrow(items, width, width).measure()[0] * height / width
-        return areas
-    return Masks.from_arrow(items, height, width).measure()[0].astype(float)
+def _box_areas(instances: Instances, lists: pa.Array) -> Floats:
+    return _one_each(instances, boxes.area(arrays.coordinates(lists)).round(_AREA_DECIMALS), arrays.lengths(lists))
 
 
-def _predicted_areas(pairs: Pairs, sample: DetectionSample) -> Floats:
+def _predicted_areas(pairs: Pairs, batch: DetectionBatch) -> Floats:
     """As pycocotools has them: a detection that has a box has that box's area, even where its mask is scored."""
-    areas = _box_areas(pairs.predictions["boxes"], sample.row)
-    if len(areas) != len(sample.labels):
-        areas = _mask_areas(pairs, pairs.predictions["masks"], sample.row)
-    return areas[: len(sample.labels)]
+    areas = _box_areas(batch.predicted, pairs.predictions["boxes"])
+    if np.isnan(areas).any():
+        pixels = pairs.predicted_instances.measure()[0].astype(float)
+        areas = first_known(areas, _one_each(batch.predicted, pixels, arrays.lengths(pairs.predictions["masks"])))
+    return areas[batch.as_given]
 
 
-def _true_areas(pairs: Pairs, sample: DetectionSample) -> Floats:
+def _true_mask_areas(pairs: Pairs, true: Instances) -> Floats:
+    """In the image's own pixels, whatever canvas the masks are compared on."""
+    lists, pixels = pairs.truth("instances"), pairs.truth("mask_px")
+    heights, widths = (sides[arrays.owners(arrays.lengths(lists))] for sides in pairs.size_hw)
+    if pairs.benchmark.protocol.instance_canvas == "square":
+        listed = Masks.from_arrow(lists.flatten(), widths, widths).measure()[0] * heights / widths
+    else:
+        listed = Masks.from_arrow(lists.flatten(), heights, widths).measure()[0].astype(float)
+    is_lone = ~arrays.present(lists) & arrays.present(pixels)
+    lone = _one_each(true, arrays.floats(pixels)[is_lone], is_lone.astype(np.int64))
+    return first_known(_one_each(true, listed, arrays.lengths(lists)), lone)
+
+
+def _true_areas(pairs: Pairs, true: Instances) -> Floats:
     """Each object's stated area, else its mask's, else its box's."""
-    row, count = sample.row, len(sample.true_labels)
-    stated = arrays.floats(pairs.truth("areas")[row : row + 1].flatten())
-    if len(stated) != count:
-        stated = np.full(count, np.nan)
+    stated = _one_each(true, arrays.floats(pairs.truth("areas").flatten()), arrays.lengths(pairs.truth("areas")))
     if not np.isnan(stated).any():
         return stated
-    if pairs.truth("instances")[row].is_valid:
-        is_square = pairs.benchmark.protocol.instance_canvas == "square"
-        measured = _mask_areas(pairs, pairs.truth("instances"), row, square=is_square)
-    else:
-        measured = arrays.floats(pairs.truth("mask_px")[row : row + 1].drop_null())
-    if len(measured) != count:
-        measured = _box_areas(pairs.truth("boxes"), row)
-    return np.where(np.isnan(stated), measured, stated)
-
-
-def _outside_sizes(areas: Floats) -> Bools:
-    """(sizes, n): whether each area lies outside each size."""
-    return np.array([(areas < least) | (areas > most) for least, most in _SIZES.values()])
+    return first_known(stated, _true_mask_areas(pairs, true), _box_areas(true, pairs.truth("boxes")))
 
 
 def _by_size(shape: str, pairs: Pairs) -> Computed:
     """Each size is matched anew, since a detection prefers an object of that size to a closer one of another."""
     _require_details(pairs)
-    kinds = _size_columns(shape)
-    columns: dict[str, list[Any]] = {name: [None] * len(pairs) for name in kinds}
-    for sample in detection_samples(pairs, shape):
-        kept = sample.kept()
-        not_counted = sample.crowd | _outside_sizes(_true_areas(pairs, sample))
-        matched, ignored = matching.greedy_matches_among(sample.ious(kept), sample.crowd, not_counted)
-        is_excused = _outside_sizes(_predicted_areas(pairs, sample)[kept]) | sample.may_be_unlabelled(kept)
+    batch, columns = detection_batch(pairs, shape), {}
+    areas, true_areas = _predicted_areas(pairs, batch), _true_areas(pairs, batch.true)
+    for size, (least, most) in _SIZES.items():
+        not_counted = batch.crowd | (true_areas < least) | (true_areas > most)
+        matched, ignored = batch.matches(not_counted)
+        is_excused = (areas < least) | (areas > most) | batch.may_be_unlabelled
         ignored = np.where(is_excused, ALL_THRESHOLDS & ~matched, ignored)
-        for at, size in enumerate(_SIZES):
-            # Most detections count in one size only, and need not be stored under the others.
-            counts = ignored[at] != ALL_THRESHOLDS
-            found = sample.detections(kept[counts], matched[at, counts], ignored[at, counts])
-            columns[f"{size}_{shape}_detections"][sample.row] = found
-            columns[f"true_{size}_{shape}_labels"][sample.row] = sample.objects(~not_counted[at])
-    return Computed(answers_with_labels(pairs), {name: pa.array(columns[name], kinds[name]) for name in kinds})
+        # Most detections count in one size only, and need not be stored under the others.
+        counts = batch.kept & (ignored != ALL_THRESHOLDS)
+        found = batch.listed(counts, tables.DETECTIONS, score=batch.scores, matched=matched, ignored=ignored)
+        columns |= {f"{size}_{shape}_detections": found, f"true_{size}_{shape}_labels": batch.true_labels(~not_counted)}
+    return Computed(answers_with_labels(pairs), columns)
 
 
 def _by_frequency(shape: str, pairs: Pairs) -> Computed:
     """AP is a mean over the classes that have an object, so leaving out the others' objects leaves out the classes."""
     _require_details(pairs)
-    columns: dict[str, list[Any]] = {frequency: [None] * len(pairs) for frequency in FREQUENCIES}
+    columns = dict.fromkeys(FREQUENCIES, arrays.nulls(len(pairs), tables.TEXTS))
     if pairs.has_truth("frequencies"):
-        stated = pairs.truth("frequencies").to_pylist()
-        for sample in detection_samples(pairs, shape):
-            count = len(sample.true_labels)
-            frequencies = np.array((stated[sample.row] or [None] * count)[:count], object)
-            for frequency, column in columns.items():
-                column[sample.row] = sample.objects(~sample.crowd & (frequencies == frequency))
-    labels = {f"true_{name}_{shape}_labels": pa.array(column, tables.TEXTS) for name, column in columns.items()}
+        batch = detection_batch(pairs, shape)
+        stated = batch.true.items_of(pairs.truth("frequencies"))
+        columns = {name: batch.true_labels(~batch.crowd & arrays.among(stated, [name])) for name in FREQUENCIES}
+    labels = {f"true_{name}_{shape}_labels": column for name, column in columns.items()}
     return Computed(answers_with_labels(pairs), labels)
 
 
 def _ranked_hits(shape: str, pairs: Pairs) -> Computed:
     """No detection is cut here. A match depends only on better detections, so these hits serve any K."""
-    hits: list[list[dict[str, Any]] | None] = [None] * len(pairs)
-    for sample in detection_samples(pairs, shape):
-        order = sample.best_first()
-        matched, _ = matching.greedy_matches(sample.ious(order), sample.crowd)
-        seen: Counter[str] = Counter()
-        found = hits[sample.row] = []
-        for in_image, (number, thresholds) in enumerate(zip(order.tolist(), matched.tolist(), strict=True), 1):
-            label = sample.labels[number]
-            seen[label] += 1
-            if thresholds:
-                rank = in_image if sample.is_federated else seen[label]
-                found.append({"label": label, "rank": rank, "matched": thresholds})
-    return Computed(answers_with_labels(pairs), {f"ranked_{shape}_hits": pa.array(hits, tables.RANKED_HITS)})
+    batch = detection_batch(pairs, shape)
+    matched, _ = batch.plain_matches
+    hits = batch.listed(matched > 0, tables.RANKED_HITS, rank=batch.ranks, matched=matched)
+    return Computed(answers_with_labels(pairs), {f"ranked_{shape}_hits": hits})
 
 
 def _size_columns(shape: str) -> dict[str, pa.DataType]:

@@ -1,14 +1,22 @@
 """COCO or LVIS instances: one detection sample per image, with standard results files as predictions."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, groupby, islice
 from typing import TYPE_CHECKING, Any
 
-from groundscore.core.errors import BadValue, InputError, first_few, plural
+import numpy as np
+import pyarrow as pa
+
+from groundscore.core import arrays
+from groundscore.core.arrays import Bools, Ints
+from groundscore.core.errors import BadValue, first_few, plural
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import AmbiguousNumber
 from groundscore.files.cells.shapes import BoxReader
-from groundscore.files.rows import Places, Rows
+from groundscore.files.cells.typed_masks import as_typed_rle
+from groundscore.files.rows import Column, Places, Rows
+from groundscore.schemas.tables import TEXT
 from groundscore.sources.base import Origin, Source
 from groundscore.sources.coco_file import (
     CocoFile,
@@ -18,7 +26,8 @@ from groundscore.sources.coco_file import (
     id_order,
     is_saco_pair,
 )
-from groundscore.sources.documents import Record, prediction_records
+from groundscore.sources.documents import Record
+from groundscore.sources.layouts.coco_results import by_image
 from groundscore.sources.layouts.refcoco import refs_files
 from groundscore.sources.object_details import as_area, as_frequency
 
@@ -26,7 +35,7 @@ if TYPE_CHECKING:
     from groundscore.predictions.prediction_rows import PredictionReader
 
 _MOST_CLASSES_IN_A_PROMPT = 200
-_IMAGES_PER_BATCH = 256
+_IMAGES_PER_BATCH = 1024
 
 
 class Coco(Source):
@@ -38,51 +47,17 @@ class Coco(Source):
         image = first_image(origin, found[0]) if found else None
         return image is not None and "text_inst_input" not in image and not is_saco_pair(image)
 
-    def read(self, origin: Origin) -> Iterator[dict[str, Any]]:
+    def read(self, origin: Origin) -> Iterator[dict[str, Any] | Rows]:
         coco = CocoFile(origin, annotation_file(origin))
-        names = origin._categories = coco.categories
-        with_masks = any(map(_has_mask, coco.annotations))
-        # An image with an object that has only a box has no true mask, since a filled box would be a wrong one.
-        box_only = {one.name("image_id") for one in coco.annotations if not _has_mask(one)}
-        box_only = {id_ for id_ in box_only if not origin._excludes(id_)}
-        if with_masks and box_only:
-            origin.warnings.append(
-                f"{paths.shown(coco.location)}: some objects have a box but no segmentation, so mask metrics leave "
-                f"out {plural(len(box_only), 'image')}: {first_few(sorted(box_only, key=id_order))}."
-            )
-        federated = any("neg_category_ids" in image.value for image in coco.images.values())
-        if federated:
-            origin.marks["federated"] = ""
-        frequencies = {id_: _usable(one, "frequency", as_frequency) for id_, one in coco.category_by_id.items()}
-        has_frequencies = any(frequencies.values())
-        origin.warnings += _detail_warnings(origin, coco, frequencies)
+        origin._categories = coco.categories
+        samples = _Samples(origin, coco)
         # pycocotools breaks ties between equal scores by image id.
-        for id_ in sorted(coco.images, key=id_order):
-            if origin._excludes(id_):
-                yield {"id": id_}
+        for is_excluded, ids in groupby(sorted(coco.images, key=id_order), origin._excludes):
+            if is_excluded:
+                yield from ({"id": id_} for id_ in ids)
                 continue
-            image, annotations = coco.images[id_], coco.of_image[id_]
-            sample = {
-                "where": image.place,
-                "id": id_,
-                "task": "detection",
-                **coco.image_fields(image),
-                "boxes": list(map(coco.box_xyxy, annotations)),
-                "labels": [names[coco.category(annotation)] for annotation in annotations],
-                "crowd": [bool(annotation.value.get("iscrowd")) for annotation in annotations],
-                "_areas": [_usable(annotation, "area", as_area) for annotation in annotations],
-            }
-            if has_frequencies:
-                sample["_frequencies"] = [frequencies[coco.category(annotation)] for annotation in annotations]
-            if with_masks and id_ not in box_only:
-                sample["mask"] = list(map(coco.shape, annotations))
-            checked = []  # The classes that a federated image is known to have or to lack.
-            if federated:
-                sample["absent_labels"] = [names.get(id_, id_) for id_ in image.names("neg_category_ids")]
-                sample["partial_labels"] = [names.get(id_, id_) for id_ in image.names("not_exhaustive_category_ids")]
-                checked = sorted({*sample["labels"], *sample["absent_labels"]})
-            asked = names.values() if len(names) <= _MOST_CLASSES_IN_A_PROMPT else checked
-            yield sample | {"prompt": ", ".join(asked)}
+            while batch := list(islice(ids, _IMAGES_PER_BATCH)):
+                yield samples.rows(batch)
 
     def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
         first = next(batches, None)
@@ -91,7 +66,76 @@ class Coco(Source):
         if not {"image_id", "category_id"} <= first.columns.keys():
             return chain([first], batches)
         reader.boxes = BoxReader(reader.options.boxes or "xywh", reader.options.option("boxes"))
-        return _by_image(chain([first], batches), first, reader)
+        return by_image(chain([first], batches), first, reader)
+
+
+class _Samples:
+    """Makes a row of each image, with a list of its objects in each column."""
+
+    def __init__(self, origin: Origin, coco: CocoFile) -> None:
+        self._origin, self._coco = origin, coco
+        lacking = [one for one in coco.annotations if not _has_mask(one)]
+        self._with_masks = len(lacking) < len(coco.annotations)
+        # An image with an object that has only a box has no true mask, since a filled box would be a wrong one.
+        self._box_only = {id_ for id_ in {one.name("image_id") for one in lacking} if not origin._excludes(id_)}
+        if self._with_masks and self._box_only:
+            origin.warnings.append(
+                f"{paths.shown(coco.location)}: some objects have a box but no segmentation, so mask metrics leave "
+                f"out {plural(len(self._box_only), 'image')}: {first_few(sorted(self._box_only, key=id_order))}."
+            )
+        self._is_federated = any("neg_category_ids" in image.value for image in coco.images.values())
+        if self._is_federated:
+            origin.marks["federated"] = ""
+        self._frequencies = {id_: _usable(one, "frequency", as_frequency) for id_, one in coco.category_by_id.items()}
+        origin.warnings += _detail_warnings(origin, coco, self._frequencies)
+
+    def rows(self, ids: list[str]) -> Rows:
+        coco, origin = self._coco, self._origin
+        images = [coco.images[id_] for id_ in ids]
+        places = Places(origin.path, "", [image.place for image in images])
+        records = [{"id": id_, "task": "detection", **self._of_image(id_)} for id_ in ids]
+        rows = Rows.from_records(records, places, origin._image_folder or origin.folder)
+
+        annotations = [annotation for id_ in ids for annotation in coco.of_image[id_]]
+        categories = list(map(coco.category, annotations))
+        items = {
+            "boxes": coco.boxes_xyxy(annotations),
+            "labels": pa.array([coco.categories[category] for category in categories], TEXT),
+            "crowd": pa.array([bool(annotation.value.get("iscrowd")) for annotation in annotations], pa.bool_()),
+            "_areas": pa.array([_usable(annotation, "area", as_area) for annotation in annotations], pa.float64()),
+        }
+        if any(self._frequencies.values()):
+            items["_frequencies"] = pa.array([self._frequencies[category] for category in categories], TEXT)
+        counts = np.array([len(coco.of_image[id_]) for id_ in ids])
+        columns = {name: arrays.nest(values, counts, np.ones(len(ids), bool)) for name, values in items.items()}
+        has_mask = np.array([self._with_masks and id_ not in self._box_only for id_ in ids])
+        if has_mask.any():
+            columns["mask"] = self._masks(records, counts * has_mask, has_mask)
+        # An image without a true mask must not seem to state an empty one.
+        names = [name for name in rows.columns | columns if name != "mask"]
+        return replace(
+            rows, columns=rows.columns | columns, names_in=lambda row: [*names, "mask"] if has_mask[row] else names
+        )
+
+    def _of_image(self, id_: str) -> dict[str, Any]:
+        image, names = self._coco.images[id_], self._coco.categories
+        fields = self._coco.image_fields(image)
+        checked = []  # The classes that a federated image is known to have or to lack.
+        if self._is_federated:
+            fields["absent_labels"] = [names.get(one, one) for one in image.names("neg_category_ids")]
+            fields["partial_labels"] = [names.get(one, one) for one in image.names("not_exhaustive_category_ids")]
+            present = (names[self._coco.category(annotation)] for annotation in self._coco.of_image[id_])
+            checked = sorted({*present, *fields["absent_labels"]})
+        return fields | {"prompt": ", ".join(names.values() if len(names) <= _MOST_CLASSES_IN_A_PROMPT else checked)}
+
+    def _masks(self, records: list[dict[str, Any]], counts: Ints, has_mask: Bools) -> Column:
+        coco = self._coco
+        of_images = [coco.of_image[one["id"]] if has else None for one, has in zip(records, has_mask, strict=True)]
+        if self._origin._protocol.polygons == "redrawn":
+            return [annotations and list(map(coco.shape, annotations)) for annotations in of_images]
+        heights, widths = (np.repeat([record[side] for record in records], counts) for side in ("height", "width"))
+        masks = coco.masks([one for annotations in of_images for one in annotations or ()], heights, widths)
+        return arrays.nest(as_typed_rle(masks), counts, has_mask)
 
 
 def _usable(record: Record, field: str, convert: Callable[[object], Any]) -> Any:
@@ -123,49 +167,8 @@ def _detail_warnings(origin: Origin, coco: CocoFile, frequencies: dict[str, str 
 def _has_mask(annotation: Record) -> bool:
     """Whether it has a real mask. For a lone box, tools write no segmentation, an empty one, or the box again."""
     shape = annotation.value.get("segmentation")
+    if type(shape) is list and len(shape) == 1 and type(shape[0]) is list and len(shape[0]) > 4:  # As most are.
+        return True
     if isinstance(shape, list) and all(isinstance(part, list) for part in shape):
         return any(len(part) > 4 or any(isinstance(point, list) for point in part) for part in shape)
     return bool(shape)
-
-
-def _by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") -> Iterator[Rows]:
-    """A row for each image, from a results file. That has a row per detection, so none where nothing was found."""
-    categories, file = reader.benchmark.info.categories, first.places.file
-    given = {"boxes": "bbox", "mask": "segmentation"}
-    shapes = {field: column for field, column in given.items() if column in first.columns} or {"boxes": "bbox"}
-    images: dict[str, dict[str, Any]] = {}
-    unknown_categories = set()
-    left_out = set(reader.benchmark.left_out["sample_id"])
-
-    def row_of(image_id: str) -> dict[str, Any]:
-        if image_id not in images:
-            images[image_id] = {"id": image_id, **{field: [] for field in (*shapes, "labels", "scores")}}
-        return images[image_id]
-
-    for rows in batches:
-        for detection in prediction_records(rows):
-            row = row_of(detection.name("image_id"))
-            if row["id"] in left_out:
-                continue
-            category = detection.name("category_id")
-            if category not in categories:
-                unknown_categories.add(category)
-            row["labels"].append(categories.get(category, f"category {category}"))
-            row["scores"].append(detection.need("score"))
-            for field, column in shapes.items():
-                row[field].append(detection.need(column))
-    if unknown_categories:
-        listed = first_few(sorted(unknown_categories, key=id_order))
-        reader.warnings.append(
-            f"{paths.shown(file)}: the category ids {listed} are not in the truth. "
-            "If the model numbers its classes from 0, map them to the benchmark's ids."
-        )
-    ids = reader.benchmark.column("sample_id").to_pylist()
-    if not images.keys() & {*ids, *left_out}:
-        raise InputError(
-            f"{paths.shown(file)}: none of its image ids ({first_few(list(images))}) is in the truth. Check the split."
-        )
-    records = [row_of(id_) for id_ in dict.fromkeys([*ids, *images])]
-    for start in range(0, len(records), _IMAGES_PER_BATCH):
-        part = records[start : start + _IMAGES_PER_BATCH]
-        yield Rows.from_records(part, Places(file, "image", [record["id"] for record in part]), first.folder)

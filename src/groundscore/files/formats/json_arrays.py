@@ -1,0 +1,53 @@
+"""A long JSON array of objects, cut into parts that are parsed side by side.
+
+The cuts are guesses: wherever the text between the first two objects comes again. A wrong one lies in a string or in a
+nested list, and so leaves the part before it invalid. Parts that all parse are therefore the array's own items.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from groundscore.core import limits
+
+_START = re.compile(rb'\s*\[\s*(\{\s*"[^"\\\n]*")')
+_SPACE = b" \t\r\n"
+
+
+class Seam(NamedTuple):
+    """The text from the end of one object to the first key of the next."""
+
+    between: bytes
+    opening: bytes
+
+    @classmethod
+    def of(cls, start: bytes) -> "Seam | None":
+        """None unless the array starts with an object, and another one starts the same way."""
+        first = _START.match(start)
+        found = first and re.search(rb"(\}\s*,\s*)(" + re.escape(first[1]) + b")", start)
+        return cls(found[1], found[2]) if found else None
+
+
+def parts(pieces: Iterator[bytes], seam: Seam) -> Iterator[bytes | None]:
+    """Runs of whole objects, with the commas between them. None comes last where no further cut can be made."""
+    rest, piece = b"", next(pieces)
+    piece = piece[piece.index(b"{") :]
+    for following in pieces:
+        cut = piece.rfind(seam.between + seam.opening)
+        if cut < 0:
+            rest += piece
+        else:
+            yield b"".join((rest, memoryview(piece)[: cut + 1]))
+            rest = piece[cut + len(seam.between) :]
+        if len(rest) > limits.ROW_BYTES:
+            yield None
+            return
+        piece = following
+    last = (rest + piece).rstrip(_SPACE)
+    yield last[:-1] if last.endswith(b"]") else None
+
+
+def as_lines(part: bytes, seam: Seam) -> bytes:
+    """The part as JSON Lines. A tab stands in for its own line ends, since a string may hold neither."""
+    on_one_line, between, opening = (text.replace(b"\n", b"\t").replace(b"\r", b"\t") for text in (part, *seam))
+    return on_one_line.replace(between + opening, b"}\n" + opening)

@@ -1,0 +1,115 @@
+"""COCO's results files, which have a row for each detection, as a row for each image."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from groundscore.core import arrays
+from groundscore.core.arrays import Ints
+from groundscore.core.errors import InputError, first_few
+from groundscore.files import paths
+from groundscore.files.rows import Column, Places, Rows, cells, filled
+from groundscore.schemas.tables import TEXT
+from groundscore.sources.coco_file import id_order
+from groundscore.sources.documents import prediction_records
+
+if TYPE_CHECKING:
+    from groundscore.predictions.prediction_rows import PredictionReader
+
+_IMAGES_PER_BATCH = 256
+_SHAPES = {"boxes": "bbox", "mask": "segmentation"}
+
+
+def _names(rows: Rows, name: str) -> pa.Array:
+    """A column of ids, as text."""
+    column = rows.columns.get(name)
+    kind = getattr(column, "type", pa.null())
+    if (pa.types.is_integer(kind) or kind in (pa.string(), TEXT)) and filled(column).all():
+        return column.cast(TEXT)
+    return pa.array([detection.name(name) for detection in prediction_records(rows)], TEXT)
+
+
+def _needed(rows: Rows, name: str) -> Column:
+    """A column that every detection must fill."""
+    if name not in rows.columns or not filled(rows.columns[name]).all():
+        for detection in prediction_records(rows):
+            detection.need(name)
+    return rows.columns[name]
+
+
+def _taken(parts: Sequence[Column], places: Ints) -> Column:
+    """The items at these places of the parts, as if those were one. They stay in Arrow if they all have one type."""
+    starts = arrays.offsets(np.array([len(part) for part in parts], np.int64))
+    order = np.argsort(places, kind="stable")
+    pieces = []
+    for number, rows in enumerate(np.split(places[order], np.searchsorted(places[order], starts[1:-1]))):
+        if len(rows):
+            pieces.append(_rows_of(parts[number], rows - starts[number]))
+    back = np.argsort(order, kind="stable")
+    if pieces and not any(isinstance(piece, list) or piece.type != pieces[0].type for piece in pieces):
+        return _rows_of(pa.concat_arrays(pieces) if len(pieces) > 1 else pieces[0], back)
+    return _rows_of([cell for piece in pieces for cell in cells(piece)], back)
+
+
+def _rows_of(column: Column, rows: Ints) -> Column:
+    if isinstance(column, list):
+        return [column[row] for row in rows.tolist()]
+    # Most files keep an image's detections together, which spares a copy.
+    return column[rows[0] : rows[-1] + 1] if (np.diff(rows) == 1).all() else column.take(rows)
+
+
+def _lists(items: Column, counts: Ints) -> Column:
+    """For each image, a list of the next so many items."""
+    if isinstance(items, list):
+        return [items[start:stop] for start, stop in pairwise(arrays.offsets(counts).tolist())]
+    return arrays.nest(items, counts, np.ones(len(counts), bool))
+
+
+def _labels(categories: Sequence[pa.Array], reader: "PredictionReader", file: str) -> pa.Array:
+    known, ids = reader.benchmark.info.categories, pa.concat_arrays([pa.array([], TEXT), *categories])
+    encoded = ids.dictionary_encode()
+    used = encoded.dictionary.to_pylist()
+    if unknown := [id_ for id_ in used if id_ not in known]:
+        reader.warnings.append(
+            f"{paths.shown(file)}: the category ids {first_few(sorted(unknown, key=id_order))} are not in the truth. "
+            "If the model numbers its classes from 0, map them to the benchmark's ids."
+        )
+    return pa.array([known.get(id_, f"category {id_}") for id_ in used], TEXT).take(encoded.indices)
+
+
+def by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") -> Iterator[Rows]:
+    """A row for each image, with empty lists where the file has no detection."""
+    benchmark, file = reader.benchmark, first.places.file
+    shapes = {field: name for field, name in _SHAPES.items() if name in first.columns} or {"boxes": "bbox"}
+    left_out = benchmark.left_out["sample_id"].to_list()
+    image_ids, categories, left_out_ids = [pa.array([], TEXT)], [], []
+    parts: dict[str, list[Column]] = {field: [] for field in ("scores", *shapes)}
+    for rows in batches:
+        ids = _names(rows, "image_id")
+        # The detections of images that are left out are not looked at, since they may be malformed.
+        if left_out and (is_left_out := arrays.among(ids, left_out)).any():
+            left_out_ids += ids.filter(is_left_out).unique().to_pylist()
+            rows, ids = rows.take(np.flatnonzero(~is_left_out)), ids.filter(~is_left_out)
+        if len(rows):
+            image_ids.append(ids)
+            categories.append(_names(rows, "category_id"))
+            for field, name in {"scores": "score", **shapes}.items():
+                parts[field].append(_needed(rows, name))
+    parts["labels"] = [_labels(categories, reader, file)]
+
+    numbered = pa.concat_arrays(image_ids).dictionary_encode()
+    named, true_ids = [*numbered.dictionary.to_pylist(), *left_out_ids], benchmark.column("sample_id").to_pylist()
+    if not left_out_ids and set(true_ids).isdisjoint(named):
+        raise InputError(
+            f"{paths.shown(file)}: none of its image ids ({first_few(named)}) is in the truth. Check the split."
+        )
+    all_ids, images = list(dict.fromkeys([*named, *true_ids])), arrays.ints(numbered.indices)
+    order, bounds = np.argsort(images, kind="stable"), arrays.offsets(np.bincount(images, minlength=len(all_ids)))
+    for start in range(0, len(all_ids), _IMAGES_PER_BATCH):
+        part, edges = all_ids[start : start + _IMAGES_PER_BATCH], bounds[start : start + _IMAGES_PER_BATCH + 1]
+        places, counts = order[edges[0] : edges[-1]], np.diff(edges)
+        lists = {field: _lists(_taken(columns, places), counts) for field, columns in parts.items()}
+        yield Rows({"id": pa.array(part, TEXT), **lists}, Places(file, "image", part), first.folder)
