@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 FILE = "results.duckdb"
 _RECEIPT = "results.json"
+_ROWS_PER_ROW_GROUP = 122_880  # DuckDB's own. A batch of this size is compressed and written as it is.
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {"autoinstall_known_extensions": False}
 
 
@@ -134,10 +135,18 @@ class Draft:
         if isinstance(rows, pl.DataFrame):
             rows = rows.select(column for column in rows if column.null_count() < len(rows)).to_arrow()
         if len(rows):
-            self.connection.register("incoming", rows)
             named = "".join(f"{literal(value)} AS {name}, " for name, value in constants.items())
-            self.sql(f"INSERT INTO {table} BY NAME SELECT {named}{select} FROM incoming")
-            self.connection.unregister("incoming")
+            self.sql_on(rows, f"INSERT INTO {table} BY NAME SELECT {named}{select} FROM incoming")
+
+    def sql_on(self, rows: "pa.Table", query: str) -> None:
+        """Run a statement that reads these rows as `incoming`."""
+        import pyarrow as pa
+
+        # DuckDB gives each batch to one thread, and still keeps the rows in order.
+        batches = rows.to_batches(_ROWS_PER_ROW_GROUP)
+        self.connection.register("incoming", pa.Table.from_batches(batches, rows.schema))
+        self.sql(query)
+        self.connection.unregister("incoming")
 
     def discard(self) -> None:
         with suppress(AttributeError):

@@ -152,9 +152,7 @@ class _Publisher:
     def _add_benchmark(self, benchmark: Benchmark) -> None:
         numbered = benchmark.frame.with_columns(sample_number=np.arange(len(benchmark), dtype=np.int32))
         described = f"{INTERNAL}.{_tags_table(benchmark.name)}"
-        self._draft.connection.register("incoming", numbered.drop("sample_id").to_arrow())
-        self._draft.sql(f"CREATE TABLE {described} AS FROM incoming")
-        self._draft.connection.unregister("incoming")
+        self._draft.sql_on(numbered.drop("sample_id").to_arrow(), f"CREATE TABLE {described} AS FROM incoming")
         own = self._snapshot.head.benchmarks[benchmark.name].added_columns
         hidden = [column for column in self._added_columns if column not in own]
         hidden += [column for column in built_in_columns() if column in benchmark.tag_names]
