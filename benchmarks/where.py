@@ -10,6 +10,7 @@ from groundscore.core import threads
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As `score` does, but NumPy is imported earlier here.
 threads.CORES = 1
 threads.in_order = lambda function, items, ahead=0: map(function, items)
+threads.written_in_order = lambda write, items: list(map(write, items))
 PARTS = {"core/compiling.py": "loading the kernels"}
 spent, calls = Counter(), []
 

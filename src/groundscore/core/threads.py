@@ -34,8 +34,25 @@ def _pool(_process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_WORKERS, _WORKER)
 
 
+@cache
+def _writers(_process: int) -> ThreadPoolExecutor:
+    """A pool for work that also waits for a disk or a network. In the other one, each wait would idle a core."""
+    return ThreadPoolExecutor(_WORKERS + 1, f"{_WORKER}-writing")
+
+
 def in_order(function: Callable[[T], R], items: Iterable[T], ahead: int = _WORKERS - 1) -> Iterator[R]:
     """`map` on threads. It reads only so many items ahead, so memory stays bounded."""
+    return _mapped(_pool, function, items, ahead)
+
+
+def written_in_order(write: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """The same, for a function that encodes files and saves them."""
+    return list(_mapped(_writers, write, items, _WORKERS))
+
+
+def _mapped(
+    pool: Callable[[int], ThreadPoolExecutor], function: Callable[[T], R], items: Iterable[T], ahead: int
+) -> Iterator[R]:
     if in_worker():
         yield from map(function, items)
         return
@@ -43,7 +60,7 @@ def in_order(function: Callable[[T], R], items: Iterable[T], ahead: int = _WORKE
     try:
         for item in items:
             check_stopped()
-            running.append(_pool(os.getpid()).submit(function, item))
+            running.append(pool(os.getpid()).submit(function, item))
             if len(running) > ahead:
                 yield running.popleft().result()
         while running:

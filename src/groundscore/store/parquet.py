@@ -19,6 +19,7 @@ _REPETITIVE = ("task", "status", "label", "mask_source", "mask_form", "finish_re
 _SMALL_BYTES = 2**20
 # What must be decoded to show one sample. Smaller groups would slow down reading the whole file.
 _BYTES_PER_ROW_GROUP = 2**20
+_TIMES_FASTER_UNCOMPRESSED = 2.5  # Such a row group may be that much larger.
 _LIST_SIZE = b"groundscore.list_size"
 
 
@@ -28,20 +29,34 @@ def _as_plain_lists(field: pa.Field) -> pa.Field:
     return field.with_type(pa.list_(field.type.value_field)).with_metadata({_LIST_SIZE: str(field.type.list_size)})
 
 
-def encode(table: pa.Table | pa.RecordBatch) -> bytes:
+def _leaf_paths(schema: pa.Schema) -> list[str]:
+    """Parquet's dotted names for the innermost values of each column."""
+    return [column.path for column in _footer_of(schema).schema]
+
+
+def _footer_of(schema: pa.Schema) -> pq.FileMetaData:
+    sink = pa.BufferOutputStream()
+    pq.write_metadata(schema, sink)
+    return pq.read_metadata(pa.BufferReader(sink.getvalue()))
+
+
+def encode(table: pa.Table | pa.RecordBatch, *, uncompressed: str | None = None) -> bytes:
+    """`uncompressed` names a column that makes up most of the table, and whose speed matters more than its size."""
     table = pa.table(table)
     for at, field in enumerate(table.schema):
         if pa.types.is_fixed_size_list(field.type):
             plain = _as_plain_lists(field)
             # Taking every row drops the values that lie under the nulls, which the writer would refuse.
             table = table.set_column(at, plain, table[at].cast(plain.type).take(np.arange(len(table))))
+    compressed = [path for path in _leaf_paths(table.schema) if path != uncompressed] if uncompressed else None
+    group_bytes = _BYTES_PER_ROW_GROUP * (_TIMES_FASTER_UNCOMPRESSED if uncompressed else 1)
     sink = pa.BufferOutputStream()
     pq.write_table(
         table,
         sink,
-        row_group_size=max(1, len(table) * _BYTES_PER_ROW_GROUP // max(table.nbytes, _BYTES_PER_ROW_GROUP)),
-        compression="zstd",
-        compression_level=1,
+        row_group_size=max(1, int(len(table) * group_bytes / max(table.nbytes, group_bytes))),
+        compression="zstd" if compressed is None else dict.fromkeys(compressed, "zstd"),
+        compression_level=1 if compressed is None else dict.fromkeys(compressed, 1),
         use_dictionary=list(_REPETITIVE),
         write_statistics=False,
     )
@@ -54,9 +69,7 @@ def read_footer(source: IO[bytes] | pa.BufferReader) -> pq.FileMetaData:
     schema = file.schema_arrow
     if not any(map(pa.types.is_fixed_size_list, schema.types)):
         return file.metadata
-    sink = pa.BufferOutputStream()
-    pq.write_metadata(pa.schema(map(_as_plain_lists, schema)), sink)
-    footer = pq.read_metadata(pa.BufferReader(sink.getvalue()))
+    footer = _footer_of(pa.schema(map(_as_plain_lists, schema)))
     footer.append_row_groups(file.metadata)
     return footer
 

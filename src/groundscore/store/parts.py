@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from groundscore.core import arrays
 from groundscore.core.arrays import Bools, Ints
-from groundscore.core.threads import in_order
+from groundscore.core.threads import written_in_order
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.store.manifest import PredictionPart, ScorePart
 from groundscore.store.store import Store
@@ -74,7 +74,7 @@ def write_parts(store: Store, batches: Iterable[Batches]) -> tuple[list[Predicti
             ScorePart(len(scores), store.write_table("scores", scores)) if scores else None,
         )
 
-    written = list(in_order(write, _gathered(batches), ahead=2))
+    written = written_in_order(write, _gathered(batches))
     return [part for part, _ in written if part], [part for _, part in written if part]
 
 

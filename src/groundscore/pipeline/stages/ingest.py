@@ -12,7 +12,8 @@ import pyarrow as pa
 from groundscore.core import arrays
 from groundscore.core.hashing import digest_bytes
 from groundscore.core.row_keys import row_keys, set_digest
-from groundscore.core.threads import in_order
+from groundscore.core.threads import written_in_order
+from groundscore.files import paths
 from groundscore.files.media import Media, stored_path
 from groundscore.pipeline.nodes import Ended, Node, StoredDraft
 from groundscore.pipeline.refiners.extracting import has_worded_tasks
@@ -33,12 +34,13 @@ from groundscore.scoring.protocols import rules_digest
 from groundscore.scoring.statistic import STATISTICS, Statistic
 from groundscore.scoring.task_kinds import TASKS
 from groundscore.sources.loading import ingest
-from groundscore.store import stored_benchmarks
+from groundscore.store import parquet, stored_benchmarks
 from groundscore.store.manifest import DAMAGED, BenchmarkRecord, DataFile, Manifest
 from groundscore.store.sql.sql_schema import sql_types
 from groundscore.store.store import DamagedFile, Store
 
 _BYTES_PER_FILE = 64 * 2**20
+_MANY_MASK_BYTES = 32 * 2**20
 
 
 def stored_statistics(benchmark: Benchmark) -> list[Statistic]:
@@ -127,13 +129,19 @@ def _store_embedded(project: Project, store: Store, reading: ReadBenchmark) -> N
 
 
 def _write_samples(store: Store, benchmark: Benchmark) -> list[DataFile]:
+    # Every run that scores reads all true masks again, and a disk delivers them sooner than zstd unpacks them.
+    # They take twice the room, but only once for all models.
+    has_many_masks = benchmark.samples["mask"].nbytes > max(_MANY_MASK_BYTES, benchmark.samples.nbytes // 3)
+    uncompressed = "mask" if has_many_masks and not paths.is_url(store.url) else None
+
     def write(bounds: tuple[int, int]) -> DataFile:
-        file = store.write_table("samples", benchmark.samples[slice(*bounds)])
+        data = parquet.encode(benchmark.samples[slice(*bounds)], uncompressed=uncompressed)
+        file = store.write("samples", data, ".parquet")
         benchmark.spool.release()
         return file
 
     files = -(-benchmark.samples.nbytes // _BYTES_PER_FILE)
-    return list(in_order(write, pairwise(arrays.offsets(np.full(files, -(-len(benchmark) // files))))))
+    return written_in_order(write, pairwise(arrays.offsets(np.full(files, -(-len(benchmark) // files)))))
 
 
 def ingest_benchmark(run: Run, node: Node, _drafts: list[StoredDraft], media: Media) -> Ended:

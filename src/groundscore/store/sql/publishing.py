@@ -1,5 +1,8 @@
 """Bring `results.duckdb` up to the newest commit, touching only what changed."""
 
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
 import duckdb
 import numpy as np
 import polars as pl
@@ -27,10 +30,11 @@ from groundscore.store.sql.calls_table import calls_of
 from groundscore.store.sql.database import literal, quoted
 from groundscore.store.sql.model_tables import replace_models
 from groundscore.store.sql.run_log import add_logs, record_run
-from groundscore.store.sql.sql_schema import INTERNAL
+from groundscore.store.sql.scores_table import ScoresTable
+from groundscore.store.sql.sql_schema import INTERNAL, STORED_SCORES
 from groundscore.store.store import DamagedFile, Store
 
-_UNIT_TABLES = ("calls", "predictions", "scores", "metrics")
+_UNIT_TABLES = ("calls", "predictions", STORED_SCORES, "metrics")
 _PREDICTION_COLUMNS = (
     "detail", "boxes", "points", "labels", "scores", "count", "answer", "reply", "verdict", "mask_source",
 )  # fmt: skip
@@ -60,6 +64,16 @@ def publish(store: Store, folder: str, run: pa.Table | None) -> dict[tuple[str, 
     return publisher.warnings
 
 
+@dataclass(frozen=True)
+class _UnitRows:
+    """What one unit adds to each table. A published model has only figures."""
+
+    figures: list[Figure]
+    scores: pl.DataFrame = field(default_factory=pl.DataFrame)
+    predictions: pl.DataFrame = field(default_factory=pl.DataFrame)
+    calls: pa.Table = field(default_factory=lambda: pa.table({}))
+
+
 class _Publisher:
     def __init__(self, snapshot: Snapshot, draft: database.Draft) -> None:
         self._snapshot, self._store, self._draft = snapshot, snapshot.store, draft
@@ -73,6 +87,7 @@ class _Publisher:
             draft.start_afresh()
             self._draft.sql(ddl)
             self._draft.sql(f"INSERT INTO {INTERNAL}._state VALUES (?, 0, 0)", layout)
+        self._scores = ScoresTable(draft, self._added_columns)
 
     def _is_reusable(self, layout: str) -> bool:
         """Deleted rows leave holes, so the file is built afresh once they outnumber the rest."""
@@ -96,16 +111,31 @@ class _Publisher:
             benchmark = self._snapshot.benchmark(name)
             self.warnings |= {(name, model): [] for model in (None, *changed)}
             metrics = self._usable_metrics(benchmark)
-            for model in changed:
-                check_stopped()
-                if model is None:
-                    self._add_benchmark(benchmark)
-                else:
-                    self._add_unit(benchmark, model, metrics)
-                version = _UNFINISHED if name in self.left_out_metrics else wanted[name, model]
-                self._draft.sql(f"INSERT INTO {INTERNAL}._published VALUES (?, ?, ?)", name, model, version)
+            self._add(benchmark, {model: wanted[name, model] for model in changed}, metrics)
         replace_models(self._draft, head)
         add_logs(self._store, self._draft, head)
+
+    def _add(self, benchmark: Benchmark, versions: dict[str | None, str], metrics: list[Metric]) -> None:
+        """Add these models, where None is the benchmark itself. DuckDB takes in each while the next is read."""
+
+        def insert(model: str | None, rows: _UnitRows | None, version: str) -> None:
+            if model is None or rows is None:
+                self._add_benchmark(benchmark)
+            else:
+                self._add_unit(benchmark.name, model, rows)
+            self._draft.sql(f"INSERT INTO {INTERNAL}._published VALUES (?, ?, ?)", benchmark.name, model, version)
+
+        with ThreadPoolExecutor(1) as inserter:
+            inserting = None
+            for model, version in versions.items():
+                check_stopped()
+                rows = None if model is None else self._rows_of(benchmark, model, metrics)
+                if inserting is not None:
+                    inserting.result()
+                is_whole = benchmark.name not in self.left_out_metrics
+                inserting = inserter.submit(insert, model, rows, version if is_whole else _UNFINISHED)
+            if inserting is not None:
+                inserting.result()
 
     def _usable_metrics(self, benchmark: Benchmark) -> list[Metric]:
         """A metric whose file or plug-in is broken must not keep all other results out of the database."""
@@ -146,7 +176,7 @@ class _Publisher:
             deleted = self._draft.sql(
                 f"DELETE FROM {table} WHERE benchmark = ? AND model = ?", benchmark, model
             ).fetchall()
-            if table == "scores":
+            if table == STORED_SCORES:
                 self._draft.sql(f"UPDATE {INTERNAL}._state SET deleted_rows = deleted_rows + ?", deleted[0][0])
 
     def _add_benchmark(self, benchmark: Benchmark) -> None:
@@ -180,14 +210,14 @@ class _Publisher:
         tags = f"* EXCLUDE ({columns}), MAP([{', '.join(map(literal, names))}], [{columns}])" if names else "*, MAP()"
         self._draft.insert("samples", rows, f"{tags} AS tags", benchmark=benchmark.name)
 
-    def _add_unit(self, benchmark: Benchmark, model: str, metrics: list[Metric]) -> None:
+    def _rows_of(self, benchmark: Benchmark, model: str, metrics: list[Metric]) -> _UnitRows:
         record = self._snapshot.head.units[benchmark.name][model]
         if record.is_published:
             try:
-                self._add_figures(list(published_figures(benchmark, model, record.about)))
+                return _UnitRows(list(published_figures(benchmark, model, record.about)))
             except GroundscoreError as error:
                 self._leave_out(benchmark, model, f"the figures of {model}", error)
-            return
+                return _UnitRows([])
         unit = self._snapshot.unit(benchmark, model, needed_statistics(metrics))
         try:
             result = self._snapshot.result_of(benchmark, model, unit)
@@ -200,7 +230,6 @@ class _Publisher:
             result = self._snapshot.result_of(benchmark, model, unit)
         metrics = [metric for metric in metrics if self._has_values(result, metric)]
         self.warnings[benchmark.name, model] += result_warnings(result, metrics)
-        owner = {"benchmark": benchmark.name, "model": model}
         in_sql = {*built_in_columns(), *self._snapshot.head.benchmarks[benchmark.name].added_columns}
         scores = result.frame.select("sample_id", "status", *(c for c in result.statistic_columns if c in in_sql))
         predictions = unit.prediction_frame([*_PREDICTION_COLUMNS, "calls"])
@@ -208,16 +237,21 @@ class _Publisher:
         answers.known_counts = predictions["count"]
         derived = (sample_merits(result), kind_names(diagnose(result, answers)))
         scores = scores.with_columns(column.alias(self._derived_names[column.name]) for column in derived)
-        self._draft.insert("scores", scores.with_columns(sample_number=np.arange(len(scores), dtype=np.int32)), **owner)
-        self._draft.insert("predictions", predictions.drop("calls"), **owner)
-        self._draft.insert("calls", calls_of(self._store, predictions), **owner)
-        self._add_figures(aggregate(result, metrics, _stored_groupings(benchmark)))
+        return _UnitRows(
+            figures=aggregate(result, metrics, _stored_groupings(benchmark)),
+            scores=scores.with_columns(sample_number=np.arange(len(scores), dtype=np.int32)),
+            predictions=predictions.drop("calls"),
+            calls=calls_of(self._store, predictions),
+        )
 
-    def _add_figures(self, figures: list[Figure]) -> None:
+    def _add_unit(self, benchmark: str, model: str, rows: _UnitRows) -> None:
+        self._scores.insert(rows.scores, benchmark=benchmark, model=model)
+        self._draft.insert("predictions", rows.predictions, benchmark=benchmark, model=model)
+        self._draft.insert("calls", rows.calls, benchmark=benchmark, model=model)
         fields = ["benchmark", "model", "subgroup", "metric", "value", "n", "n_ok", "complete", "signature"]
         fields += ["n_scored", "mask_reading"]
         self._draft.insert(
-            "metrics", pa.table({name: [getattr(figure, name) for figure in figures] for name in fields})
+            "metrics", pa.table({name: [getattr(figure, name) for figure in rows.figures] for name in fields})
         )
 
 

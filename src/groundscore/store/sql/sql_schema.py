@@ -1,6 +1,6 @@
 """The tables of `results.duckdb`. Their names and columns are public: add to them, and change nothing."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -13,8 +13,12 @@ if TYPE_CHECKING:
 
 # Raise this when the tables, the macros or the rules for `DERIVED_COLUMNS` change, so that even a run with nothing
 # else to do builds them again.
-VERSION = 9
+VERSION = 10
 INTERNAL = "_groundscore"
+# The table behind the view `scores`. It gains a column only when some score fills it: most statistics are of other
+# tasks, and DuckDB would spend twice as long on their nulls as on all the rest.
+STORED_SCORES = f"{INTERNAL}._scores"
+_OF_EVERY_SCORE = {"benchmark": "VARCHAR", "model": "VARCHAR", "sample_id": "VARCHAR", "status": "VARCHAR"}
 # The columns of `scores` that follow from its statistics. A tag or a plug-in's column of such a name comes first.
 DERIVED_COLUMNS = {"sample_score": "DOUBLE", "error_kind": "VARCHAR"}
 _NUMBERS = {"BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "FLOAT", "DOUBLE"}
@@ -38,7 +42,6 @@ CREATE TABLE predictions (
     benchmark VARCHAR, model VARCHAR, sample_id VARCHAR, status VARCHAR, detail VARCHAR, boxes DOUBLE[][],
     points DOUBLE[][], labels VARCHAR[], scores DOUBLE[], count DOUBLE, answer VARCHAR, reply VARCHAR, verdict BOOLEAN,
     mask_source VARCHAR);
-CREATE TABLE scores (benchmark VARCHAR, model VARCHAR, sample_id VARCHAR, status VARCHAR, {{score_columns}});
 CREATE TABLE metrics ({_FIGURE}, n_scored BIGINT, mask_reading VARCHAR);
 CREATE TABLE metric_history (
     run_id VARCHAR, recorded_at TIMESTAMP, {_FIGURE}, previous_value DOUBLE, n_scored BIGINT, mask_reading VARCHAR);
@@ -47,6 +50,7 @@ CREATE TABLE runs (
     predicted BIGINT, scored BIGINT, calls BIGINT, cost DOUBLE, failures VARCHAR[], versions MAP(VARCHAR, VARCHAR));
 
 CREATE SCHEMA {INTERNAL};
+CREATE TABLE {STORED_SCORES} ({", ".join(f"{name} {kind}" for name, kind in _OF_EVERY_SCORE.items())});
 CREATE TABLE {INTERNAL}._state (layout VARCHAR, commit_number BIGINT, deleted_rows BIGINT);
 -- What each benchmark (with a null model), unit and logged file was built from.
 CREATE TABLE {INTERNAL}._published (benchmark VARCHAR, model VARCHAR, version VARCHAR);
@@ -89,17 +93,27 @@ def derived_names(added: Mapping[str, str]) -> dict[str, str]:
     return {name: f"groundscore_{name}" if name in added else name for name in DERIVED_COLUMNS}
 
 
-def ddl(added: Mapping[str, str]) -> str:
-    """The statements that create every table and macro. The columns of `scores` follow from the statistics."""
-    from groundscore.scoring.statistic import built_in_statistics
-
+def score_types(added: Mapping[str, str]) -> dict[str, str]:
+    """The columns of `scores`, which follow from the statistics."""
     types = dict(_built_in_types())
     # The first release's columns keep their places, and all later ones follow.
     first = {name: types.pop(name) for name in SQL_COLUMNS if name in types}
-    columns = first | {"sample_number": "INTEGER"} | types | dict(added)
-    columns |= {stored: DERIVED_COLUMNS[name] for name, stored in derived_names(added).items()}
-    tables = _TABLES.format(score_columns=", ".join(f"{quoted(name)} {kind}" for name, kind in columns.items()))
-    return tables + "\n".join(statistic.sql_macros for statistic in built_in_statistics())
+    columns = _OF_EVERY_SCORE | first | {"sample_number": "INTEGER"} | types | dict(added)
+    return columns | {stored: DERIVED_COLUMNS[name] for name, stored in derived_names(added).items()}
+
+
+def scores_view(types: Mapping[str, str], stored: Collection[str]) -> str:
+    """The statement that makes `scores`, in which the columns that are not stored are null."""
+    columns = (quoted(name) if name in stored else f"NULL::{kind} AS {quoted(name)}" for name, kind in types.items())
+    return f"CREATE OR REPLACE VIEW main.scores AS SELECT {', '.join(columns)} FROM {STORED_SCORES};"
+
+
+def ddl(added: Mapping[str, str]) -> str:
+    """The statements that create every table and macro."""
+    from groundscore.scoring.statistic import built_in_statistics
+
+    macros = (statistic.sql_macros for statistic in built_in_statistics())
+    return "\n".join([_TABLES, scores_view(score_types(added), _OF_EVERY_SCORE), *macros])
 
 
 def version_of(head: Manifest) -> str:
