@@ -73,7 +73,8 @@ def test_a_statistic_is_a_column_only_in_the_views_that_use_it_and_leaves_with_i
     run(BIRDS + other + PARROT)
     before = snapshot("store")
     run(f'{BIRDS}metrics = "mean_count_ratio"\n{other}{PARROT}')
-    having = "SELECT table_name FROM duckdb_columns() WHERE column_name = 'count_ratio' ORDER BY ALL"
+    having = """SELECT table_name FROM duckdb_columns()
+        WHERE schema_name = 'main' AND column_name = 'count_ratio' ORDER BY ALL"""
     assert sql(having) == [("birds",), ("scores",)]
     assert run(BIRDS + other + PARROT) == (0, 0, 0)
     assert snapshot("store") == before
