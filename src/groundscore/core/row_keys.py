@@ -10,6 +10,7 @@ import xxhash
 from groundscore.core import arrays, murmur
 from groundscore.core.arrays import Bools, Bytes, Ints
 from groundscore.core.murmur import Words
+from groundscore.core.threads import KERNELS_LOADED
 
 KEY = pa.binary(16)
 _Absorb = Callable[[Bytes, Ints, Ints, Words], None]
@@ -49,8 +50,8 @@ def _holds_masks(column: pa.Array) -> bool:
 
 
 def _hash_function(batch: pa.RecordBatch) -> _Absorb:
-    """Both give the same values. Masks are long enough to need the kernel, and reading them has loaded numba."""
-    if any(map(_holds_masks, batch.columns)):
+    """Both give the same values. The kernel is quicker, but only masks are long enough to be worth loading numba."""
+    if KERNELS_LOADED.is_set() or any(map(_holds_masks, batch.columns)):
         from groundscore.core import murmur_kernel
 
         return murmur_kernel.absorb

@@ -57,11 +57,26 @@ def ious_for_ap(predicted: Floats | Masks, true: Floats | Masks, crowd: Bools) -
 
 
 class Candidates(NamedTuple):
-    """The pairs of a detection and a true object that overlap enough to match, by their numbers."""
+    """Pairs of a detection and a true object that may match, by their numbers. Each detection's closest come first."""
 
     detections: Ints
     objects: Ints
-    ious: Floats
+    within_reach: Ints  # The thresholds that their IoU reaches, with a bit for each.
+
+    @classmethod
+    def of(cls, detections: Ints, objects: Ints, ious: Floats, crowd: Bools) -> "Candidates":
+        """From pairs in the order of their detections."""
+        reach = np.searchsorted(AP_THRESHOLDS, ious, "right")
+        # A detection that overlaps only one object leaves it taken at every threshold that it reaches. Later pairs
+        # that reach no further can never match, and are most of those that a detector gives.
+        is_sole = (np.bincount(detections)[detections] == 1) & ~crowd[objects]
+        by_object = np.argsort(objects, kind="stable")
+        base = objects[by_object] * (len(AP_THRESHOLDS) + 1)  # So that one running maximum serves all objects.
+        taken_before = np.append(0, np.maximum.accumulate(base + (reach * is_sole)[by_object]))[:-1]
+        kept = by_object[base + reach[by_object] > taken_before]
+        # Of equal overlaps pycocotools takes the last.
+        kept = kept[np.lexsort((-objects[kept], -ious[kept], detections[kept]))]
+        return cls(detections[kept], objects[kept], 2 ** reach[kept] - 1)
 
 
 def greedy_matches(candidates: Candidates, detections: int, crowd: Bools, not_counted: Bools) -> tuple[Ints, Ints]:
@@ -71,10 +86,8 @@ def greedy_matches(candidates: Candidates, detections: int, crowd: Bools, not_co
     the object, unless it is a crowd region. Returns two sets of thresholds for each detection, with a bit for each:
     where it is matched, and where it is ignored.
     """
-    # Of equal overlaps pycocotools takes the last.
-    order = np.lexsort((-candidates.objects, -candidates.ious, not_counted[candidates.objects], candidates.detections))
-    choosers, objects = candidates.detections[order], candidates.objects[order]
-    within_reach = 2 ** np.searchsorted(AP_THRESHOLDS, candidates.ious[order], "right") - 1
+    order = np.argsort(2 * candidates.detections + not_counted[candidates.objects], kind="stable")
+    choosers, objects, within_reach = (values[order] for values in candidates)
     searching, free, is_crowd = [ALL_THRESHOLDS] * detections, [ALL_THRESHOLDS] * len(crowd), crowd.tolist()
     taken = []
     for detection, object_, reached in zip(choosers.tolist(), objects.tolist(), within_reach.tolist(), strict=True):
@@ -84,8 +97,7 @@ def greedy_matches(candidates: Candidates, detections: int, crowd: Bools, not_co
         if not is_crowd[object_]:
             free[object_] ^= thresholds
     # A detection takes one object at each threshold, so adding its sets unites them.
-    matched, ignored = (
-        np.bincount(choosers, np.array(taken) * among, detections).astype(np.int64)
-        for among in (~not_counted[objects], not_counted[objects])
+    either, ignored = (
+        np.bincount(choosers, sets, detections).astype(np.int64) for sets in (taken, taken * not_counted[objects])
     )
-    return matched, ignored
+    return either - ignored, ignored

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from groundscore.project.project import Project
+if TYPE_CHECKING:  # `score` has no project, and need not load its settings.
+    from groundscore.project.project import Project
 
 
-def entry_and_split(project: Project, name: str) -> tuple[str, str]:
+def entry_and_split(project: "Project", name: str) -> tuple[str, str]:
     """The benchmark's section in the project file, and its split if that section lists several."""
     entry = project.entry_of(name) if name in project.benchmarks else name
     return entry, name.removeprefix(entry).removeprefix("_")
 
 
-def benchmark_display(project: Project, name: str) -> str:
+def benchmark_display(project: "Project", name: str) -> str:
     """An entry with several splits gives "RefCOCO testA" for `refcoco_testA`."""
     settings = project.benchmarks.get(name)
     if settings is None or not settings.display:
@@ -20,7 +22,7 @@ def benchmark_display(project: Project, name: str) -> str:
     return f"{settings.display} {entry_and_split(project, name)[1]}".strip()
 
 
-def model_display(project: Project, model: str) -> str:
+def model_display(project: "Project", model: str) -> str:
     """A variant does not inherit the name, since two rows would then look alike. `lisa/4000` takes that of `lisa`."""
     first, slash, rest = model.partition("/")
     for name, suffix in ((model, ""), (first, slash + rest)):
@@ -34,7 +36,7 @@ def model_display(project: Project, model: str) -> str:
 class DisplayNames:
     """Without a project, everything keeps its real name."""
 
-    project: Project | None = None
+    project: "Project | None" = None
     # For the row of a chosen checkpoint, the name of its model. The step is said apart.
     families: Mapping[str, str] = field(default_factory=dict)
 

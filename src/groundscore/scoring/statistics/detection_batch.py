@@ -187,7 +187,8 @@ class DetectionBatch:
             ious = matching.ious_for_ap(predicted[self.as_given[detections]], true[objects], self.crowd[objects])
             near = ious >= matching.AP_THRESHOLDS[0]
             found.append((detections[near], objects[near], ious[near]))
-        return matching.Candidates(*map(np.concatenate, zip(*found, strict=True)))
+        detections, objects, ious = map(np.concatenate, zip(*found, strict=True))
+        return matching.Candidates.of(detections, objects, ious, self.crowd)
 
     def matches(self, not_counted: Bools) -> tuple[Ints, Ints]:
         """`matching.greedy_matches` for all detections. A match depends only on better ones, so cuts change none."""

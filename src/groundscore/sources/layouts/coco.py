@@ -1,7 +1,6 @@
 """COCO or LVIS instances: one detection sample per image, with standard results files as predictions."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import chain, groupby, islice
 from typing import TYPE_CHECKING, Any
 
@@ -83,6 +82,7 @@ class _Samples:
                 f"{paths.shown(coco.location)}: some objects have a box but no segmentation, so mask metrics leave "
                 f"out {plural(len(self._box_only), 'image')}: {first_few(sorted(self._box_only, key=id_order))}."
             )
+        self._all_classes = ", ".join(coco.categories.values())
         self._is_federated = any("neg_category_ids" in image.value for image in coco.images.values())
         if self._is_federated:
             origin.marks["federated"] = ""
@@ -94,7 +94,6 @@ class _Samples:
         images = [coco.images[id_] for id_ in ids]
         places = Places(origin.path, "", [image.place for image in images])
         records = [{"id": id_, "task": "detection", **self._of_image(id_)} for id_ in ids]
-        rows = Rows.from_records(records, places, origin._image_folder or origin.folder)
 
         annotations = [annotation for id_ in ids for annotation in coco.of_image[id_]]
         categories = list(map(coco.category, annotations))
@@ -108,14 +107,14 @@ class _Samples:
             items["_frequencies"] = pa.array([self._frequencies[category] for category in categories], TEXT)
         counts = np.array([len(coco.of_image[id_]) for id_ in ids])
         columns = {name: arrays.nest(values, counts, np.ones(len(ids), bool)) for name, values in items.items()}
+        columns |= {name: pa.array([record[name] for record in records]) for name in records[0]}
         has_mask = np.array([self._with_masks and id_ not in self._box_only for id_ in ids])
         if has_mask.any():
             columns["mask"] = self._masks(records, counts * has_mask, has_mask)
         # An image without a true mask must not seem to state an empty one.
-        names = [name for name in rows.columns | columns if name != "mask"]
-        return replace(
-            rows, columns=rows.columns | columns, names_in=lambda row: [*names, "mask"] if has_mask[row] else names
-        )
+        names = [name for name in columns if name != "mask"]
+        folder = origin._image_folder or origin.folder
+        return Rows(columns, places, folder, lambda row: [*names, "mask"] if has_mask[row] else names)
 
     def _of_image(self, id_: str) -> dict[str, Any]:
         image, names = self._coco.images[id_], self._coco.categories
@@ -126,7 +125,7 @@ class _Samples:
             fields["partial_labels"] = [names.get(one, one) for one in image.names("not_exhaustive_category_ids")]
             present = (names[self._coco.category(annotation)] for annotation in self._coco.of_image[id_])
             checked = sorted({*present, *fields["absent_labels"]})
-        return fields | {"prompt": ", ".join(names.values() if len(names) <= _MOST_CLASSES_IN_A_PROMPT else checked)}
+        return fields | {"prompt": self._all_classes if len(names) <= _MOST_CLASSES_IN_A_PROMPT else ", ".join(checked)}
 
     def _masks(self, records: list[dict[str, Any]], counts: Ints, has_mask: Bools) -> Column:
         coco = self._coco

@@ -1,0 +1,35 @@
+"""COCO's figures at COCO's size, as whole processes, against hotcoco."""
+
+import json
+import math
+import sys
+from functools import partial
+from pathlib import Path
+
+import coco_workload
+from measuring import GROUNDSCORE, REPEATS, in_turns, process, show
+from scoring import cached, megabytes, seconds
+
+_TARGETS = {"box": (2.5, 1), "mask": (1.5, 0.7)}
+_PEERS_NAMES = {"box": "bbox", "mask": "segm"}
+
+
+def _compare(shape):
+    files = cached(coco_workload.TRUTH, coco_workload.RESULTS[shape])
+    score = partial(process, *GROUNDSCORE, "score", *files, "--output=json")
+    hotcoco = partial(process, sys.executable, Path(__file__).with_name("coco_peer.py"), *files, _PEERS_NAMES[shape])
+    alone, twelve = partial(score, f"--metrics={shape}_ap"), partial(score, f"--metrics=coco_{shape}")
+    alone()  # The kernels are compiled once per installation.
+    alone, twelve, peer = in_turns(alone, twelve, hotcoco, repeats=2 * REPEATS + 1)
+    expected = json.loads(peer.output.splitlines()[-1])
+    for name, run, values in ((f"{shape} AP", alone, expected[:1]), ("  all twelve figures", twelve, expected)):
+        figures = zip(json.loads(run.output), values, strict=True)
+        assert all(math.isclose(figure["value"], value, rel_tol=1e-9) for figure, value in figures)
+        detail = f"{seconds(run, peer)}, {megabytes(run, peer)}"
+        show(f"{name}, over hotcoco", run.seconds / peer.seconds, detail, *_TARGETS[shape], lower_is_better=True)
+
+
+def measure():
+    coco_workload.ready()
+    for shape in _TARGETS:
+        _compare(shape)
