@@ -55,12 +55,24 @@ def chat_lab(lab, server):
     return lab
 
 
+def _program(name):
+    """A skip in CI would pass unseen, so there a missing program fails the test."""
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name} on PATH")
+    return path
+
+
+@pytest.fixture(scope="session")
+def latex():
+    _program("pdflatex")
+    _program("pdftotext")
+
+
 @pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright
 
-    if not (path := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
+    path = _program("chromium")
     with sync_playwright() as playwright:
         running = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
         yield running

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from groundscore.sources.base import Origin, Source
     from groundscore.training.evaluator import Evaluator
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Evaluator",
     "GroundscoreError",

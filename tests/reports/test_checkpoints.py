@@ -202,7 +202,7 @@ def test_every_output_says_how_the_rows_were_made(trained):
 
 
 @pytest.mark.services
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.usefixtures("latex")
 def test_the_latex_of_means_compiles(trained, tmp_path):
     table = shown(trained, "latex", mean_over="seed", **BEST)
     preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"

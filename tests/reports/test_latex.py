@@ -1,5 +1,4 @@
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,9 +8,7 @@ from paper_project import CONFIG, printed, write_project
 from groundscore.reports.grid import Grid, Span, plain
 from groundscore.reports.latex import to_latex
 
-needs_latex = pytest.mark.skipif(
-    not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex and pdftotext"
-)
+needs_latex = pytest.mark.usefixtures("latex")
 MAIN = ["--columns", "find[place],look[light]", "--average", "--group-by", "family"]
 ODD_NAME = r"[a]--b 100% $x_1^2$ & #\input{~} <|> Wałęsa α→β 通义 Việt 🙂"
 

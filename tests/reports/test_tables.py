@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -55,7 +54,7 @@ def test_ties_share_a_mark_and_every_caveat_shows(contest):
     assert re.fullmatch(r"4.0\d \S+ \S+\\\*", cells["far"])
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.usefixtures("latex")
 def test_the_latex_compiles(contest, tmp_path):
     commands = (["table", "--ci", "--by", "kind_%&"], ["compare", "b", "best_1", "[tie] 100%&", "--by", "kind_%&"])
     body = "\n".join(cli(*command, "--output", "latex").stdout for command in commands)

@@ -73,7 +73,9 @@ def _true_areas(pairs: Pairs, true: Instances) -> Floats:
     stated = _one_each(true, arrays.floats(pairs.truth("areas").flatten()), arrays.lengths(pairs.truth("areas")))
     if not np.isnan(stated).any():
         return stated
-    return first_known(stated, _true_mask_areas(pairs, true), _box_areas(true, pairs.truth("boxes")))
+    areas = first_known(stated, _true_mask_areas(pairs, true), _box_areas(true, pairs.truth("boxes")))
+    # What is left is one box that stands for several masks.
+    return areas if isinstance(true.shapes, Masks) else first_known(areas, boxes.area(true.shapes))
 
 
 def _by_size(shape: str, pairs: Pairs) -> Computed:
