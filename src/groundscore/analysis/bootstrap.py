@@ -37,6 +37,7 @@ _SEED = 0
 _WEIGHTS_PER_BLOCK = 2**21
 _SUMS_PER_BLOCK = 2**18
 _MOST_WEIGHTS_CACHED = 2**27
+_MOST_WEIGHTS_AS_FLOATS = 2**21  # More are cached as bytes, and converted for each product.
 _MOST_DENSE_SUMS = 2**23  # Past this many sums per cluster and cell, a sparse matrix holds them.
 
 
@@ -106,7 +107,7 @@ class Resampler:
     def __init__(self, clusters: pl.Series) -> None:
         self.cluster: Ints = clusters.rank("dense").to_numpy().astype(np.int64) - 1
         self.count = int(self.cluster.max(initial=-1)) + 1
-        self._cached_weights: list[npt.NDArray[np.uint8]] = []
+        self._cached_weights: list[npt.NDArray[Any]] = []
 
     def _each_resample(self) -> Iterator[npt.NDArray[np.uint8]]:
         """How often each cluster is drawn. Every call gives the same."""
@@ -118,7 +119,7 @@ class Resampler:
         """The weights (resamples, clusters) of the first few resamples."""
         return np.array(list(islice(self._each_resample(), resamples)))
 
-    def _weights(self) -> Iterator[npt.NDArray[np.uint8]]:
+    def _weights(self) -> Iterator[npt.NDArray[Any]]:
         """The weights of all resamples, in blocks (resamples, clusters)."""
         if self._cached_weights:
             yield from self._cached_weights
@@ -126,7 +127,7 @@ class Resampler:
         resamples, blocks = self._each_resample(), []
         while len(block := np.array(list(islice(resamples, max(1, _WEIGHTS_PER_BLOCK // self.count))))):
             if self.count * RESAMPLES <= _MOST_WEIGHTS_CACHED:
-                blocks.append(block)
+                blocks.append(block.astype(np.float64) if self.count * RESAMPLES <= _MOST_WEIGHTS_AS_FLOATS else block)
             yield block
         self._cached_weights = blocks
 
@@ -134,7 +135,13 @@ class Resampler:
         """From sums (clusters, columns) to each resample's, in blocks (resamples, columns) of bounded size."""
         step = max(1, _SUMS_PER_BLOCK // max(1, per_cluster.shape[1]))
         pieces = (block[start : start + step] for block in self._weights() for start in range(0, len(block), step))
-        return in_order(lambda piece: piece.astype(np.float64) @ per_cluster, pieces)
+        is_one_piece = min(step, _WEIGHTS_PER_BLOCK // self.count) >= RESAMPLES
+
+        def product(piece: npt.NDArray[Any]) -> Floats:
+            sums: Floats = piece.astype(np.float64, copy=False) @ per_cluster
+            return sums
+
+        return map(product, pieces) if is_one_piece else in_order(product, pieces)
 
     def _sums_per_cluster(self, plans: Sequence[_PlannedFigures]) -> Any:
         """A matrix with a row per cluster, and a column for each plan, term and cell, in that order."""
@@ -166,8 +173,8 @@ class Resampler:
     def clusters_in(self, groups: Groups, rows: Bools) -> Ints:
         """How many clusters each group has among `rows`."""
         count = len(groups.names)
-        pairs = pl.Series((self.cluster * count + groups.of_row)[rows]).unique().to_numpy()
-        return np.bincount(pairs % count, minlength=count)
+        pairs = np.sort((self.cluster * count + groups.of_row)[rows])
+        return np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] % count, minlength=count)
 
     def draws(
         self, result: Result, metrics: Sequence[Metric], groupings: Sequence[Sequence[str]]
@@ -182,9 +189,10 @@ class Resampler:
         for metric in metrics:
             if isinstance(formula := metric.formula(result.benchmark.protocol), Sums):
                 terms = terms_of(formula, result.frame)
+                counted = contributes(terms)
                 for number, (by, groups) in enumerate(zip(groupings, all_groups, strict=True)):
                     plans[number, metric.name] = _PlannedFigures(result, formula, terms, by, groups)
-                    clusters[number, metric.name] = resampler.clusters_in(groups, contributes(terms)).tolist()
+                    clusters[number, metric.name] = resampler.clusters_in(groups, counted).tolist()
         values = dict(zip(plans, resampler._resampled_values(list(plans.values())), strict=True))
         return [
             Draws(values[key][group], clusters[key][group]) if (key := (number, metric.name)) in values else None

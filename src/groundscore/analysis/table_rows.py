@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from groundscore.analysis.checkpoints import Summary, best_figure, can_be_chosen, mean_figures
 from groundscore.analysis.families import Family, Member, find_families
 from groundscore.core.errors import InputError, unknown
+from groundscore.project.project import Project
 from groundscore.project.stored_results import StoredResults
 from groundscore.project.units import selected
 from groundscore.scoring.aggregate import Figure, aggregate
 from groundscore.scoring.choosing import chosen_metrics
 from groundscore.scoring.metrics import Metric
+from groundscore.store.manifest import UnitRecord
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +77,15 @@ class TableRows:
     def chosen_on(self) -> str:
         return f"{self.on_benchmark}:{self.on_metric}"
 
+    def members(self) -> list[Member]:
+        """Each row as if it were a stored model, without the tags that it was chosen or averaged over."""
+        members = []
+        for row in self.rows:
+            first, varying = row.family.members[0], row.family.varying
+            tags = {tag: value for tag, value in first.tags.items() if tag not in varying}
+            members.append(Member(row.name, tags, [name for name in first.captures if name not in varying]))
+        return members
+
     def needed(self, models: Sequence[str]) -> list[str]:
         """Those of these models whose figures go into some row."""
         picked = {pick.model for row in self.rows for pick in row.picks}
@@ -111,18 +122,24 @@ def plan_rows(stored: StoredResults, globs: Sequence[str], options: RowOptions) 
     return TableRows([_row(family, options, figures) for family in families], options, name, metric, with_misses)
 
 
+def as_member(project: Project, model: str, record: UnitRecord) -> Member:
+    """A paper's figures stay as they are, so they have no tags."""
+    captures = project.inbox.name_captures if project.inbox and record.from_inbox else ()
+    return Member(model, {} if record.is_published else record.tags, captures)
+
+
 def stored_members(stored: StoredResults, globs: Sequence[str], tags: Sequence[str]) -> list[Member]:
     """The matching models of all benchmarks, in the project's order. Some must have each of `tags`."""
-    inbox = stored.project.inbox
     members: dict[str, Member] = {}
     for _, model, record in stored.head.all_units():
         if not selected(model, globs):
             continue
-        own = {} if record.is_published else record.tags  # A paper's figures stay as they are.
+        member = as_member(stored.project, model, record)
+        own = member.tags
         earlier = members[model].tags if model in members else {}
         if differing := [tag for tag in tags if tag in own and earlier.get(tag, own[tag]) != own[tag]]:
             raise InputError(f"{model} has another {differing[0]} on each benchmark. Make an entry of each.")
-        members[model] = Member(model, {**earlier, **own}, inbox.name_captures if inbox and record.from_inbox else ())
+        members[model] = replace(member, tags={**earlier, **own})
     known = {tag for member in members.values() for tag in member.tags}
     for tag in tags:
         if tag not in known:

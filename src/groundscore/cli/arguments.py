@@ -1,11 +1,17 @@
 """From the arguments that several commands share to what they name."""
 
+import os
 from typing import TYPE_CHECKING
 
 from groundscore.cli import console
 
 if TYPE_CHECKING:
     from groundscore.project.stored_results import StoredResults
+
+
+def use_one_blas_thread() -> None:
+    """BLAS's idle threads would spin on the cores that ours need. It holds only if NumPy is not loaded yet."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def all_globs(name: str | None, globs: list[str] | None) -> list[str]:

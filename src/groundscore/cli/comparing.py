@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from groundscore.cli import console, flags
-from groundscore.cli.arguments import all_globs, open_results
+from groundscore.cli.arguments import all_globs, open_results, use_one_blas_thread
 from groundscore.core.errors import first_few
 from groundscore.project.sample_filters import SampleFilter
 from groundscore.schemas.options import as_names
@@ -29,6 +29,7 @@ def compare(
     output: flags.Output = "text",
 ) -> None:
     """Give A minus B on the same samples, with intervals and p-values."""
+    use_one_blas_thread()
     from groundscore.analysis.comparisons import compare_models
     from groundscore.reports.differences import changed_grid, difference_grid, filtered_name
     from groundscore.reports.render import render_grids, render_records
@@ -60,6 +61,7 @@ def paired(
     output: flags.Output = "text",
 ) -> None:
     """Show what each model loses when the same target is worded differently."""
+    use_one_blas_thread()
     from groundscore.analysis.comparisons import required_wordings
     from groundscore.reports.differences import wording_grid
     from groundscore.reports.render import render_grids, render_records
@@ -82,6 +84,7 @@ def slices(
     output: flags.Output = "text",
 ) -> None:
     """Search tags, their pairs, and target size and count for subgroups where a model is weak."""
+    use_one_blas_thread()
     from groundscore.analysis.comparisons import slice_searches
     from groundscore.project.project import Project
     from groundscore.project.stored_results import StoredResults

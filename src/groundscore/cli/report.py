@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from groundscore.cli import console, flags
-from groundscore.cli.arguments import all_globs
+from groundscore.cli.arguments import all_globs, use_one_blas_thread
 
 
 def report(
@@ -22,6 +22,7 @@ def report(
     no_images: Annotated[bool, Option("--no-images", help="Leave the photos out, and draw on a blank canvas.")] = False,
 ) -> None:
     """Write the results as one HTML file, with charts and a gallery, that opens without a network."""
+    use_one_blas_thread()
     from groundscore.files import paths
     from groundscore.project.project import Project
     from groundscore.reports.html.writing import SAMPLES, write_report

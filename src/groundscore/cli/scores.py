@@ -1,13 +1,12 @@
 """Commands that print results: `score`, `table` and `sql`."""
 
-import os
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from groundscore.cli import console, flags
-from groundscore.cli.arguments import all_globs
+from groundscore.cli.arguments import all_globs, use_one_blas_thread
 from groundscore.core.errors import plural
 from groundscore.schemas.options import as_names, split_options
 
@@ -23,11 +22,14 @@ _COLUMNS_HELP = (
 _FRAME_HELP = "stretch, pad-end or pad-centre: how the canvas of such a mask holds the image."
 
 
-def _print_boards(boards: "Boards", output: str, *, strict: bool, main: "PaperTable | None" = None) -> None:
+def _print_boards(
+    boards: "Boards", output: str, *, strict: bool, main: "PaperTable | None" = None, whole: bool = True
+) -> None:
     from groundscore.reports.render import render_boards, render_main_table
+    from groundscore.reports.repeated_warnings import without_repeats
 
-    console.warn(boards.warnings)
-    print(render_main_table(main, output) if main else render_boards(boards.boards, output))
+    console.warn(boards.warnings if whole else without_repeats(boards, "To see all, add --all."))
+    print(render_main_table(main, output) if main else render_boards(boards.boards, output, whole=whole))
     if strict and (count := boards.rows_not_ok()):
         console.error(f"{plural(count, 'row')} not ok, and --strict is set.")
         raise typer.Exit(1)
@@ -63,8 +65,7 @@ def score(
     output: flags.Output = "text",
 ) -> None:
     """Score prediction files at once, with no project."""
-    # BLAS's idle threads would spin on the cores that scoring needs.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    use_one_blas_thread()
     from groundscore.pipeline.commands.score_files import score_files
 
     truth_options, reading = split_options(
@@ -113,10 +114,12 @@ def table(
     on: Annotated[str | None, Option(metavar="BENCHMARK:METRIC", help="What --best chooses by.")] = None,
     mean_over: Annotated[str | None, Option(metavar="TAG", help="Mean and spread over this model tag.")] = None,
     ci: Annotated[bool | None, Option("--ci/--no-ci", help="Add 95% intervals, by a bootstrap over clusters.")] = None,
+    all: Annotated[bool, Option("--all", help="Print every model and warning, even of over 40 models.")] = False,
     strict: flags.Strict = False,
     output: flags.Output = "text",
 ) -> None:
     """Show the stored results: models by subgroups, or by several benchmarks."""
+    use_one_blas_thread()
     from groundscore.project.project import Project
     from groundscore.reports.table_request import TableRequest
 
@@ -137,7 +140,7 @@ def table(
         ci=ci,
     )
     main, boards = request.answer(Project(config))
-    _print_boards(boards, output, strict=strict, main=main)
+    _print_boards(boards, output, strict=strict, main=main, whole=all)
 
 
 def sql(

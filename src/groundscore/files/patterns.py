@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from functools import lru_cache
 
 from groundscore.files.inputs import Files
 
@@ -19,6 +20,13 @@ def captures(pattern: str) -> list[str]:
 
 def _to_regex(segment: str, known: dict[str, str]) -> re.Pattern[str]:
     """The regex for one part of a path. `known` captures stand for their values, and a repeated one for its first."""
+    return _compiled(segment, tuple((name, value) for name, value in known.items() if f"{{{name}}}" in segment))
+
+
+@lru_cache(maxsize=256)
+def _compiled(segment: str, known_items: tuple[tuple[str, str], ...]) -> re.Pattern[str]:
+    """An inbox asks for the same few in each of its folders."""
+    known = dict(known_items)
     parts, opened = [], set()
     for place, piece in enumerate(_CAPTURE.split(segment)):
         if place % 2 == 0:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from groundscore.analysis.bootstrap import Draws, Resampler, add_intervals
+from groundscore.analysis.families import Member
 from groundscore.analysis.paired_tests import mark_ties
 from groundscore.core.errors import GroundscoreError, InputError, first_few, plural
 from groundscore.project.display_names import DisplayNames
@@ -92,8 +93,8 @@ class Boards:
             figures += _published_in_table(benchmark, published, metrics, groupings)
             for model, recorded in published.items():
                 self.warnings += published_warnings(benchmark, model, recorded, groupings)
-        models = list(about)
-        figures.sort(key=lambda figure: (models.index(figure.model), groupings.index(tuple(figure.group))))
+        places = {model: place for place, model in enumerate(about)}
+        figures.sort(key=lambda figure: (places[figure.model], groupings.index(tuple(figure.group))))
         board = Board(
             benchmark.name,
             figures,
@@ -146,6 +147,13 @@ def published_models(stored: "StoredResults", benchmark: str, globs: Sequence[st
     """Those of the chosen models whose figures come from a paper."""
     records = {model: stored.head.units[benchmark][model] for model in stored.model_names(benchmark, globs)}
     return {model: record.about for model, record in records.items() if record.is_published}
+
+
+def members_on(stored: "StoredResults", benchmark: str) -> list[Member]:
+    """The benchmark's models with their tags."""
+    from groundscore.analysis.table_rows import as_member
+
+    return [as_member(stored.project, one, stored.head.units[benchmark][one]) for one in stored.model_names(benchmark)]
 
 
 def stored_tables(
@@ -221,7 +229,7 @@ class StoredBoards:
         results = stored.results(benchmark, plan.needed(scored) if plan else scored, metrics, self._only)
         published = published_models(stored, benchmark.name, self._models)
         boards.add_grouped(benchmark, results, metrics, groupings, self._only, published)
-        board = replace(boards.boards.pop(), names=self._names)
+        board = replace(boards.boards.pop(), names=self._names, members=members_on(stored, benchmark.name))
         board.lacking_samples = self._with_parents(board, benchmark)
         if plan:
             records = stored.head.units.get(benchmark.name, {})

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from groundscore.analysis.table_rows import as_member
 from groundscore.core.errors import GroundscoreError
 from groundscore.project.display_names import DisplayNames
 from groundscore.project.project import Project
@@ -28,7 +29,8 @@ def headline_boards(project: Project, store: Store) -> list[Board]:
     order = {model: place for place, model in enumerate(project.in_order(row["model"] for row in rows))}
     boards = []
     for name in project.benchmarks:
-        about = {model: record.about for model, record in head.units.get(name, {}).items()}
+        records = head.units.get(name, {})
+        about = {model: record.about for model, record in records.items()}
         figures = []
         for row in rows:
             if row["benchmark"] != name or row["model"] not in about:
@@ -40,7 +42,8 @@ def headline_boards(project: Project, store: Store) -> list[Board]:
             figures.append(_figure(row, metric, about[row["model"]]))
         figures.sort(key=lambda figure: order[figure.model])
         if figures:
-            boards.append(Board(name, figures, about, names=DisplayNames(project)))
+            members = [as_member(project, model, records[model]) for model in project.in_order(records)]
+            boards.append(Board(name, figures, about, names=DisplayNames(project), members=members))
     return boards
 
 

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+from groundscore.analysis.families import Member
 from groundscore.core.errors import plural
 from groundscore.project.display_names import REAL_NAMES, DisplayNames
 from groundscore.project.sample_filters import ALL_SAMPLES, SampleFilter
@@ -36,6 +37,15 @@ class Board:
     paper_fine_print: Sequence[str] = ()  # Those of `own_notes` that are too detailed for a paper.
     empty_groups: Collection[Group] = ()  # The subgroups that a paper names, and that no sample is in.
     lacking_samples: LackingSamples | None = None
+    members: Sequence[Member] = ()  # The rows with their model tags, which tell the checkpoints of a training run.
+    hidden_figures: Sequence[Figure] = ()  # Those of the rows that are not shown, which still count as rivals.
+
+    def of_models(self, models: Sequence[str]) -> "Board":
+        """With only these rows, in this order."""
+        places = {model: place for place, model in enumerate(models)}
+        shown = sorted((one for one in self.figures if one.model in places), key=lambda one: places[one.model])
+        hidden = [*self.hidden_figures, *(one for one in self.figures if one.model not in places)]
+        return replace(self, figures=shown, hidden_figures=hidden)
 
     @cached_property
     def models(self) -> list[str]:
@@ -55,7 +65,7 @@ class Board:
     @cached_property
     def _rivals(self) -> dict[tuple[Group, str], Rivals]:
         columns: dict[tuple[Group, str], list[Figure]] = {}
-        for figure in self.figures:
+        for figure in (*self.figures, *self.hidden_figures):
             columns.setdefault((tuple(figure.group.items()), figure.metric), []).append(figure)
         return {key: Rivals(figures) for key, figures in columns.items()}
 
@@ -155,7 +165,9 @@ class Board:
     def _signature_notes(self) -> list[str]:
         """Each signature, or a published model's citation. One that is not everyone's names its models or metrics."""
         figures_by_note: dict[str, list[Figure]] = {}
+        metrics_by_model: dict[str, set[str]] = {}
         for figure in self.figures:
+            metrics_by_model.setdefault(figure.model, set()).add(figure.metric)
             about = self.about.get(figure.model, {})
             note = f"as published in {about['citation']}" if "citation" in about else figure.signature
             figures_by_note.setdefault(note, []).append(figure)
@@ -163,7 +175,7 @@ class Board:
         for note, figures in figures_by_note.items():
             models = dict.fromkeys(figure.model for figure in figures)
             metrics = dict.fromkeys(figure.metric for figure in figures)
-            of_those_models = {figure.metric for figure in self.figures if figure.model in models}
+            of_those_models = {metric for model in models for metric in metrics_by_model[model]}
             owners = [
                 *(models if len(models) < len(self.models) else ()),
                 *(metrics if len(metrics) < len(of_those_models) else ()),
@@ -171,21 +183,22 @@ class Board:
             notes.append(f"{', '.join(owners)}: {note}" if owners else note)
         return notes
 
+    def _metric_cells(self, model: str, group: Group) -> list[Cell]:
+        cells = [self.cell(model, group, [metric], with_counts=True) for metric in self.metrics]
+        return [*cells, self.coverage(model, group)]
+
+    def overall_grid(self) -> Grid:
+        rows = [[self._model_cell(model), *self._metric_cells(model, ())] for model in self.models]
+        return Grid(["model", *map(heading, self.metrics), "ok"], rows, self._title())
+
     def narrow_grids(self) -> list[Grid]:
         """For a terminal: the overall figures, then a table for each grouping."""
-        headings = list(map(heading, self.metrics))
-
-        def metric_cells(model: str, group: Group) -> list[Cell]:
-            cells = [self.cell(model, group, [metric], with_counts=True) for metric in self.metrics]
-            return [*cells, self.coverage(model, group)]
-
-        overall = [[self._model_cell(model), *metric_cells(model, ())] for model in self.models]
-        grids = [Grid(["model", *headings, "ok"], overall, self._title())]
+        grids = [self.overall_grid()]
         for grouping, run in groupby((group for group in self.groups if group), grouping_label):
             groups = list(run)
             if len(self.models) == 1 and grouping != "lens_task":
-                rows = [[plain(group_label(group)), *metric_cells(self.models[0], group)] for group in groups]
-                grids.append(Grid([grouping, *headings, "ok"], rows))
+                rows = [[plain(group_label(group)), *self._metric_cells(self.models[0], group)] for group in groups]
+                grids.append(Grid([grouping, *map(heading, self.metrics), "ok"], rows))
             else:
                 grids.append(self._models_by_groups(groups, f"by {grouping}", stands_alone=False))
         grids[-1].notes = self.notes()

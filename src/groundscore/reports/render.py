@@ -45,17 +45,28 @@ def render_records(records: Sequence[dict[str, Any]], output: str) -> str:
     return to_csv(["subgroup" if name == "group" else name for name in names], rows)
 
 
-def render_boards(boards: Sequence["Board"], output: str) -> str:
+def render_boards(boards: Sequence["Board"], output: str, *, whole: bool = False) -> str:
+    """Unless `whole`, text shows only the best of very many models. All other formats keep every row."""
     if output in ("json", "csv"):
         return render_records([figure.to_json() for board in boards for figure in board.figures], output)
     shown = [board for board in boards if board.figures]
     if output == "text":
-        return render_grids([grid for board in shown for grid in board.narrow_grids()], output)
+        return render_grids([grid for board in shown for grid in _text_grids(board, whole=whole)], output)
     if output == "markdown":
         return render_grids([board.wide_grid() for board in shown], output)
     from groundscore.reports.paper.layout import board_grid
 
     return render_grids(list(map(board_grid, shown)), output)
+
+
+def _text_grids(board: "Board", *, whole: bool) -> list[Grid]:
+    from groundscore.reports.shortlist import shortlist
+
+    if whole or (short := shortlist(board)) is None:
+        return board.narrow_grids()
+    grids = short.board.narrow_grids()
+    grids[0].notes[:0] = short.notes("To see all: table --all. To choose some: table --model GLOB")
+    return [short.runs_grid(), *grids] if short.runs else grids
 
 
 def render_main_table(table: "PaperTable", output: str, *, for_a_file: bool = False) -> str:

@@ -44,6 +44,7 @@ def summarise(
         board,
         figures=summaries,
         about=about,
+        members=plan.members(),
         remarks={row.name: _remarks(row, plan, records, most_seeds) for row in rows},
         own_notes=[
             *_choice_notes(rows, plan, board.benchmark, is_optimistic=is_optimistic),

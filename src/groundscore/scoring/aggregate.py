@@ -189,7 +189,7 @@ class Reduction:
     def cells(self, result: Result, groups: Groups) -> tuple[pl.DataFrame, Ints]:
         """The sorted values of `GROUP` and the levels, within which terms are summed, and each row's place there."""
         if not self.levels:
-            return pl.DataFrame({GROUP: np.arange(len(groups.names))}), groups.of_row
+            return pl.Series(GROUP, np.arange(len(groups.names))).to_frame(), groups.of_row
         frame = result.frame.select(*self.levels).with_columns(pl.Series(GROUP, groups.of_row))
         return distinct(frame, [GROUP, *self.levels])
 
@@ -209,7 +209,7 @@ class Reduction:
 
     def values(self, sums: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
         """One row of `keys` and `value` for each of their values. `GROUP` is among the keys."""
-        value = self.formula.combine(*map(pl.col, self.formula.names))
+        value = self.formula.of_sums
         # A metric of a user's may divide by a sum of 0.
         values = sums.select(*keys, *self.levels, value=pl.when(value.cast(pl.Float64).is_finite()).then(value))
         for depth in reversed(range(len(self.levels))):
@@ -225,7 +225,7 @@ class Reduction:
 def combined(formula: Sums, sums: Sequence[Floats]) -> Floats:
     """From an array of sums for each term to the metric's values, which are NaN where it has none."""
     flat = pl.DataFrame([pl.Series(name, one.ravel()) for name, one in zip(formula.names, sums, strict=True)])
-    values = flat.select(formula.combine(*map(pl.col, formula.names)).cast(pl.Float64)).to_series().to_numpy()
+    values = flat.select(formula.of_sums.cast(pl.Float64)).to_series().to_numpy()
     return np.where(np.isfinite(values), values, np.nan).reshape(sums[0].shape)
 
 

@@ -1,8 +1,10 @@
 """What a metric is: polars expressions over per-sample statistics. Provisional as an interface for plug-ins."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -33,11 +35,17 @@ class Sums:
     def names(self) -> list[str]:
         return [f"Term{number}" for number in range(len(self.terms))]
 
+    @cached_property
+    def of_sums(self) -> pl.Expr:
+        """The metric's value, from a column of sums for each of `names`."""
+        return self.combine(*map(pl.col, self.names))
+
     def of_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Each sample's terms."""
         terms = frame.select(**dict(zip(self.names, self.terms, strict=True)))
         for term in terms:
-            if term.dtype.is_float() and not term.is_finite().all():
+            # The sum is the quicker check.
+            if term.dtype.is_float() and not math.isfinite(term.sum()) and not term.is_finite().all():
                 row = term.is_finite().not_().arg_true()[0]
                 raise InputError(
                     f'the metric "{self.metric}" gives {term[row]} for the sample "{frame["sample_id"][row]}". '

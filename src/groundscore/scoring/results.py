@@ -12,6 +12,9 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.protocols import signature
 from groundscore.scoring.statistic import Statistic, built_in_columns
 
+# A miss is stored as null, since it says neither. Like any miss, it counts as the wrong answer.
+_ANSWERED_EMPTY = pl.when(pl.col("box_iou") >= 0).then(pl.coalesce("answered_empty", "has_target"))
+
 
 class Subset(NamedTuple):
     """How a result's samples were chosen. Each of its figures gets these fields."""
@@ -68,10 +71,7 @@ def make_result(
     frame = benchmark.frame.hstack(scores.drop("sample_id", strict=False))
     present = set(frame.columns)
     frame = frame.with_columns(nulls for name, nulls in _null_columns().items() if name not in present)
-    # A miss is stored as null, since it says neither. Like any miss, it counts as the wrong answer.
-    frame = frame.with_columns(
-        answered_empty=pl.when(pl.col("box_iou") >= 0).then(pl.coalesce("answered_empty", "has_target"))
-    )
+    frame = frame.with_columns(answered_empty=_ANSWERED_EMPTY)
     unanswerable = set()
     for statistic in statistics:
         if frame[statistic.first_column].null_count() == len(frame):
@@ -81,8 +81,9 @@ def make_result(
         leaves_out_tasks = 0 < len(at_home) < len(benchmark.tasks)
         if leaves_out_tasks:
             applies &= pl.col("task").is_in(statistic.home_tasks)
+        has_unable_rows = not frame[statistic.able_column].all()
         # None if no row says anything of what the model can answer.
-        if frame.select(pl.col(statistic.able_column).filter(applies).max()).item() is False:
+        if has_unable_rows and frame.select(pl.col(statistic.able_column).filter(applies).max()).item() is False:
             unanswerable.add(statistic.name)
             applies = pl.lit(False)
         if leaves_out_tasks or statistic.name in unanswerable:

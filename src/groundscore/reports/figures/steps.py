@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
-
-from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from typing import TYPE_CHECKING, Literal
 
 from groundscore.core.ordering import NUMBER, natural_key
-from groundscore.reports.figures.lettering import SMALL_PT, Lettering
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from groundscore.reports.figures.lettering import Lettering
 
 _TICK_WIDTH = 0.36  # In inches, with the room beside it.
 
@@ -20,7 +21,12 @@ class Scale:
     places: Mapping[str, float] = field(default_factory=dict)  # Of each value of the tag, in their order.
     kind: Literal["linear", "log", "names"] = "linear"
 
-    def apply(self, axes: Axes, lettering: Lettering, width: float) -> None:
+    def apply(self, axes: "Axes", lettering: "Lettering", width: float) -> None:
+        # The report draws the same axis, and needs no matplotlib.
+        from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+
+        from groundscore.reports.figures.lettering import SMALL_PT
+
         axes.set_xlabel(self.label)
         most_ticks = max(3, min(10, int(width / _TICK_WIDTH)))
         if self.kind == "names":
@@ -38,10 +44,10 @@ class Scale:
             are_whole = bool(places) and all(place.is_integer() for place in places)
             axes.xaxis.set_major_locator(MaxNLocator(most_ticks, steps=[1, 2, 5, 10], integer=are_whole))
         in_thousands = bool(places) and places[-1] >= 10_000
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value, in_thousands=in_thousands)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: tick_text(value, in_thousands=in_thousands)))
 
 
-def _tick(value: float, *, in_thousands: bool) -> str:
+def tick_text(value: float, *, in_thousands: bool) -> str:
     if in_thousands:
         for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
             if abs(value) >= size:

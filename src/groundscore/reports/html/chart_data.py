@@ -120,8 +120,11 @@ class ChartData:
         return {shape: curves for shape, curves in self._curves.items() if curves}
 
 
-def costs_of(stored: StoredResults, name: str, models: Sequence[str]) -> Costs | None:
-    """What the models' calls cost, or None if they made none. A call that samples or models share counts once."""
+def costs_of(stored: StoredResults, name: str, models: Sequence[str], shown: Sequence[str]) -> Costs | None:
+    """What the models' calls cost, or None if they made none. A call that samples or models share counts once.
+
+    Only those that are `shown` get a row, but the total is that of all.
+    """
     sums = "count(*), sum(input_tokens), sum(output_tokens), sum(seconds), sum(cost)"
     distinct_calls = """SELECT DISTINCT ON ({}) model, input_tokens, output_tokens, seconds, cost FROM calls
         WHERE benchmark = ? AND list_contains(?, model)"""
@@ -130,5 +133,5 @@ def costs_of(stored: StoredResults, name: str, models: Sequence[str]) -> Costs |
         found = {row[0]: Cost(*row) for row in connection.execute(query, [name, list(models)]).fetchall()}
         query = f"SELECT 'all', {sums} FROM ({distinct_calls.format('call_id')})"
         (total,) = connection.execute(query, [name, list(models)]).fetchall()
-    rows = [found[model] for model in models if model in found]
-    return Costs(rows, Cost(*total), queries.lag_warnings(stored.store)) if rows else None
+    rows = [found[model] for model in shown if model in found]
+    return Costs(rows, Cost(*total), len(found), queries.lag_warnings(stored.store)) if found else None

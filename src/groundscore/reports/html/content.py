@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from groundscore.reports.grid import Grid
 from groundscore.reports.leaderboard import Board
+from groundscore.reports.shortlist import Shortlist
 
 THRESHOLDS = tuple(step / 20 for step in range(1, 20))
 
@@ -27,6 +28,7 @@ class Cost(NamedTuple):
 class Costs(NamedTuple):
     models: list[Cost]
     total: Cost
+    model_count: int  # Of the total.
     notes: list[str]
 
 
@@ -57,6 +59,8 @@ class Section:
     statuses: dict[str, dict[str, int]]
     warnings: list[str]
     left_out: list[str]
+    shortlist: Shortlist | None = None  # If it has too many models. `board` and the panels then hold only some.
+    whole_ranks: list[int | None] = field(default_factory=list)  # Of the models of `shortlist.whole`.
     wordings: list[Grid] = field(default_factory=list)
     costs: Costs | None = None
     synergy: list[tuple[str, list[Grid]]] = field(default_factory=list)  # Each under the name of its unit.

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from groundscore.core.errors import GroundscoreError, plural
 from groundscore.core.threads import in_order
 from groundscore.models.requests import Photo
@@ -17,6 +19,7 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import chosen_metrics
 from groundscore.scoring.sample_scores import sample_scores
 from groundscore.store.sample_rows import Row, SampleRows
+from groundscore.store.stored_units import StoredPredictions
 
 
 class _Thumbnail(NamedTuple):
@@ -50,10 +53,21 @@ def gallery_of(
         gallery.notes.append("Photos are left out, so shapes are drawn on a blank canvas.")
     _add_subgroups(gallery, subgroups, rows)
     for model in models:
-        for sample, view, (scores, verdict) in zip(gallery.samples, views, scored[model], strict=True):
-            prediction = reader.prediction(benchmark.name, model, sample["id"])
-            sample["answers"].append(view.answer(model, scores, verdict, prediction))
+        predictions = _predictions(stored, benchmark, model, rows)
+        for row, sample, view, (scores, verdict) in zip(rows, gallery.samples, views, scored[model], strict=True):
+            sample["answers"].append(view.answer(model, scores, verdict, predictions.get(row)))
     return gallery
+
+
+def _predictions(stored: StoredResults, benchmark: Benchmark, model: str, rows: list[int]) -> dict[int, Row]:
+    """The model's latest stored answers to these rows. Each part is read once, and not once for each of its rows."""
+    wanted = np.zeros(len(benchmark), bool)
+    wanted[rows] = True
+    parts = StoredPredictions(stored.store, benchmark, stored.head.units[benchmark.name][model].predictions)
+    found: dict[int, Row] = {}
+    for places, batch in parts.batches(wanted):
+        found.update(zip(places.tolist(), batch.to_pylist(), strict=True))
+    return found
 
 
 def _scores(stored: StoredResults, benchmark: Benchmark, model: str, rows: list[int]) -> list[tuple[Row, Verdict]]:

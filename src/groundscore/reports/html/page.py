@@ -11,6 +11,7 @@ from markupsafe import Markup
 from groundscore.core.errors import plural
 from groundscore.reports.html import charts
 from groundscore.reports.html.content import Gallery, Section
+from groundscore.reports.html.training import training_plots
 from groundscore.reports.viewer import bundle
 from groundscore.reports.viewer.sizes import clip
 
@@ -36,7 +37,7 @@ def render_page(title: str, sections: Sequence[Section], warnings: Sequence[str]
         lstrip_blocks=True,
     )
     environment.filters |= {"clip": clip, "plural": plural, "gallery_data": _gallery_data}
-    environment.globals["charts"] = charts
+    environment.globals |= {"charts": charts, "training_plots": training_plots}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     style, script = bundle.style(_PACKAGE, "style.css"), bundle.script(_PACKAGE, "gallery.js")
     policy = (
