@@ -1,23 +1,41 @@
 """A long array is read in parts. Whatever it holds, it must give what the standard library reads from the whole."""
 
 import json
+import threading
+from pathlib import Path
 
 import pytest
 
 from groundscore.core.errors import InputError
-from groundscore.files.formats import json_rows
+from groundscore.files.encodings import Decoder
+from groundscore.files.formats import json_arrays, json_rows, long_arrays, readers, text
+from groundscore.files.formats.row_search import RowSearch
+
+ALL_PARTS = 1000
 
 
-def read(data, piece=100_000):
-    """The batches, and how often the whole document was needed."""
-    wholes = []
+@pytest.fixture(autouse=True)
+def _small_parts(monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 100_000)
+    monkeypatch.setattr(json_arrays, "_LONG_BYTES", 1000)
+    monkeypatch.setattr(long_arrays, "CORES", 2)
 
-    def read_whole():
-        wholes.append(data)
-        return bytearray(data)
 
-    pieces = (data[start : start + piece] for start in range(0, len(data), piece))
-    return list(json_rows.read_long_array(pieces, "/a.json", read_whole)), len(wholes)
+@pytest.fixture(params=[0, 2, ALL_PARTS], ids=["no head start", "two parts ahead", "all ahead"])
+def read(request, monkeypatch):
+    """Gives the batches of a file with this content."""
+    monkeypatch.setattr(long_arrays, "_MOST_PARTS", request.param)
+
+    def read_batches(data, warnings=None):
+        file, files = Path("a.json").resolve(), long_arrays.FilesWithHeadStarts()
+        file.write_bytes(data)
+        if request.param:
+            files._parse(str(file), None, threading.Event())
+        decoder = Decoder(None, None, [] if warnings is None else warnings)
+        search = RowSearch(map_option=None, key_option=None)
+        return list(readers.read_rows(files, str(file), decoder, search))
+
+    return read_batches
 
 
 def rows_of(batches):
@@ -42,11 +60,19 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_a_regular_array_is_read_in_typed_parts(spelling):
-    batches, wholes = read(SPELLINGS[spelling](detections()).encode())
+def test_a_regular_array_is_read_in_typed_parts(spelling, read, monkeypatch):
+    monkeypatch.delattr(json_rows, "read_array")
+    batches = read(SPELLINGS[spelling](detections()).encode())
     assert rows_of(batches) == detections()
-    assert (wholes, isinstance(batches[1].columns["box"], list)) == (0, False)
-    assert batches[1].places[0] == f"/a.json, item {len(batches[0]) + 1}"
+    assert not isinstance(batches[1].columns["box"], list)
+    assert batches[3].places[0] == f"a.json, item {sum(map(len, batches[:3])) + 1}"
+
+
+def test_a_guessed_encoding_is_still_told(read):
+    rows, warnings = detections(), []
+    rows[3000]["reply"] = "caf\u00e9"
+    assert rows_of(read(json.dumps(rows, ensure_ascii=False).encode("cp1252"), warnings)) == rows
+    assert len(warnings) == 1 and "Windows-1252" in warnings[0]
 
 
 ODD_ROWS = {
@@ -60,10 +86,10 @@ ODD_ROWS = {
 
 @pytest.mark.parametrize("odd", ODD_ROWS)
 @pytest.mark.parametrize("place", [0, 3000, 5999])
-def test_an_odd_row_changes_no_other(odd, place):
+def test_an_odd_row_changes_no_other(odd, place, read):
     rows = detections()
     rows[place] = ODD_ROWS[odd]
-    assert rows_of(read(json.dumps(rows).encode())[0]) == rows
+    assert rows_of(read(json.dumps(rows).encode())) == rows
 
 
 MISTAKES = {
@@ -78,10 +104,10 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
-def test_a_mistake_is_named_by_its_place_in_the_whole_file(mistake):
+def test_a_mistake_is_named_by_its_place_in_the_whole_file(mistake, read):
     data = MISTAKES[mistake](json.dumps(detections())).encode()
     with pytest.raises(InputError) as in_the_whole:
-        list(json_rows.read_array(bytearray(data), "/a.json"))
+        list(json_rows.read_array(bytearray(data), str(Path("a.json").resolve())))
     with pytest.raises(InputError) as in_parts:
         read(data)
     assert str(in_parts.value) == str(in_the_whole.value)

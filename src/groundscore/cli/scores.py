@@ -1,5 +1,6 @@
 """Commands that print results: `score`, `table` and `sql`."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -66,6 +67,8 @@ def score(
 ) -> None:
     """Score prediction files at once, with no project."""
     use_one_blas_thread()
+    # A thread that parses needs the interpreter often but briefly, and would wait 5 ms for it each time.
+    sys.setswitchinterval(0.0005)
     from groundscore.pipeline.commands.score_files import score_files
 
     truth_options, reading = split_options(

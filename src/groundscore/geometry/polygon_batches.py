@@ -13,7 +13,8 @@ _MOST_VERTICES = 1_000  # The kernel's sort is quick only while few sides cross 
 
 def _for_all(condition: Bools, counts: Ints) -> Bools:
     """Whether it holds throughout each run of `counts[i]` items."""
-    return np.bincount(arrays.owners(counts)[~condition], minlength=len(counts)) == 0
+    holds: Bools = np.bincount(arrays.owners(counts)[~condition], minlength=len(counts)) == 0
+    return holds
 
 
 def _are_ordinary(instances: pa.Array, size_wh: Ints) -> Bools:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import methodcaller
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -10,6 +11,7 @@ import numpy.typing as npt
 import polars as pl
 
 from groundscore.core.arrays import Bools, Floats, Ints
+from groundscore.core.threads import in_order
 from groundscore.schemas.names import INCOMPLETE, OK, VALUE_ORDERS
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.bins import Binned
@@ -234,6 +236,7 @@ class _MetricOnRows:
 
     def __init__(self, result: Result, metric: Metric) -> None:
         self._result, self._formula = result, metric.formula(result.benchmark.protocol)
+        self.is_ranked = isinstance(self._formula, Ranked)
         if isinstance(self._formula, Ranked):
             self.scored_rows: Bools = result.frame[self._formula.objects].is_not_null().to_numpy()
         else:
@@ -280,12 +283,14 @@ def aggregate(result: Result, metrics: Sequence[Metric], groupings: Sequence[Seq
     figures, status = [], pl.col("status")
     signatures = {metric.name: _signature(result, metric) for metric in metrics}
     on_rows = {metric.name: _MetricOnRows(result, metric) for metric in metrics}
+    # Ranking all detections takes long enough to be worth threads.
+    mapper = in_order if any(one.is_ranked for one in on_rows.values()) else map
     flags = result.frame.select(ok=status == OK, open=status.is_in(INCOMPLETE), skipped=status == "skipped")
     is_ok, is_open, is_skipped = (flag.to_numpy() for flag in flags)
     for by in groupings:
         groups = groups_of(result, by)
         own_counts = {name: _counts(groups, one.scored_rows) for name, one in on_rows.items()}
-        values = {name: one.values(by, groups) for name, one in on_rows.items()}
+        values = dict(zip(on_rows, mapper(methodcaller("values", by, groups), on_rows.values()), strict=True))
         skipped_tasks = _tasks_by_group(result, groups, is_skipped)
         counts = (_counts(groups, rows) for rows in (slice(None), is_ok, is_open, is_skipped))
         for number, (size, n_ok, incomplete, n_skipped) in enumerate(zip(*counts, strict=True)):

@@ -148,7 +148,7 @@ class CocoFile:
         if self._origin._protocol.rasteriser == "coco":
             drawn, ordinary = rasterise_ordinary(_polygons(annotations), heights, widths)
             masks = masks.replace(drawn, ordinary)
-        return masks.replace(~drawn, Masks.of([self.mask(annotations[at]) for at in np.flatnonzero(~drawn)]))
+        return masks.replace(~drawn, Masks.of([self.mask(annotations[at]) for at in np.flatnonzero(~drawn).tolist()]))
 
     def mask(self, annotation: Record) -> Mask:
         """An annotation's mask. It is drawn once, however many samples use it."""

@@ -12,6 +12,12 @@ from groundscore.core import limits
 
 _START = re.compile(rb'\s*\[\s*(\{\s*"[^"\\\n]*")')
 _SPACE = b" \t\r\n"
+_LONG_BYTES = 2**20
+
+
+def is_long(start: bytes) -> bool:
+    """Whether a file whose first piece this is holds an array of objects that is worth cutting up."""
+    return len(start) > _LONG_BYTES and _START.match(start) is not None
 
 
 class Seam(NamedTuple):

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -98,27 +98,28 @@ def read_lines(pieces: Iterator[bytes], location: str, warnings: list[str] | Non
         line += count
 
 
-def read_long_array(pieces: Iterator[bytes], location: str, read_whole: Callable[[], bytearray]) -> Iterator[Rows]:
-    """An array of objects, a part at a time while that works. Its rest, or its mistake, is found in the whole."""
-    first = next(pieces)
+def parts_of_array(
+    first: bytes, rest: Iterator[bytes], location: str, *, done: tuple[int, int] = (0, 0), ahead: int | None = None
+) -> Iterator[Rows | None]:
+    """An array of objects in parts, after so many parts and items. None comes last where it cannot be read this way."""
     seam = json_arrays.Seam.of(first)
-    count = 0
-    if seam is not None:
-        parts = json_arrays.parts(chain([first], pieces), seam)
-        for parsed in in_order(partial(_parse_part, seam=seam), parts):
-            if parsed is None:
-                break
-            rows, lines = parsed
-            places = Places(location, "item", range(count + 1, count + 1 + len(rows)))
-            if isinstance(rows, list):
-                _check_nesting(rows, places)
-                yield Rows.from_records(rows, places, paths.parent(location))
-            else:
-                yield _rows_of_table(rows, places, _line_parser(lines))
-            count += len(rows)
-        else:
+    if seam is None:
+        yield None
+        return
+    parse, parts = partial(_parse_part, seam=seam), islice(json_arrays.parts(chain([first], rest), seam), done[0], None)
+    count = done[1]
+    for parsed in in_order(parse, parts) if ahead is None else in_order(parse, parts, ahead):
+        if parsed is None:
+            yield None
             return
-    yield from read_array(read_whole(), location, skipped=count)
+        rows, lines = parsed
+        places = Places(location, "item", range(count + 1, count + 1 + len(rows)))
+        if isinstance(rows, list):
+            _check_nesting(rows, places)
+            yield Rows.from_records(rows, places, paths.parent(location))
+        else:
+            yield _rows_of_table(rows, places, _line_parser(lines))
+        count += len(rows)
 
 
 def _parse_part(part: bytes | None, seam: json_arrays.Seam) -> tuple[pa.Table | list[Any], bytes] | None:

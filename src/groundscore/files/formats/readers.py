@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -15,7 +15,8 @@ from groundscore.core.errors import InputError, first_few
 from groundscore.core.ordering import natural_key
 from groundscore.files import paths, patterns
 from groundscore.files.encodings import Decoder
-from groundscore.files.formats import hub_datasets, json_rows, sheets, text
+from groundscore.files.formats import hub_datasets, json_arrays, json_rows, sheets, text
+from groundscore.files.formats.long_arrays import read_long_array
 from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.inputs import Files
 from groundscore.files.key_paths import POSITION
@@ -28,7 +29,6 @@ Data: TypeAlias = Any
 
 _PARQUET_BATCH_BYTES = 16 * 2**20
 _BYTES_PER_ROW = 64
-_LONG_ARRAY_BYTES = 2**20
 _MASK_MAGIC = (b"\x89PNG", b"\xff\xd8", b"\x93NUMPY", b"PK\x03\x04")
 
 
@@ -232,10 +232,8 @@ def read_file(
             search.refuse_key(f"{paths.shown(location)} is not JSON")
         return json_rows.read_objects(pieces, location, search)
     is_bare_list = search.by_position and start.startswith(b"[") and paths.suffix(location) == ".json"
-    if not search.by_position and len(first) > _LONG_ARRAY_BYTES and re.match(rb"\[\s*{", start):
-        return json_rows.read_long_array(
-            pieces, location, lambda: text.read_all(text.blocks(files, location, decoder), location)
-        )
+    if not search.by_position and json_arrays.is_long(first):
+        return read_long_array(files, location, decoder, first, islice(pieces, 1, None))
     if is_bare_list or re.match(rb"\[\s*[\[{\]]", start):
         return json_rows.read_array(text.read_all(pieces, location), location, by_position=search.by_position)
     if re.match(rb"{[ \t]*[\r\n]", start) or (start.startswith(b"{") and _is_document(first, location)):

@@ -13,6 +13,7 @@ from groundscore.core.errors import InputError
 from groundscore.core.threads import in_order
 from groundscore.files import mask_patterns, paths, patterns
 from groundscore.files.formats import hub_datasets, readers
+from groundscore.files.formats.long_arrays import FilesWithHeadStarts
 from groundscore.files.formats.readers import Data
 from groundscore.files.inputs import Files
 from groundscore.files.media import Media
@@ -147,9 +148,12 @@ def score_models(
 def score_files(
     truth: Data, predictions: Data, truth_options: TruthOptions, reading: ReadingOptions, *, ci: bool = False
 ) -> Boards:
-    boards, media = Boards(ci=ci), new_media()
+    files, models = FilesWithHeadStarts(), name_models(predictions)
+    boards, media = Boards(ci=ci), Media(files)
     by_image = any(name.strip().lower() == "cluster" for spec in truth_options.by for name in spec.split("+"))
-    benchmark = read_truth(truth, truth_options, media, boards.warnings, clusters=ci or by_image)
-    results = score_models(benchmark, name_models(predictions), reading, media, boards.warnings)
+    first = next(iter(models.values()), None)
+    with files.reading_ahead(first if isinstance(first, str) else "", reading.encoding):
+        benchmark = read_truth(truth, truth_options, media, boards.warnings, clusters=ci or by_image)
+    results = score_models(benchmark, models, reading, media, boards.warnings)
     boards.add(benchmark, results, chosen_metrics(benchmark), ())
     return boards

@@ -81,7 +81,8 @@ def _true_areas(pairs: Pairs, true: Instances) -> Floats:
 def _by_size(shape: str, pairs: Pairs) -> Computed:
     """Each size is matched anew, since a detection prefers an object of that size to a closer one of another."""
     _require_details(pairs)
-    batch, columns = detection_batch(pairs, shape), {}
+    batch = detection_batch(pairs, shape)
+    columns: dict[str, pa.Array] = {}
     areas, true_areas = _predicted_areas(pairs, batch), _true_areas(pairs, batch.true)
     for size, (least, most) in _SIZES.items():
         not_counted = batch.crowd | (true_areas < least) | (true_areas > most)

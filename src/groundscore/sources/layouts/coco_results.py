@@ -25,7 +25,7 @@ _SHAPES = {"boxes": "bbox", "mask": "segmentation"}
 
 def _names(rows: Rows, name: str) -> pa.Array:
     """A column of ids, as text."""
-    column = rows.columns.get(name)
+    column = rows.columns.get(name, [])
     kind = getattr(column, "type", pa.null())
     if (pa.types.is_integer(kind) or kind in (pa.string(), TEXT)) and filled(column).all():
         return column.cast(TEXT)
