@@ -36,7 +36,20 @@ def _stored_figures(folder):
         return connection.sql(query).fetchall()
 
 
-def _first_runs(folder):
+def measure_first_run():
+    P.ready(), TENTH_OF_P.ready()
+    with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
+        folder = Path(scratch)
+        on_a_tenth = partial(_run, folder, TENTH_OF_P, 1, afresh=True)
+        on_a_tenth()  # The kernels are compiled once per installation.
+        tenth, direct, peer = in_turns(on_a_tenth, partial(_run, folder, P, 1, afresh=True), partial(script, P, 1))
+        check_equal(_stored_figures(folder), peer)
+    show("first run --direct on P, against the script", peer.seconds / direct.seconds, seconds(direct, peer), 2, 3)
+    ratio = direct.seconds / tenth.seconds
+    show("  time, over a tenth of P", ratio, seconds(direct, tenth), 11, lower_is_better=True)
+
+
+def _through_prefect(folder):
     from prefect.settings import PREFECT_HOME, temporary_settings
 
     from groundscore.flows.server import own_server
@@ -44,13 +57,7 @@ def _first_runs(folder):
     first = partial(_run, folder, P, 1, afresh=True)
     with temporary_settings({PREFECT_HOME: folder / "prefect"}), own_server(temporary=False) as api:
         _run(folder, TENTH_OF_P, 1, afresh=True, api=api)
-        tenth, direct, served, peer = in_turns(
-            partial(_run, folder, TENTH_OF_P, 1, afresh=True), first, partial(first, api=api), partial(script, P, 1)
-        )
-    check_equal(_stored_figures(folder), peer)
-    show("first run --direct on P, against the script", peer.seconds / direct.seconds, seconds(direct, peer), 1.5, 3)
-    ratio = direct.seconds / tenth.seconds
-    show("  time, over a tenth of P", ratio, seconds(direct, tenth), 11, lower_is_better=True)
+        direct, served = in_turns(first, partial(first, api=api))
     ratio = served.seconds / direct.seconds
     show("  through a Prefect server, over --direct", ratio, seconds(served, direct), 1.3, 1.15, lower_is_better=True)
 
@@ -81,10 +88,10 @@ def _query(folder):
 
 
 def measure():
-    P.ready(), TENTH_OF_P.ready()
+    measure_first_run()
     with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
         folder = Path(scratch)
-        _first_runs(folder)
+        _through_prefect(folder)
         first = _added(folder, 1)
         _run(folder, P, 10)
         _query(folder)

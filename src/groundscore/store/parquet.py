@@ -4,7 +4,9 @@ Before version 26, pyarrow neither writes nor reads a column of fixed-size lists
 passes through it as plain lists, which Parquet stores in the same way, with their size noted on its field.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -20,7 +22,10 @@ _SMALL_BYTES = 2**20
 # What must be decoded to show one sample. Smaller groups would slow down reading the whole file.
 _BYTES_PER_ROW_GROUP = 2**20
 _TIMES_FASTER_UNCOMPRESSED = 2.5  # Such a row group may be that much larger.
+_BYTES_FOR_A_FOOTER = 2**20
 _LIST_SIZE = b"groundscore.list_size"
+# The footer lists the columns that are null throughout. Most are, and decoding them would take as long as the rest.
+_ALL_NULL = b"groundscore.all_null"
 
 
 def _as_plain_lists(field: pa.Field) -> pa.Field:
@@ -40,7 +45,7 @@ def _footer_of(schema: pa.Schema) -> pq.FileMetaData:
     return pq.read_metadata(pa.BufferReader(sink.getvalue()))
 
 
-def encode(table: pa.Table | pa.RecordBatch, *, uncompressed: str | None = None) -> bytes:
+def encode(table: pa.Table | pa.RecordBatch, *, uncompressed: str | None = None) -> memoryview:
     """`uncompressed` names a column that makes up most of the table, and whose speed matters more than its size."""
     table = pa.table(table)
     for at, field in enumerate(table.schema):
@@ -49,18 +54,40 @@ def encode(table: pa.Table | pa.RecordBatch, *, uncompressed: str | None = None)
             # Taking every row drops the values that lie under the nulls, which the writer would refuse.
             table = table.set_column(at, plain, table[at].cast(plain.type).take(np.arange(len(table))))
     compressed = [path for path in _leaf_paths(table.schema) if path != uncompressed] if uncompressed else None
+    all_null = [name for name in table.column_names if table[name].null_count == len(table)]
+    size = table.drop_columns(all_null).nbytes
     group_bytes = _BYTES_PER_ROW_GROUP * (_TIMES_FASTER_UNCOMPRESSED if uncompressed else 1)
-    sink = pa.BufferOutputStream()
-    pq.write_table(
-        table,
-        sink,
-        row_group_size=max(1, int(len(table) * group_bytes / max(table.nbytes, group_bytes))),
-        compression="zstd" if compressed is None else dict.fromkeys(compressed, "zstd"),
-        compression_level=1 if compressed is None else dict.fromkeys(compressed, 1),
-        use_dictionary=list(_REPETITIVE),
-        write_statistics=False,
-    )
-    return bytes(sink.getvalue())
+
+    def write(sink: pa.NativeFile) -> None:
+        with pq.ParquetWriter(
+            sink,
+            table.schema,
+            compression="zstd" if compressed is None else dict.fromkeys(compressed, "zstd"),
+            compression_level=1 if compressed is None else dict.fromkeys(compressed, 1),
+            use_dictionary=list(_REPETITIVE),
+            write_statistics=False,
+        ) as writer:
+            writer.write_table(table, max(1, int(len(table) * group_bytes / max(size, group_bytes))))
+            writer.add_key_value_metadata({_ALL_NULL: json.dumps(all_null)})
+
+    return _collected(write, size + _BYTES_FOR_A_FOOTER)
+
+
+def _collected(write: Callable[[pa.NativeFile], None], likely_most_bytes: int) -> memoryview:
+    """What `write` writes. A buffer that grows is copied again and again, so a fixed one is tried first."""
+    room = pa.allocate_buffer(likely_most_bytes)
+    with suppress(OSError):
+        write(fixed := pa.FixedSizeBufferWriter(room))
+        return memoryview(room[: fixed.tell()])
+    write(growing := pa.BufferOutputStream())
+    return memoryview(growing.getvalue())
+
+
+def _worth_reading(file: pq.ParquetFile, columns: Sequence[str]) -> list[str]:
+    """Those of the columns that the file has, and does not declare null throughout."""
+    all_null = json.loads((file.metadata.metadata or {}).get(_ALL_NULL, "[]"))
+    filled = set(file.schema_arrow.names).difference(all_null)
+    return [name for name in columns if name in filled]
 
 
 def read_footer(source: IO[bytes] | pa.BufferReader) -> pq.FileMetaData:
@@ -84,13 +111,14 @@ def read_row(source: IO[bytes], footer: pq.FileMetaData, row: int, columns: Sequ
     while row >= (size := footer.row_group(group).num_rows):
         group, row = group + 1, row - size
     file = pq.ParquetFile(source, metadata=footer, pre_buffer=False)
-    present = [name for name in file.schema_arrow.names if name in columns]
-    (found,) = file.read_row_group(group, present, use_threads=False).slice(row, 1).to_pylist()
+    present = _worth_reading(file, columns)
+    found = file.read_row_group(group, present, use_threads=False).slice(row, 1).to_pylist()[0] if present else {}
     return {name: found.get(name) for name in columns}
 
 
 def _read(file: pq.ParquetFile, columns: list[str] | None, size_bytes: int) -> pa.Table:
-    table = file.read(columns, use_threads=size_bytes > _SMALL_BYTES)
+    # What the footer says of this file need not hold for one that is made from its rows.
+    table = file.read(columns, use_threads=size_bytes > _SMALL_BYTES).replace_schema_metadata()
     for at, field in enumerate(table.schema):
         if list_size := (field.metadata or {}).get(_LIST_SIZE):
             table = table.set_column(at, field.name, table[at].cast(pa.list_(field.type.value_type, int(list_size))))
@@ -104,8 +132,8 @@ def decode(data: bytes, columns: list[str] | None = None) -> pa.Table:
 def decode_as(data: bytes, schema: pa.Schema) -> pa.Table:
     """The columns of `schema`. Those that the file lacks are null."""
     file = _open(data)
-    present = set(file.schema_arrow.names)
-    table = _read(file, [name for name in schema.names if name in present], len(data))
+    present = _worth_reading(file, schema.names)
+    table = _read(file, present, len(data))
     rows = file.metadata.num_rows
     columns = [table[field.name] if field.name in present else arrays.nulls(rows, field.type) for field in schema]
     return pa.Table.from_arrays(columns, schema=schema)

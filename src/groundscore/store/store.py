@@ -88,7 +88,7 @@ class Store:
         with self._committing:  # One process's threads need not race for a number.
             return self.log.commit(change, whole=whole)
 
-    def write(self, folder: str, data: bytes, suffix: str) -> DataFile:
+    def write(self, folder: str, data: bytes | memoryview, suffix: str) -> DataFile:
         self.create()
         path = f"data/{folder}/{uuid.uuid4().hex}{suffix}"
         self.blobs.put(path, data)
