@@ -27,6 +27,7 @@ from groundscore.scoring.published import published_warnings
 from groundscore.store.leases import holding
 from groundscore.store.manifest import Manifest, Reading, UnitRecord
 from groundscore.store.parts import Batches, write_parts
+from groundscore.store.small_files import merged_predictions, merged_scores
 from groundscore.store.store import DamagedFile
 from groundscore.store.stored_units import StoredUnit
 
@@ -93,7 +94,7 @@ class _Scoring:
         record = self._record(
             stamps=store.write_stamps(draft.stamps),
             components=components,
-            predictions=draft.parts,
+            predictions=merged_predictions(store, draft.parts),
             is_only_copy=draft.kept is not None,
             reading=self._reading(predictions, draft, components),
             holds_left_out=draft.holds_left_out,
@@ -103,7 +104,7 @@ class _Scoring:
             has_unanswered=bool(answered and (answered.unanswered or answered.retryable)),
             written_off=max(0, stale.tally.statuses["error"] - answered.retryable) if answered else 0,
             answered=wording,
-            scores=stored.scores.parts_that_remain(stale.replaced) + scores,
+            scores=merged_scores(store, stored.scores.parts_that_remain(stale.replaced) + scores),
             statistics={statistic.name: statistic.fingerprint for statistic in statistics},
             unfinished=_unfinished(stale.tally, draft),
             signature_fields=stale.tally.signature_fields | draft.signature_fields,
@@ -172,7 +173,9 @@ class _Scoring:
         return about
 
     def _answered_wording(self, stamps: InputStamps) -> rewording.Wording:
-        if self._unit.calls_a_model:  # A model is asked again when its question changes.
+        # A model is asked again when its question changes, and no file can predate a change that never came.
+        never_reworded = not self._samples.reworded_at and not (self._current and self._current.answered[1])
+        if self._unit.calls_a_model or never_reworded:
             return self._samples.info.questions, self._samples.reworded_at
         current = self._current
         try:

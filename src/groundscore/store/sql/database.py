@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 FILE = "results.duckdb"
 _RECEIPT = "results.json"
 _ROWS_PER_ROW_GROUP = 122_880  # DuckDB's own. A batch of this size is compressed and written as it is.
+# Whatever a swap adds to a table gets blocks of its own, about 2 MB in all, until DuckDB packs them together. That
+# rewrites much of a large file, so it waits until the waste may be a quarter of the file.
+_FILE_BYTES_PER_UNPACKED_SWAP = 8 * 2**20
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {"autoinstall_known_extensions": False}
 
 
@@ -35,6 +38,7 @@ class _Receipt(msgspec.Struct):
     commit: int
     stamp: str | None
     digest: str
+    unpacked_swaps: int = 0  # Those since its tables were last packed.
 
 
 def quoted(name: str) -> str:
@@ -113,8 +117,10 @@ class Draft:
         import duckdb
 
         self._store, self._scratch = store, scratch
-        if _receipt(store) is not None:
+        self._unpacked_swaps = 0
+        if (receipt := _receipt(store)) is not None:
             _copy(store, scratch)
+            self._unpacked_swaps = receipt.unpacked_swaps + 1
         try:
             self._open()
         except duckdb.Error:  # Damaged; all of it can be built again.
@@ -158,8 +164,12 @@ class Draft:
     def start_afresh(self) -> None:
         self.discard()
         self._open()
+        self._unpacked_swaps = 0
 
     def swap_in(self, version: str, commit: int) -> None:
+        if self._unpacked_swaps > max(1, os.path.getsize(self._scratch) // _FILE_BYTES_PER_UNPACKED_SWAP):
+            self.connection.execute("RESET max_vacuum_tasks")
+            self._unpacked_swaps = 0
         self.connection.execute("CHECKPOINT results")
         self.connection.close()
         blobs = self._store.blobs
@@ -171,7 +181,8 @@ class Draft:
         content = file_digest(self._scratch)
         # The draft may lie on another file system, and the swap must be one rename.
         blobs.put_file(FILE, shutil.move(self._scratch, blobs.scratch_path()))
-        blobs.put(_RECEIPT, msgspec.json.encode(_Receipt(version, commit, _stamp(self._store), content)))
+        receipt = _Receipt(version, commit, _stamp(self._store), content, self._unpacked_swaps)
+        blobs.put(_RECEIPT, msgspec.json.encode(receipt))
 
 
 @contextmanager

@@ -1,8 +1,11 @@
 """The tables `runs` and `metric_history`, which only ever grow."""
 
+from functools import partial
+
 import pyarrow as pa
 
-from groundscore.store.manifest import Manifest
+from groundscore.store.manifest import DataFile, Manifest
+from groundscore.store.small_files import merged_log
 from groundscore.store.sql import database
 from groundscore.store.sql.sql_schema import INTERNAL
 from groundscore.store.store import Store
@@ -33,7 +36,28 @@ def record_run(store: Store, draft: database.Draft, run: pa.Table) -> Manifest:
             OR (m.n, m.n_ok, m.complete, m.signature) IS DISTINCT FROM (l.n, l.n_ok, l.complete, l.signature)""",
         params=[run["run_id"][0].as_py(), run["finished_at"][0].as_py()],
     ).to_arrow_table()
+    _merge_logs(store, draft)
     return commit_run(store, run, moved)
+
+
+def _merge_logs(store: Store, draft: database.Draft) -> None:
+    """Merge the newest files of each log, if that is due. The database keeps their rows, under the new file's name."""
+    head = store.head()
+    logged = {path for (path,) in draft.sql(f"FROM {INTERNAL}._logged").fetchall()}
+    for log in ("runs", "history"):
+        files = getattr(head, log)
+        if all(file.path in logged for file in files) and (merged := merged_log(store, log, files)):
+            old, new = merged
+            after = [*files[: -len(old)], new]
+            if new in getattr(store.commit(partial(swap_log, log, files, after)), log):
+                draft.sql(f"DELETE FROM {INTERNAL}._logged WHERE list_contains(?, path)", [file.path for file in old])
+                draft.sql(f"INSERT INTO {INTERNAL}._logged VALUES (?)", new.path)
+
+
+def swap_log(log: str, before: list[DataFile], after: list[DataFile], manifest: Manifest) -> None:
+    """Files that were added meanwhile stay. If someone else has merged these, nothing changes."""
+    if getattr(manifest, log)[: len(before)] == before:
+        setattr(manifest, log, [*after, *getattr(manifest, log)[len(before) :]])
 
 
 def commit_run(store: Store, run: pa.Table, moved: pa.Table | None = None) -> Manifest:
