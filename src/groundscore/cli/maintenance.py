@@ -49,7 +49,9 @@ def gc(
     replies: Annotated[
         bool, Option("--replies", help="Also drop the replies that no model of the project can use.")
     ] = False,
-    caches: Annotated[bool, Option("--caches", help="Also drop SAM's image embeddings.")] = False,
+    caches: Annotated[
+        bool, Option("--caches", help="Also drop SAM's image embeddings and decoded input files.")
+    ] = False,
     output: flags.Output = "text",
 ) -> None:
     """Merge small files and reclaim space. It is safe beside a running job."""

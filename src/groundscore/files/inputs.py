@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
-from typing import IO, NamedTuple, cast
+from typing import IO, cast
 
 import msgspec
 import xxhash
@@ -19,25 +19,33 @@ from groundscore.files import paths
 from groundscore.files.s3_listings import shared_listings
 
 _FOLDER = "folder"  # The stamp of any folder.
+# A local file's size, and the times of its last write and its last change in nanoseconds. It finds one on each line.
+_LOCAL_STAMP = re.compile(r"^\d+:(-?\d+):(-?\d+)$", re.MULTILINE)
 # Where remote file systems say which version of a file they hold, the surest first.
 _VERSION_KEYS = ("ETag", "etag", "blob_id", "md5Hash", "mtime", "LastModified", "created")
 
 # (location, stamp) -> digest. A file is hashed once, however many models depend on it.
 _known_digests: dict[tuple[str, str], str] = {}
 
+Stamped = dict[str, tuple[str | None, str | None]]  # path -> stamp (None if absent), digest
+
 
 class InputStamps(msgspec.Struct):
     """What one piece of work found. Paths inside the project are relative, so that it can move."""
 
-    files: dict[str, tuple[str | None, str | None]] = {}  # path -> stamp (None if absent), digest
+    files: Stamped = {}
     listings: dict[str, str] = {}  # folder, ending in /** if its subfolders count -> digest of the names
     matches: dict[str, str] = {}  # a path whose last part is a glob -> digest of the names that fit
 
     def add(self, later: "InputStamps") -> None:
         """Take in what other work found. Where both saw a file, the earlier stamp stands."""
-        for path, (stamped, content) in later.files.items():
-            if self.files.setdefault(path, (stamped, content)) == (stamped, None):
-                self.files[path] = (stamped, content)
+        hashed_since = {
+            path: later.files[path]
+            for path, (stamped, content) in self.files.items()
+            if content is None and path in later.files and later.files[path][0] == stamped
+        }
+        # The first operand only keeps the order in which they were seen.
+        self.files = self.files | later.files | self.files | hashed_since
         self.listings = later.listings | self.listings
         self.matches = later.matches | self.matches
 
@@ -51,21 +59,9 @@ class InputStamps(msgspec.Struct):
 
     def last_modified(self) -> float | None:
         """When a local file that was read was last written; None if there is none."""
-        read = (_local_times(stamped) for stamped, content in self.files.values() if stamped and content)
-        return max((times.modified for times in read if times), default=None)
-
-
-class _Times(NamedTuple):
-    """In seconds since the epoch."""
-
-    modified: float
-    changed: float
-
-
-def _local_times(stamped: str) -> _Times | None:
-    """The times in a local file's stamp, or None for any other. Stores keep stamps as text, so this reads them."""
-    found = re.fullmatch(r"\d+:(-?\d+):(-?\d+)", stamped)
-    return _Times(int(found[1]) / 1e9, int(found[2]) / 1e9) if found else None
+        read = "\n".join([stamped for stamped, content in self.files.values() if stamped and content])
+        latest_ns = max((int(modified) for modified, _ in _LOCAL_STAMP.findall(read)), default=None)
+        return None if latest_ns is None else latest_ns / 1e9
 
 
 def stamp(location: str, *, from_listings: bool = True) -> str | None:
@@ -177,6 +173,12 @@ class Files:
     def absolute(self, portable: str) -> str:
         return paths.resolve(portable, self._root)
 
+    def location_of(self, stamped_path: str) -> str:
+        """As `absolute`, but quicker, for the path of a file in `stamps`. Those need no tidying."""
+        if ":" in stamped_path or self._root is None:
+            return self.absolute(stamped_path)
+        return stamped_path if stamped_path.startswith("/") else f"{self._root.rstrip('/')}/{stamped_path}"
+
     def _stamp(self, location: str) -> str | None:
         # The first stamp stands: a file that changes while it is read then looks stale to the next run.
         key = self.portable(location)
@@ -270,9 +272,9 @@ class Files:
         changes = []
         for stamped, _ in self.stamps.files.values():
             if stamped and stamped != _FOLDER:
-                times = _local_times(stamped)
+                times = _LOCAL_STAMP.fullmatch(stamped)
                 # A remote clock is not to be trusted, so there the wait counts from when reading began.
-                changes.append(times.changed if times else self._began)
+                changes.append(int(times[2]) / 1e9 if times else self._began)
         quiet_from = max(changes, default=self._began) + quiet_s
         pause(min(quiet_s, max(0.0, quiet_from - time.time())))
         return Files(self._root).first_change(self.stamps)

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from groundscore.core.errors import GroundscoreError, InputError
 from groundscore.core.hashing import digest_bytes
 from groundscore.files.inputs import Files, open_file
+
+if TYPE_CHECKING:
+    from groundscore.files.decoded_files import DecodedFiles
 
 STORED = "stored:"
 
@@ -36,6 +39,7 @@ class Media:
 
     def __init__(self, files: Files, store: MediaStore | None = None) -> None:
         self.files = files
+        self.decoded: DecodedFiles | None = None  # Where a run keeps what it decodes for the next one.
         self._store = store
         self._held: dict[str, bytes] = {}
 
@@ -69,7 +73,7 @@ class Media:
     def digest(self, ref: str) -> str:
         if ref.startswith(STORED):
             return ref.removeprefix(STORED)
-        return self.files.digest(self.files.absolute(ref))
+        return self.files.digest(self.files.location_of(ref))
 
     def read(self, ref: str) -> bytes:
         if ref in self._held:

@@ -25,6 +25,14 @@ _COLUMNS = (
 _ROWS_AT_ONCE = 2048
 
 
+def content_of(ref: str, media: Media) -> str:
+    """What stands for an image's content: its digest, or the address of one on the web."""
+    try:
+        return ref if ref.startswith(("http://", "https://")) else media.digest(ref)
+    except InputError:
+        return "absent"
+
+
 @dataclass(frozen=True)
 class Photo:
     """An image by reference. Its pixels are read only when they are asked for."""
@@ -38,11 +46,7 @@ class Photo:
         """Its content and all that decides its frame, but not its place."""
         if not self.ref:
             return []
-        try:
-            content = None if self.ref.startswith(("http://", "https://")) else self.media.digest(self.ref)
-        except InputError:
-            content = "absent"
-        return [content or self.ref, self.size_wh, self.stored_frame]
+        return [content_of(self.ref, self.media), self.size_wh, self.stored_frame]
 
     @property
     def local_path(self) -> str | None:

@@ -1,6 +1,6 @@
 """Predictions that are nothing but mask files: a folder of `<id>.png`, or the matches of a pattern with `{id}`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 
@@ -8,25 +8,29 @@ import pyarrow as pa
 
 from groundscore.core.errors import InputError, first_few, plural
 from groundscore.files import mask_patterns, paths
+from groundscore.files.decoded_files import DecodedFiles
 from groundscore.files.formats import readers
 from groundscore.files.inputs import Files
 from groundscore.files.mask_patterns import ARRAY_SUFFIXES, IMAGE_SUFFIXES, MASK_SUFFIXES, MaskFile, MaskPattern
+from groundscore.files.media import Media
 from groundscore.files.rows import Places, Rows
 from groundscore.schemas.names import ROW_SUFFIXES
 from groundscore.scoring.benchmark import Benchmark
 
 # Few, since decoding a file is slow and each batch goes to one thread.
-_SAMPLES_PER_BATCH = 64
+_FILES_TO_DECODE_PER_BATCH = 64
+_MOST_SAMPLES_PER_BATCH = 8192
 
 
-def read_mask_files(files: Files, location: str, benchmark: Benchmark, warnings: list[str]) -> Iterator[Rows] | None:
+def read_mask_files(media: Media, location: str, benchmark: Benchmark, warnings: list[str]) -> Iterator[Rows] | None:
     """A row for each sample that has a mask file; None if the location names rows instead."""
+    files = media.files
     if files.is_folder(location):
-        return _read_folder(files, location, benchmark, warnings)
+        return _read_folder(media, location, benchmark, warnings)
     if files.is_file(location):
         return None
     if mask_patterns.is_mask_pattern(location):
-        return _read_pattern(files, location, benchmark, warnings)
+        return _read_pattern(media, location, benchmark, warnings)
     if "{id}" in paths.shown(location):
         raise InputError(
             f"{paths.shown(location)}: a path with {{id}} names mask files. End it in: {', '.join(MASK_SUFFIXES)}."
@@ -34,30 +38,33 @@ def read_mask_files(files: Files, location: str, benchmark: Benchmark, warnings:
     return None
 
 
-def _read_folder(files: Files, folder: str, benchmark: Benchmark, warnings: list[str]) -> Iterator[Rows] | None:
+def _read_folder(media: Media, folder: str, benchmark: Benchmark, warnings: list[str]) -> Iterator[Rows] | None:
     """Images come first, then rows, then arrays: beside either of the others, arrays may be logits or density maps."""
-    names, shown = files.list(folder, deep=True), paths.shown(folder)
+    names, shown = media.files.list(folder, deep=True), paths.shown(folder)
     masks = _named_by_id(names, IMAGE_SUFFIXES)
     if masks:
-        if any(paths.suffix(name) in (".jsonl", ".parquet") for name in files.list(folder)):
+        others = sorted(set(names).difference(mask.name for mask in masks))
+        if any("/" not in name and paths.suffix(name) in (".jsonl", ".parquet") for name in others):
             warnings.append(f"{shown} is read as a folder of masks. To read a file of rows in it, name that.")
-        if unread := _arrays_of_samples(names, benchmark):
+        if unread := _arrays_of_samples(others, benchmark):
             warnings.append(
                 f"{shown} is read as a folder of mask images, without its {plural(len(unread), 'array file')}. "
                 f"To read those instead, name {shown}/{{id}}{paths.suffix(unread[0])}"
             )
     elif not any(paths.suffix(name) in ROW_SUFFIXES for name in names):
         masks = _named_by_id(names, ARRAY_SUFFIXES)
-    return _batches(folder, [[mask] for mask in masks]) if masks else None
+    return _batches(folder, [[mask] for mask in masks], media.decoded) if masks else None
 
 
 def rows_of_mask_files(folder: str, names: Sequence[str]) -> Iterator[Rows]:
     """A row for each of these files, which are named after their samples."""
-    return _batches(folder, [[mask] for mask in _named_by_id(names, MASK_SUFFIXES)])
+    return _batches(folder, [[mask] for mask in _named_by_id(names, MASK_SUFFIXES)], None)
 
 
-def _named_by_id(names: Sequence[str], suffixes: Sequence[str]) -> list[MaskFile]:
-    return [MaskFile(name, name.rpartition(".")[0], None) for name in names if paths.suffix(name) in suffixes]
+def _named_by_id(names: Sequence[str], suffixes: tuple[str, ...]) -> list[MaskFile]:
+    # The first test is the quicker, and passes nearly all. No listing has a hidden file, such as ".png".
+    fitting = [name for name in names if name.endswith(suffixes) or paths.suffix(name) in suffixes]
+    return [MaskFile(name, name.rpartition(".")[0], None) for name in fitting]
 
 
 def _arrays_of_samples(names: Sequence[str], benchmark: Benchmark) -> list[str]:
@@ -84,8 +91,8 @@ def pointing_to_arrays(files: Files, data: readers.Data, benchmark: Benchmark) -
         raise InputError(f"{error} To read only the folder's array files, as masks, name {pattern}") from error
 
 
-def _read_pattern(files: Files, location: str, benchmark: Benchmark, warnings: list[str]) -> Iterator[Rows]:
-    pattern, shown = MaskPattern(files, location), paths.shown(location)
+def _read_pattern(media: Media, location: str, benchmark: Benchmark, warnings: list[str]) -> Iterator[Rows]:
+    pattern, shown = MaskPattern(media.files, location), paths.shown(location)
     ids_have_slashes = benchmark.tags["sample_id"].str.contains("/", literal=True).any()
     left_out = set(benchmark.left_out["sample_id"])
     present: list[str] = []
@@ -101,7 +108,7 @@ def _read_pattern(files: Files, location: str, benchmark: Benchmark, warnings: l
             warnings.append(f"{shown}: left out {plural(len(unread), 'file')} of another type: {first_few(unread)}")
         present += names[:3]
         has_matches |= bool(masks)
-        yield from _batches(folder, _by_sample(folder, masks, left_out))
+        yield from _batches(folder, _by_sample(folder, masks, left_out), media.decoded)
     if not has_matches:
         examples = f" The folder has files such as {', '.join(present[:3])}." if present else ""
         raise InputError(f"no file matches {shown}.{examples} Check the pattern.")
@@ -123,15 +130,30 @@ def _by_sample(folder: str, masks: list[MaskFile], left_out: set[str]) -> list[l
     return list(samples.values())
 
 
-def _batches(folder: str, samples: list[list[MaskFile]]) -> Iterator[Rows]:
-    for start in range(0, len(samples), _SAMPLES_PER_BATCH):
-        part = samples[start : start + _SAMPLES_PER_BATCH]
+def _in_parts(samples: list[list[MaskFile]], known: Container[str]) -> Iterator[list[list[MaskFile]]]:
+    """Files that an earlier run decoded cost little, so a part may hold many of them."""
+    start = to_decode = 0
+    for end, masks in enumerate(samples, 1):
+        if _as_path(masks[0]) not in known:
+            to_decode += 1
+        if to_decode == _FILES_TO_DECODE_PER_BATCH or end - start == _MOST_SAMPLES_PER_BATCH or end == len(samples):
+            yield samples[start:end]
+            start, to_decode = end, 0
+
+
+def _batches(folder: str, samples: list[list[MaskFile]], decoded: DecodedFiles | None) -> Iterator[Rows]:
+    for part in _in_parts(samples, decoded.unchanged_in(folder) if decoded else ()):
         columns = {"id": [masks[0].id for masks in part], "mask": list(map(_mask_cell, part))}
         yield Rows(columns, Places(folder, "file", [masks[0].name for masks in part]), folder)
 
 
 def _mask_cell(masks: list[MaskFile]) -> dict[str, str] | list[dict[str, str]]:
     """Numbered files are listed as instances, even where there is only one."""
-    # Without the dot, a name that starts with ~ would be taken for a home folder.
-    cells = [{"path": f"./{mask.name}"} for mask in masks]
-    return cells[0] if masks[0].number is None else cells
+    if masks[0].number is None:
+        return {"path": _as_path(masks[0])}
+    return [{"path": _as_path(mask)} for mask in masks]
+
+
+def _as_path(mask: MaskFile) -> str:
+    """Without the dot, a name that starts with ~ would be taken for a home folder."""
+    return f"./{mask.name}"

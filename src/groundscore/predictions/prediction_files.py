@@ -17,7 +17,6 @@ from groundscore.files.cells.ids import read_ids
 from groundscore.files.encodings import Decoder
 from groundscore.files.formats import readers
 from groundscore.files.formats.row_search import RowSearch
-from groundscore.files.inputs import Files
 from groundscore.files.key_paths import POSITION
 from groundscore.files.media import Media
 from groundscore.files.rows import PROMPT_NAMES, Places, Rows
@@ -73,12 +72,13 @@ class _FileSummary:
         self.unknown_count += len(batch.unknown_ids)
 
 
-def _raw_batches(data: readers.Data, reader: PredictionReader, files: Files, decoder: Decoder) -> Iterator[Rows]:
+def _raw_batches(data: readers.Data, reader: PredictionReader, media: Media, decoder: Decoder) -> Iterator[Rows]:
     """The rows of mask files, or of a file or a frame."""
+    files = media.files
     may_be_videos = readers.is_location(data) and has_videos(reader.benchmark)
     if may_be_videos and (videos := read_video_files(files, str(data), reader, decoder)):
         return videos
-    if readers.is_location(data) and (masks := read_mask_files(files, data, reader.benchmark, reader.warnings)):
+    if readers.is_location(data) and (masks := read_mask_files(media, data, reader.benchmark, reader.warnings)):
         return masks
     return readers.read_rows(
         files,
@@ -114,7 +114,7 @@ def read_predictions(
     decoder = Decoder(options.encoding, options.option("encoding"), warnings)
     reader = PredictionReader(benchmark, options, media, warnings, is_log=True)
     with decoder.explaining_errors(), pointing_to_arrays(media.files, data, benchmark):
-        batches = translate(_raw_batches(data, reader, media.files, decoder), reader)
+        batches = translate(_raw_batches(data, reader, media, decoder), reader)
         yield from _read_file(data, (rows for rows in batches if len(rows)), reader)
 
 

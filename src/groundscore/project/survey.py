@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from groundscore.core.errors import InputError, first_few, unknown
 from groundscore.core.ordering import natural_key
 from groundscore.files import paths
-from groundscore.files.inputs import Files, InputStamps
+from groundscore.files.inputs import Files, InputStamps, Stamped
 from groundscore.files.s3_listings import sharing_listings
 from groundscore.project import kept_formats
 from groundscore.project.departures import Departures, find_departures, find_renames
@@ -22,6 +22,8 @@ from groundscore.store import integrity
 from groundscore.store.journal import Journal, Totals, all_totals
 from groundscore.store.manifest import DAMAGED, DataFile, Manifest, UnitRecord
 from groundscore.store.store import DamagedFile, Store
+
+_MOST_FILES_REMEMBERED = 300_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +67,7 @@ class Survey:
     # While the survey is taken, one listing serves for all journals. Later ones must be fresh.
     journal_totals: dict[str, Totals] | None = None
     # Input files are looked at once in a run. A later change shows to the next run, since the old stamps stay.
+    seen: Stamped = field(default_factory=dict)
     _changes: dict[DataFile, str | None] = field(default_factory=dict)
     _unchanged: set[str] = field(default_factory=set)  # By digest, as models that see the same images share it.
 
@@ -94,7 +97,10 @@ class Survey:
         stamps, files = self.store.read_stamps(file), Files(self.project.root)
         if file.digest in self._unchanged:
             return None
-        if change := files.first_change(stamps):
+        change = files.first_change(stamps)
+        if len(self.seen) < _MOST_FILES_REMEMBERED:
+            self.seen |= files.stamps.files
+        if change:
             return change
         if files.stamps == stamps:
             self._unchanged.add(file.digest)

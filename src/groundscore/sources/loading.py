@@ -128,7 +128,7 @@ def _truth_reader(
         map_option=options.option("truth_map"),
         boxes=BoxReader(options.truth_boxes or source.box_format, options.option("truth_boxes")),
         masks=MaskOptions(pixels, origin.warnings, protocol.rasteriser, protocol.polygons == "redrawn"),
-        photos=Photos(media.files, origin.images, on_embedded or (lambda ref, data: None)),
+        photos=Photos(media.files, origin.images, on_embedded or (lambda ref, data: None), media.decoded),
         media=media,
         square_instances=protocol.instance_canvas == "square",
         for_models=for_models,

@@ -17,6 +17,7 @@ from groundscore.core.errors import BadValue, InputError
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader, as_list, as_text, is_blank, is_text
 from groundscore.files.cells.fields import Fields
+from groundscore.files.decoded_files import DecodedFiles, PhotoSizes
 from groundscore.files.inputs import Files
 from groundscore.files.media import STORED, stored_ref
 from groundscore.files.rows import cells
@@ -25,6 +26,8 @@ from groundscore.schemas import tables
 
 # Each costs a file's opening, and rotated photos come in numbers.
 _MOST_FRAMES_TO_CHECK = 2000
+# In place of a folder among the decoded files, since a ref needs none.
+_BY_REF = ""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Photos:
     files: Files
     folder: str | None  # Where the images are, if not beside the annotations.
     on_embedded: Callable[[str, bytes], None]
+    decoded: DecodedFiles | None = None
     _sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
     _folders: dict[str, bool] = field(default_factory=dict)
     _frames_checked: set[str] = field(default_factory=set)
@@ -103,14 +107,18 @@ class Photos:
 
     def fill_sizes(self, reader: CellReader, fields: Fields, refs: pa.Array, size_hw: Ints) -> None:
         """Take unknown sizes from the headers of the images that are at hand."""
-        for row in np.flatnonzero((size_hw[0] == 0) & arrays.present(refs)).tolist():
-            ref = refs[row].as_py()
+        rows = np.flatnonzero((size_hw[0] == 0) & arrays.present(refs))
+        if not len(rows):
+            return
+        sizes = []
+        for row, ref in zip(rows.tolist(), refs.take(rows).to_pylist(), strict=True):
             try:
                 if ref not in self._sizes:
                     self._sizes[ref] = self._size_hw(ref, fields, row)
-                size_hw[:, row] = self._sizes[ref]
             except BadValue as error:
                 reader.faults.add(row, f"image {ref}: {error}")
+            sizes.append(self._sizes.get(ref, (0, 0)))
+        size_hw[:, rows] = np.array(sizes).T
 
     def frame_warnings(self, fields: Fields, columns: dict[str, pa.Array], size_hw: Ints) -> list[str]:
         """Warn of the first photo whose stored frame fits the truth's size while its displayed one does not."""
@@ -146,6 +154,11 @@ class Photos:
 
     def _sizes_wh(self, ref: str, fields: Fields, row: int) -> tuple[tuple[int, int], tuple[int, int]]:
         """An image's size as displayed and as stored; zeros if the image is not at hand."""
+        file = self.decoded.unchanged_in(_BY_REF).get(ref) if self.decoded else None
+        if self.decoded and file and isinstance(file.content, PhotoSizes):
+            self.decoded.reuse(_BY_REF, {ref: file})
+            return file.content.displayed_wh, file.content.stored_wh
+
         from groundscore.geometry.images import sizes_wh
 
         if ref.startswith(STORED):
@@ -154,8 +167,11 @@ class Photos:
             if isinstance(data, bytes):
                 return sizes_wh(data)
         elif not ref.startswith(("http://", "https://")) and self.files.is_file(location := self.files.absolute(ref)):
-            with self.files.open(location, header_only=True) as file:
-                return sizes_wh(file)
+            with self.files.open(location, header_only=True) as opened:
+                sizes = sizes_wh(opened)
+            if self.decoded:
+                self.decoded.add(_BY_REF, ref, location, PhotoSizes(*sizes))
+            return sizes
         return (0, 0), (0, 0)
 
     def _size_hw(self, ref: str, fields: Fields, row: int) -> tuple[int, int]:

@@ -10,14 +10,16 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from groundscore.schemas import tables
+from groundscore.store import decoded_cache
 from groundscore.store.blobs import Entry
 from groundscore.store.journal import Journal, media_named_in
 from groundscore.store.leases import holding, oldest_run
 from groundscore.store.log.commit_log import commit_path
-from groundscore.store.manifest import DataFile, Manifest, UnitRecord
+from groundscore.store.manifest import Manifest, UnitRecord
 from groundscore.store.parts import Batches, write_parts
 from groundscore.store.snapshot import Snapshot
 from groundscore.store.sql.publishing import publish
+from groundscore.store.sql.run_log import swap_log
 from groundscore.store.store import Store
 from groundscore.store.stored_benchmarks import referenced_media
 from groundscore.store.stored_units import read_scores
@@ -77,11 +79,6 @@ def _merge_unit(snapshot: Snapshot, name: str, model: str) -> None:
     store.commit(swap)
 
 
-def _swap_log(log: str, before: list[DataFile], after: DataFile, manifest: Manifest) -> None:
-    if getattr(manifest, log)[: len(before)] == before:
-        setattr(manifest, log, [after, *getattr(manifest, log)[len(before) :]])
-
-
 def merge(store: Store, folder: str, *, apply: bool) -> Iterator[Chore]:
     """`folder` is the project's."""
     snapshot = Snapshot(store, folder)
@@ -99,7 +96,7 @@ def merge(store: Store, folder: str, *, apply: bool) -> Iterator[Chore]:
             yield Chore("merge", what, len(files), sum(file.size for file in files))
             if apply:
                 merged = pa.concat_tables(map(store.read_table, files), promote_options="permissive")
-                store.commit(partial(_swap_log, log, files, store.write_table(log, merged)))
+                store.commit(partial(swap_log, log, files, [store.write_table(log, merged)]))
     for name in store.blobs.names("journal"):
         if len(small := (journal := Journal(store, name)).small_segments()) > 1:
             yield Chore("merge", f"replies in journal/{name}", len(small), 0)
@@ -177,6 +174,9 @@ def remove(
             "scratch files": unlisted("scratch"),
         }
         garbage["SAM's image embeddings"] = [entry for entry in entries if caches and entry.path.startswith("cache/")]
+        in_use = set() if caches else decoded_cache.paths_in_use(kept[-1])
+        decoded = [entry for entry in entries if entry.path.startswith(f"{decoded_cache.FOLDER}/")]
+        garbage["decoded input files"] = [e for e in decoded if e.path not in in_use and (caches or e.path in old)]
         journals = set(store.blobs.names("journal"))
         # A running job may be about to use any reply or image that is already there.
         if running is None:

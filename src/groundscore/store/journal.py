@@ -12,9 +12,8 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import NamedTuple
-
-import msgspec
 
 from groundscore.core import faults
 from groundscore.core.errors import GroundscoreError
@@ -73,12 +72,17 @@ class Journal:
 
     def read_segment(self, name: str) -> list[Reply] | None:
         """None if it is damaged: its calls then count as never made."""
+        import polars as pl
+
+        from groundscore.schemas.tables import REPLIES
         from groundscore.store import parquet
 
         data = self._store.blobs.get(f"{self._folder}/{name}")
         if not name.endswith(f"-{digest_bytes(data)}.parquet"):
             return None
-        return [Reply(**row) for row in parquet.decode(data).to_pylist()]
+        # By columns and through polars, this is many times as fast as Arrow's rows.
+        frame = pl.DataFrame(parquet.decode_as(data, REPLIES))
+        return list(map(Reply, *(frame[field].to_list() for field in Reply.__struct_fields__)))
 
     def _unread(self, read: set[str]) -> Iterator[Reply]:
         # A segment that vanishes was merged into a new one, which the next listing shows.
@@ -196,7 +200,8 @@ class Journal:
         from groundscore.schemas.tables import REPLIES
         from groundscore.store import parquet
 
-        data = parquet.encode(pa.Table.from_pylist([msgspec.structs.asdict(reply) for reply in replies], REPLIES))
+        columns = {field: list(map(attrgetter(field), replies)) for field in REPLIES.names}
+        data = parquet.encode(pa.table(columns, REPLIES))
         cost = dropped_cost + sum(round(max(0.0, reply.cost or 0.0) * _BILLION) for reply in replies)
         counts = f"{len(replies)}-{cost}-{redone}" if redone else f"{len(replies)}-{cost}"
         name = f"{counts}-{digest_bytes(data)}.parquet"

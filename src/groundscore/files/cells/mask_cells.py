@@ -21,6 +21,7 @@ from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader, check_instances, is_list, is_text, without_tensors
 from groundscore.files.cells.mask_pixels import PixelMasks
 from groundscore.files.cells.mask_spellings import Dense, Outline, Picture, as_shapes
+from groundscore.files.mask_patterns import MASK_SUFFIXES
 from groundscore.files.rows import Column, Rows, cells
 from groundscore.geometry import polygons, rle
 from groundscore.geometry.canvas import Size
@@ -75,10 +76,15 @@ class MaskCells:
             given = np.ones(len(plain), bool)
             steps: dict[int, tuple[str, ...]] = dict.fromkeys(range(len(plain)), ("pixels",))
             return cls(name, reader, options, given, ~given, given.astype(np.int64), plain, {}, steps)
-        parsed: list[tuple[list[Mask | Outline], bool] | None] = [None] * len(reader.rows)
+        parsed: list[tuple[Sequence[Mask | Outline], bool] | None] = [None] * len(reader.rows)
         steps = {}
         where = f"an array in {paths.shown(reader.rows.places.file)}"
-        for row, (cell, image_hw) in enumerate(zip(cells(column), zip(*size_hw.tolist(), strict=True), strict=True)):
+        values, sizes_hw = cells(column), list(zip(*size_hw.tolist(), strict=True))
+        earlier = options.pixels.decoded_earlier(list(map(_named_file, values)), reader.rows.folder, sizes_hw)
+        for row, (cell, image_hw, known) in enumerate(zip(values, sizes_hw, earlier, strict=True)):
+            if known:
+                parsed[row], steps[row] = (known.masks, known.are_listed), known.steps
+                continue
             try:
                 if (spelt := as_shapes(without_tensors(cell), image_hw)) is not None:
                     shapes, steps[row], are_listed = _encoded(spelt[0], image_hw, reader.rows, options.pixels, where)
@@ -164,6 +170,13 @@ class MaskCells:
         if mask is None:
             raise BadValue(rle.describe_corrupt(shape.height, shape.width))
         return self.options.pixels.sizes.fitted(mask, (height, width))
+
+
+def _named_file(cell: Any) -> str | None:
+    """The path in a cell that plainly names one mask file, as most do."""
+    if type(cell) is dict and len(cell) == 1:
+        return path if type(path := cell.get("path")) is str else None
+    return cell.strip() if type(cell) is str and cell.endswith(MASK_SUFFIXES) else None
 
 
 def _encoded(

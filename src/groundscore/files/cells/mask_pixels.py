@@ -1,6 +1,8 @@
 """Masks that come as pixels, in pictures or arrays, and the warnings that their values call for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from groundscore.files import paths
 from groundscore.files.cells.cell_reader import as_text, check_instances
 from groundscore.files.cells.mask_sizes import MaskSizes
 from groundscore.files.cells.mask_spellings import Picture
+from groundscore.files.decoded_files import DecodedFiles, DecodedMasks, Findings
 from groundscore.files.media import STORED, Media
 from groundscore.geometry import array_files, mask_arrays, rle
 from groundscore.geometry.canvas import Size
@@ -72,9 +75,78 @@ class PixelMasks:
             name, data = "the embedded image", picture.source
         elif picture.source.startswith(STORED):
             name, data = "the returned array", self.media.read(picture.source)
+        elif self.media.decoded is not None:
+            return self._decoded_once(self.media.decoded, picture.source, folder, image_hw)
         else:
-            location = paths.resolve(as_text(picture.source) or "", folder)
+            location = _location(picture.source, folder)
             name, data = paths.shown(location), self.media.files.read(location)
+        return self._from_bytes(data, name, image_hw)
+
+    def decoded_earlier(
+        self, sources: Sequence[str | None], folder: str, sizes_hw: Sequence[Size]
+    ) -> list[DecodedMasks | None]:
+        """What an earlier run made of each of these files, if that still holds. They give the same warnings again."""
+        found: list[DecodedMasks | None] = [None] * len(sources)
+        if (decoded := self.media.decoded) is None or not any(sources):
+            return found
+        unchanged, reused, last_findings = decoded.unchanged_in(folder), {}, None
+        for place, source in enumerate(sources):
+            if source is None or (file := unchanged.get(source)) is None:
+                continue
+            known = file.content
+            if isinstance(known, DecodedMasks) and known.image_hw == sizes_hw[place] and known.options == self._options:
+                found[place], reused[source] = known, file
+                if known.findings != last_findings or known.findings.below_cut:
+                    self._take_in(last_findings := known.findings, source, folder)
+        decoded.reuse(folder, reused)
+        return found
+
+    def _decoded_once(self, decoded: DecodedFiles, source: str, folder: str, image_hw: Size) -> Encoded:
+        if known := self.decoded_earlier([source], folder, [image_hw])[0]:
+            return Encoded(list(known.masks), known.steps, known.are_listed)
+        files, location = self.media.files, _location(source, folder)
+        alone = PixelMasks(self.media, self.threshold, self.option, MaskSizes(self.sizes.options))
+        try:
+            encoded = alone._from_bytes(files.read(location), paths.shown(location), image_hw)
+        finally:
+            findings = alone._findings()
+            self._take_in(findings, source, folder)
+        masks, steps, are_listed = encoded
+        decoded.add(
+            folder, source, location, DecodedMasks(self._options, image_hw, tuple(masks), steps, are_listed, findings)
+        )
+        return encoded
+
+    @cached_property
+    def _options(self) -> str:
+        """All that decides what becomes of a file, but its content and its image's size."""
+        options = self.sizes.options
+        return f"{self.threshold} {options.resize} {options.frame}" if options else f"{self.threshold}"
+
+    def _findings(self) -> Findings:
+        """What it has noticed, if it has read only one file."""
+        return Findings(
+            passes_the_cut=self._some_pass_the_cut,
+            has_negative_values=bool(self._some_are_negative),
+            oddities=tuple(self._first_odd),
+            below_cut=next(((float(highest), float(cut)) for (cut, _), (highest, _) in self._below_cut.items()), None),
+            size_doubts=tuple(self.sizes.doubts.items()),
+        )
+
+    def _take_in(self, findings: Findings, source: str, folder: str) -> None:
+        if findings.passes_the_cut:
+            self._some_pass_the_cut = True
+        if findings.has_negative_values:
+            self._some_are_negative = True
+        for oddity in findings.oddities:
+            if oddity not in self._first_odd:
+                self._first_odd[oddity] = paths.shown(_location(source, folder))
+        if findings.below_cut:
+            self._note_cut(*findings.below_cut, paths.shown(_location(source, folder)))
+        for kind, doubt in findings.size_doubts:
+            self.sizes.doubts.setdefault(kind, doubt)
+
+    def _from_bytes(self, data: bytes, name: str, image_hw: Size) -> Encoded:
         if not array_files.is_array_file(data):
             return self._from_picture(data, name, image_hw)
         try:
@@ -185,6 +257,10 @@ class PixelMasks:
                 f"Give a lower cut with {self.option}."
             )
         return warnings
+
+
+def _location(source: str, folder: str) -> str:
+    return paths.resolve(as_text(source) or "", folder)
 
 
 def _cut_steps(threshold: float) -> tuple[str, ...]:

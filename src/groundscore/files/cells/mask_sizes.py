@@ -19,7 +19,7 @@ class MaskSizes:
     """For one model, or without `options` for a truth, whose masks must have the right size. Threads may share it."""
 
     options: ReadingOptions | None = None
-    _doubts: dict[str, str] = field(default_factory=dict)  # The first warning of each kind.
+    doubts: dict[str, str] = field(default_factory=dict)  # The first warning of each kind.
 
     @property
     def resize(self) -> str | None:
@@ -56,7 +56,7 @@ class MaskSizes:
         return rle.resize(mask, *image_hw, canvas.window(canvas_hw, image_hw, self.frame))
 
     def warnings(self, source: str) -> list[str]:
-        return [f"{source}: {doubt}" for doubt in self._doubts.values()]
+        return [f"{source}: {doubt}" for doubt in self.doubts.values()]
 
     def _check(self, canvas_hw: Size, image_hw: Size) -> None:
         """Refuse a size that cannot be right, and note one that may be read wrongly."""
@@ -79,7 +79,7 @@ class MaskSizes:
                 f"or for logits {resize.set_to('bilinear')}"
             )
         if not has_frame and canvas.has_other_aspect(canvas_hw, image_hw):
-            self._doubts.setdefault(
+            self.doubts.setdefault(
                 "aspect",
                 f"masks of another aspect ratio than their image's were stretched (one is {sizes}). If the model pads "
                 f"its input, use {frame.set_to('pad-end')} or {frame.set_to('pad-centre')}. "
@@ -87,7 +87,7 @@ class MaskSizes:
             )
         is_larger_both_ways = canvas_height > height and canvas_width > width
         if self.frame != "stretch" and is_larger_both_ways and canvas_height != canvas_width:
-            self._doubts.setdefault(
+            self.doubts.setdefault(
                 "only padded",
                 f"padded masks were scaled down until the image fits (one is {sizes}). If the image was padded "
                 "without being enlarged, as to a multiple of 32 or to the size of its batch, crop the masks instead.",

@@ -12,6 +12,7 @@ from groundscore.files.inputs import Files
 from groundscore.files.media import Media
 from groundscore.pipeline.stages import upgrades
 from groundscore.project import kept_formats
+from groundscore.project.fingerprints import source_digest
 from groundscore.project.project import Project
 from groundscore.project.setting_digests import has_origin_of
 from groundscore.project.survey import Survey
@@ -20,6 +21,7 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.sources.amendments import NotElsewhere, read_amendments
 from groundscore.sources.loading import ingest, recognised_format
 from groundscore.sources.subsets import subset_of
+from groundscore.store.decoded_cache import DecodedCache
 from groundscore.store.manifest import Manifest
 from groundscore.store.store import DamagedFile, Store
 from groundscore.store.stored_benchmarks import load_benchmark, stored_ids
@@ -35,6 +37,7 @@ class ReadBenchmark:
     warnings: list[str]
     choices_unread: bool = False
     recognised_format: str = ""  # As in `BenchmarkRecord`.
+    decoded_cache: DecodedCache | None = None  # For whoever stores the benchmark to save.
 
 
 def read_benchmark(survey: Survey, name: str, head: Manifest, files: Files | None = None) -> ReadBenchmark:
@@ -48,12 +51,14 @@ def read_benchmark(survey: Survey, name: str, head: Manifest, files: Files | Non
         subset = subset_of(_current(survey, settings.parent, head), name, settings.where, options, amendments)
         return ReadBenchmark(subset, Media(files), set(), [*warnings, *amendments.warnings(subset, not_elsewhere)])
 
+    decoded_cache = DecodedCache(survey.store, files, name, None, seen=survey.seen, code=source_digest)
+
     def read(options: TruthOptions) -> ReadBenchmark:
-        reading = _read(name, settings.path, options, files, not_elsewhere)
+        reading = _read(name, settings.path, options, files, not_elsewhere, decoded_cache)
         columns = reading.benchmark.info.implied_choices
         if columns and upgrades.keeps_choices_unread(project, name, head.benchmarks.get(name)):
             options = replace(options, truth_map={**options.truth_map, "choices": ""})
-            reading = _read(name, settings.path, options, files, not_elsewhere)
+            reading = _read(name, settings.path, options, files, not_elsewhere, decoded_cache)
             reading.warnings.append(upgrades.unread_choices_warning(name, columns))
             reading.choices_unread = True
         return reading
@@ -97,8 +102,11 @@ def unreadable_parent(parent: str) -> InputError:
     return InputError(f"it is a subset of {parent}, which could not be read. Mend that first.")
 
 
-def _read(name: str, path: str, options: TruthOptions, files: Files, not_elsewhere: NotElsewhere) -> ReadBenchmark:
+def _read(
+    name: str, path: str, options: TruthOptions, files: Files, not_elsewhere: NotElsewhere, decoded_cache: DecodedCache
+) -> ReadBenchmark:
     media, embedded, warnings = Media(files), set[str](), list[str]()
+    media.decoded = decoded_cache.files
     benchmark = ingest(
         name,
         path,
@@ -109,7 +117,7 @@ def _read(name: str, path: str, options: TruthOptions, files: Files, not_elsewhe
         for_models=True,
         not_elsewhere=not_elsewhere,
     )
-    return ReadBenchmark(benchmark, media, embedded, warnings)
+    return ReadBenchmark(benchmark, media, embedded, warnings, decoded_cache=decoded_cache)
 
 
 def _current(survey: Survey, name: str, head: Manifest) -> Benchmark:

@@ -184,6 +184,8 @@ def _stored(run: Run, reading: ReadBenchmark, head: Manifest) -> tuple[Benchmark
     else:
         samples = _write_samples(store, benchmark)
         tags = store.write_table("tags", benchmark.tags.to_arrow())
+    if reading.decoded_cache:
+        reading.decoded_cache.save()
     stamps = store.write_stamps(reading.media.files.stamps)
     record = msgspec.structs.replace(record, samples=samples, tags=tags, stamps=stamps, reworded_at=reworded_at)
     if len(benchmark.left_out):

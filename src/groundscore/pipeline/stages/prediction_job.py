@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from groundscore.core import arrays, row_keys
 from groundscore.core.arrays import Bools, Ints
@@ -16,7 +17,7 @@ from groundscore.core.stopping import check_stopped
 from groundscore.files.media import Media
 from groundscore.models.answerers import Answerer, answerer_for
 from groundscore.models.calls import Freshness, Outcome, Script, replay
-from groundscore.models.requests import requests
+from groundscore.models.requests import content_of, requests
 from groundscore.pipeline.nodes import Node, Step
 from groundscore.pipeline.run_state import Run
 from groundscore.project import selection
@@ -28,6 +29,8 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.store.journal import Journal
 from groundscore.store.store import DamagedFile
 from groundscore.store.stored_units import StoredPredictions, StoredUnit
+
+_NAMING_IMAGES = ("image_ref", "images", "exemplars", "frames")
 
 
 def lease_name(node: Node, media: Media) -> tuple[str, ...]:
@@ -82,13 +85,9 @@ class PredictionJob:
     @cached_property
     def _asking_keys(self) -> pa.Array:
         """For each sample, a key over all that goes into its prediction but the replies."""
-        shown: list[str | None] = [None] * len(self.benchmark)
-        for row, request in zip(self._asked, requests(self.benchmark, self._asked, self.media), strict=True):
-            check_stopped()
-            shown[row] = request._content_digest()
-        # A reply is read knowing what kind of answer the truth is.
+        # A reply is read knowing what kind of answer the truth is. The input's key names images, but opens none.
         columns = {name: self.benchmark.column(name) for name in ("input_key", "truth_key")}
-        batch = pa.record_batch(columns | {"shown": pa.array(shown, tables.TEXT)})
+        batch = pa.record_batch(columns | {name: self._contents(name) for name in _NAMING_IMAGES})
         used = [PREDICTION_READER, REPLY_READER, f"backend:{self.unit.kind}"]
         used += [f"task:{name}" for name in self.benchmark.tasks]
         if self.unit.settings.dialect:
@@ -97,6 +96,22 @@ class PredictionJob:
         settings = reading_settings(project, self.unit, self.benchmark.info)
         salt = digest(self.identity, settings, fingerprints(used, project.root))
         return row_keys.row_keys(batch, batch.schema.names, salt)
+
+    def _contents(self, name: str) -> pa.Array:
+        """For each sample that is asked, the contents of the images that this column names."""
+        refs = self.benchmark.column(name)
+        is_asked = np.zeros(len(refs), bool)
+        is_asked[self._asked] = True
+        refs = arrays.keep(refs, is_asked)
+        given = arrays.present(refs)
+        counts = given.astype(np.int64) if name == "image_ref" else arrays.lengths(refs)
+        refs = refs.drop_null() if name == "image_ref" else refs.flatten()
+        encoded = (pc.struct_field(refs, "image") if name == "exemplars" else refs).dictionary_encode()
+        contents = []
+        for ref in encoded.dictionary.to_pylist():
+            check_stopped()
+            contents.append(content_of(ref, self.media) if ref else None)
+        return arrays.nest(pa.array(contents, tables.TEXT).take(encoded.indices), counts, given)
 
     @cached_property
     def _redone(self) -> Bools:
@@ -112,11 +127,13 @@ class PredictionJob:
         A stored prediction is current exactly if its stored key is this one. A reply is known by when it arrived,
         which is another time for one that was asked for again.
         """
-        arrivals = []
-        for made in calls.to_pylist():
-            replies = [self.journal.get(call["key"]) for call in made or [] if call["step"] not in get_args(Step)]
-            arrivals.append([reply.at if reply else 0.0 for reply in replies])
-        both = {"asking": self._asking_keys.take(rows), "arrivals": pa.array(arrivals, tables.NUMBERS)}
+        made = calls.flatten()
+        is_own = ~arrays.among(made.field("step"), get_args(Step))
+        counts = np.bincount(arrays.owners(arrays.lengths(calls))[is_own], minlength=len(calls))
+        replies = (self.journal.get(key) for key in made.field("key").filter(is_own).to_pylist())
+        times = pa.array([reply.at if reply else 0.0 for reply in replies], pa.float64())
+        arrivals = arrays.nest(times, counts, np.ones(len(calls), bool))
+        both = {"asking": self._asking_keys.take(rows), "arrivals": arrivals}
         return row_keys.row_keys(pa.record_batch(both), both)
 
     @cached_property

@@ -21,7 +21,7 @@ from groundscore.predictions import streams
 from groundscore.predictions.parsed import Parsed
 from groundscore.project import selection
 from groundscore.project.failures import StillChanging, blaming_the_file
-from groundscore.project.fingerprints import REPLY_READER
+from groundscore.project.fingerprints import REPLY_READER, source_digest
 from groundscore.project.setting_digests import portable
 from groundscore.project.shared_files import stored_copy
 from groundscore.project.units import has_file
@@ -29,6 +29,7 @@ from groundscore.schemas import tables
 from groundscore.schemas.names import WITHOUT_PREDICTION
 from groundscore.scoring.benchmark import Benchmark
 from groundscore.sources.loading import read_prediction_file
+from groundscore.store.decoded_cache import DecodedCache
 from groundscore.store.manifest import PredictionPart, Reading, UnitRecord
 from groundscore.store.store import Store
 from groundscore.store.stored_units import StoredPredictions
@@ -111,6 +112,11 @@ class UnitPredictions:
         self._replaced = np.zeros(len(benchmark), bool)
         self._has_text = draft.has_text
 
+        self._decoded_cache = DecodedCache(
+            run.store, media.files, benchmark.name, node.unit.model, seen=run.survey.seen, code=source_digest
+        )
+        media.decoded = self._decoded_cache.files
+
         self._kept: KeptPredictions | None = None
         if is_gone:
             reading = current.reading if current and current.reading else Reading()
@@ -186,6 +192,7 @@ class UnitPredictions:
 
     def draft_after(self, written: list[PredictionPart]) -> StoredDraft:
         """The draft with the parts that this stage wrote, and the files that it read."""
+        self._decoded_cache.save()
         stamps, kept = InputStamps(), self._draft.kept
         stamps.add(self._draft.stamps)
         stamps.add(self._media.files.stamps)
