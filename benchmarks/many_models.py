@@ -8,6 +8,8 @@ from pathlib import Path
 
 from measuring import GROUNDSCORE, in_turns, process, show
 
+import groundscore
+
 _SAMPLES = 200
 
 
@@ -36,6 +38,29 @@ def _sizes(folder):
     return [sum(file.stat().st_size for file in (folder / "store" / name).rglob("*.*")) for name in ("commits", "data")]
 
 
+def _whole_store(folder):
+    """The bytes of all its files, and their number."""
+    sizes = [file.stat().st_size for file in (folder / "store").rglob("*") if file.is_file()]
+    return sum(sizes), len(sizes)
+
+
+def _stores_on_the_way(folder):
+    """After 30 and after 300 models, with a run for each. The runs share this process, since none is timed."""
+    (_project_of(300, folder) / "in").rename(folder / "later")
+    (folder / "in").mkdir()
+    for number, model in enumerate(sorted((folder / "later").iterdir()), 1):
+        model.rename(folder / "in" / model.name)
+        assert groundscore.run(folder, direct=True)["scored"] == _SAMPLES
+        if number in (30, 300):
+            yield _whole_store(folder)
+
+
+def _show_stores(how, few, many):
+    detail = f"{many[0] / 1e6:.1f} and {few[0] / 1e6:.1f} MB"
+    show(f"bytes of the store with 300 models {how}, over 30", many[0] / few[0], detail, 12, 10, lower_is_better=True)
+    show("the number of its files", many[1] / few[1], f"{many[1]:,} and {few[1]:,}", 12, 10, lower_is_better=True)
+
+
 def _through_prefect(folder):
     from prefect.settings import PREFECT_HOME, temporary_settings
 
@@ -55,4 +80,6 @@ def measure():
         (few, _), (many, data) = _sizes(small), _sizes(large)
         detail = f"{many / 1e6:.2f} and {few / 1e6:.2f} MB, for {data / 1e6:.1f} MB of data"
         show("bytes of commits with 300 models, over 30", many / few, detail, 12, 10, lower_is_better=True)
+        _show_stores("in one run", _whole_store(small), _whole_store(large))
+        _show_stores("in a run each", *_stores_on_the_way(Path(scratch, "one by one")))
         _through_prefect(large)

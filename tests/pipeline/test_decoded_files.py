@@ -132,3 +132,17 @@ def test_plan_saves_none_and_gc_removes_those_that_no_result_uses(lab, opened):
     for flags, left in ((["--grace=1"], 2), (["--grace=0"], 1), (["--caches"], 0)):
         cli("gc", "--apply", *flags, cwd=lab.folder)
         assert len(list(lab.folder.glob("store/decoded/*"))) == left
+
+
+@pytest.mark.parametrize("column", ["images", "exemplars"])
+def test_a_model_is_asked_again_about_the_one_sample_whose_further_image_changed(lab, column):
+    for number in (2, 5):
+        _save(lab.folder / f"more/{number}.png", block(0, 0, number, 9) * 255)
+        exemplar = {"image": f"more/{number}.png", "mask": square(0, 0, 3, 3)}
+        lab.truth[number][column] = [exemplar if column == "exemplars" else exemplar["image"]]
+    lab.save()
+    _scored(lab)
+    lab.asked()
+    _save(lab.folder / "more/5.png", block(1, 1, 9, 9) * 255)
+    _scored(lab)
+    assert lab.asked() == ["s5"]

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pytest
 from msgspec.structs import replace
-from support import quietly, snapshot, square
+from support import quietly, snapshot, square, write_rows
 
 import groundscore
 from groundscore import GroundscoreError
@@ -166,3 +166,14 @@ def test_a_large_part_is_not_written_again_for_a_few_small_ones(tmp_path):
     large = part(range(20_000))
     merged = small_files.merged_predictions(store, [large, *(part([n % 5]) for n in range(8))])
     assert (merged[0], [one.rows for one in merged]) == (large, [20_000, 5])
+
+
+def test_the_database_does_not_grow_with_each_run_that_adds_a_few_rows(lab):
+    lab.configure(mine="")
+    sizes = []
+    for model in range(9):
+        write_rows(lab.folder / f"predictions/m{model}/bench.jsonl", lab.answers)
+        _run(lab)
+        sizes.append((lab.folder / "store/results.duckdb").stat().st_size)
+    assert sizes[-1] < 1.3 * max(sizes[:4])
+    assert snapshot(lab.folder) == lab.fresh_snapshot()
