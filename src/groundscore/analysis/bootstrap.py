@@ -119,28 +119,33 @@ class Resampler:
         """The weights (resamples, clusters) of the first few resamples."""
         return np.array(list(islice(self._each_resample(), resamples)))
 
-    def _weights(self) -> Iterator[npt.NDArray[Any]]:
-        """The weights of all resamples, in blocks (resamples, clusters)."""
+    def _weights(self, *, keep: bool = True) -> Iterator[npt.NDArray[Any]]:
+        """The weights of all resamples, in blocks (resamples, clusters). `keep` caches them, unless they are many."""
         if self._cached_weights:
             yield from self._cached_weights
             return
         resamples, blocks = self._each_resample(), []
         while len(block := np.array(list(islice(resamples, max(1, _WEIGHTS_PER_BLOCK // self.count))))):
-            if self.count * RESAMPLES <= _MOST_WEIGHTS_CACHED:
-                blocks.append(block.astype(np.float64) if self.count * RESAMPLES <= _MOST_WEIGHTS_AS_FLOATS else block)
+            if self.count * RESAMPLES <= _MOST_WEIGHTS_AS_FLOATS:
+                blocks.append(block.astype(np.float64))
+            elif keep and self.count * RESAMPLES <= _MOST_WEIGHTS_CACHED:
+                blocks.append(block)
             yield block
         self._cached_weights = blocks
 
     def resampled(self, per_cluster: Any) -> Iterator[Floats]:
-        """From sums (clusters, columns) to each resample's, in blocks (resamples, columns) of bounded size."""
-        step = max(1, _SUMS_PER_BLOCK // max(1, per_cluster.shape[1]))
-        pieces = (block[start : start + step] for block in self._weights() for start in range(0, len(block), step))
-        is_one_piece = min(step, _WEIGHTS_PER_BLOCK // self.count) >= RESAMPLES
+        """From sums (clusters, columns) to each resample's, in pieces (resamples, columns) of bounded size."""
+        columns = per_cluster.shape[1]
+        step = max(1, _SUMS_PER_BLOCK // max(1, columns))
+        # Beside more sums than clusters, drawing the weights again takes little time, and spares their memory.
+        blocks = self._weights(keep=columns <= self.count)
+        pieces = (block[start : start + step] for block in blocks for start in range(0, len(block), step))
 
         def product(piece: npt.NDArray[Any]) -> Floats:
             sums: Floats = piece.astype(np.float64, copy=False) @ per_cluster
             return sums
 
+        is_one_piece = min(step, _WEIGHTS_PER_BLOCK // self.count) >= RESAMPLES
         return map(product, pieces) if is_one_piece else in_order(product, pieces)
 
     def _sums_per_cluster(self, plans: Sequence[_PlannedFigures]) -> Any:

@@ -66,10 +66,13 @@ def find_slices(results: Iterable[Result], metric: Metric, models: set[str]) -> 
         tested = {number for number, one in enumerate(observed) if one.model in models}
         if gaps is None or not tested:
             return [], 0
-        peer_sets = _peer_sets(observed)
-        tests = pl.concat([*_against_itself(observed, tested), *_against_others(observed, tested, peer_sets)])
+        peer_sets, overall = _peer_sets(observed), list(gaps.overall_draws(observed))
+        against_others = _against_others(observed, overall, tested, peer_sets)
+        tests = pl.concat([*_against_itself(observed, overall, tested), *against_others])
         tests = _with_p_values(tests, metric, gaps, observed, list(peer_sets))
-    found = tests.filter(pl.col("p") < LEVEL).iter_rows(named=True)
+    # Of equally sure ones, the tests against others come last, subgroup by subgroup.
+    order = pl.when(pl.col("peer_set") >= 0).then("group").otherwise(-1), "model", "group"
+    found = tests.filter(pl.col("p") < LEVEL).sort(order).iter_rows(named=True)
     slices = [_slice(test, observed[test["model"]], gaps.groups.names[test["group"]], shared) for test in found]
     weak = _without_explained_pairs([one for one in slices if _is_behind(one, metric)], metric)
     return sorted(weak, key=lambda one: (one.p, -abs(one.gap))), len(tests)
@@ -105,13 +108,18 @@ def _tests(observed: Sequence[ModelGaps], model: int, groups: Ints, overall_draw
     return pl.DataFrame(columns)
 
 
-def _against_itself(observed: Sequence[ModelGaps], tested: set[int]) -> Iterator[pl.DataFrame]:
+def _against_itself(
+    observed: Sequence[ModelGaps], overall: Sequence[Floats], tested: set[int]
+) -> Iterator[pl.DataFrame]:
     for model in sorted(tested):
-        yield _tests(observed, model, np.flatnonzero(observed[model].is_candidate), observed[model].overall_draws)
+        yield _tests(observed, model, np.flatnonzero(observed[model].is_candidate), overall[model])
 
 
 def _against_others(
-    observed: Sequence[ModelGaps], tested: set[int], peer_sets: dict[tuple[int, ...], list[int]]
+    observed: Sequence[ModelGaps],
+    overall: Sequence[Floats],
+    tested: set[int],
+    peer_sets: dict[tuple[int, ...], list[int]],
 ) -> Iterator[pl.DataFrame]:
     """For each subgroup that several models share, each model's gap less the mean gap of the others."""
     for number, (peers, groups) in enumerate(peer_sets.items()):
@@ -119,11 +127,11 @@ def _against_others(
             continue
         here = _means_of_the_others([observed[model].inside[groups] for model in peers])
         elsewhere = _means_of_the_others([observed[model].outside[groups] for model in peers])
-        overall = _means_of_the_others([observed[model].overall_draws for model in peers])
+        others_overall = _means_of_the_others([overall[model] for model in peers])
         is_testable = np.all([observed[model].is_testable[groups] for model in peers], axis=0)
         for place, model in enumerate(peers):
             if model in tested:
-                own = _tests(observed, model, np.array(groups), observed[model].overall_draws - overall[place])
+                own = _tests(observed, model, np.array(groups), overall[model] - others_overall[place])
                 yield own.with_columns(
                     peer_set=np.full(len(groups), number),
                     gap=own["gap"].to_numpy() - (here[place] - elsewhere[place]),
@@ -173,24 +181,21 @@ def _resampled(
     tests_of: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
     for row, model, group, peer_set in tests.select("row", "model", "group", "peer_set").iter_rows():
         tests_of[model, group].append((row, peer_set))
-    needed: dict[int, dict[int, int | None]] = defaultdict(dict)  # By model and group: the peers that it counts among.
-    for model, group in tests_of:
-        needed[model][group] = None
+    needed: dict[tuple[int, int], int | None] = dict.fromkeys(tests_of)  # With the peers that the gap counts among.
     for peer_set, group in tests.filter(pl.col("peer_set") >= 0).select("peer_set", "group").unique().iter_rows():
-        for model in peer_sets[peer_set]:
-            needed[model][group] = peer_set
+        needed |= {(model, group): peer_set for model in peer_sets[peer_set]}
 
     sums_of_peers: dict[tuple[int, int], Floats] = {}
-    against_others = []
-    for model in sorted(needed):
-        for group, draws in gaps.draws(observed[model], np.array(sorted(needed[model]))):
-            if (among := needed[model][group]) is not None:
-                sums_of_peers[among, group] = sums_of_peers.get((among, group), 0) + draws
-            for row, peer_set in tests_of.get((model, group), ()):
-                if peer_set < 0:
-                    yield row, draws
-                else:
-                    against_others.append((row, peer_set, group, draws.copy()))
+    against_others, keys = [], sorted(needed)
+    all_draws = gaps.gap_draws([(observed[model], group) for model, group in keys])
+    for (model, group), draws in zip(keys, all_draws, strict=True):
+        if (among := needed[model, group]) is not None:
+            sums_of_peers[among, group] = sums_of_peers.get((among, group), 0) + draws
+        for row, peer_set in tests_of.get((model, group), ()):
+            if peer_set < 0:
+                yield row, draws
+            else:
+                against_others.append((row, peer_set, group, draws.copy()))
     for row, peer_set, group, draws in against_others:
         yield row, draws - (sums_of_peers[peer_set, group] - draws) / (len(peer_sets[peer_set]) - 1)
 

@@ -1,20 +1,23 @@
 """Each model's gap between every searched subgroup and the other samples, as observed and in the resamples."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from groundscore.analysis.bootstrap import RESAMPLES, Resampler
 from groundscore.analysis.searched_groups import Extents, SearchedGroups
-from groundscore.core.arrays import Bools, Floats, Ints
-from groundscore.scoring.aggregate import combined, terms_of
+from groundscore.core.arrays import Bools, Floats
+from groundscore.core.hashing import digest_bytes
+from groundscore.scoring.aggregate import combined, contributes, terms_of
 from groundscore.scoring.metrics import Sums
 from groundscore.scoring.results import Result
 
 # A gap can be tested if half of the resamples have it. One that each of the first so many has is taken to be such.
 _TRIAL_RESAMPLES = 16
-_SUMS_PER_BLOCK = 2**22
+_SUMS_PER_BLOCK = 2**21
 
 
 class ModelGaps(NamedTuple):
@@ -26,8 +29,7 @@ class ModelGaps(NamedTuple):
     extents: Extents
     is_candidate: Bools  # It has a gap and enough clusters, and no earlier subgroup holds the same samples.
     is_testable: Bools  # Where this is false, only all resamples can tell.
-    overall_draws: Floats  # Not by subgroup: the metric on all samples, in every resample.
-    terms_at: int  # Where its terms lie in the spool.
+    terms: list[int]  # Not by subgroup: where each of its terms lies in the spool.
 
 
 class SubgroupGaps:
@@ -41,15 +43,31 @@ class SubgroupGaps:
         # Row by row, its weight as observed and then in each trial.
         self._weights = np.ones((len(first.frame), 1 + _TRIAL_RESAMPLES), np.uint8)
         self._weights[:, 1:] = self._resampler.first_weights(_TRIAL_RESAMPLES).T[self._resampler.cluster]
+        # Models share some terms, such as the one that counts the samples. Those are kept and summed once.
+        self._places_by_digest: dict[str, int] = {}
+        self._term = lru_cache(2 * len(formula.terms))(self._read_term)
+        self._trial_sums = lru_cache(2 * len(formula.terms))(self._sum_trials)
+
+    def _keep(self, term: bytes) -> int:
+        if (digest := digest_bytes(term)) not in self._places_by_digest:
+            self._places_by_digest[digest] = self._spool.seek(0, os.SEEK_END)
+            self._spool.write(term)
+        return self._places_by_digest[digest]
+
+    def _read_term(self, place: int) -> Floats:
+        self._spool.seek(place)
+        return np.frombuffer(self._spool.read(8 * len(self._weights)), np.float64)
+
+    def _sum_trials(self, place: int) -> Floats:
+        """A term's sums (inside and outside, groups, as observed and in each trial)."""
+        sums = self.groups.sums(self._term(place)[:, None] * self._weights)
+        return np.stack([sums, self.groups.totals(sums) - sums])
 
     def observe(self, result: Result) -> ModelGaps:
-        terms = np.array(terms_of(self._formula, result.frame), np.float64)
-        terms_at = self._spool.seek(0, 2)
-        np.save(self._spool, terms)
-        sums = np.stack([self.groups.sums(term[:, None] * self._weights) for term in terms], axis=-1)
-        inside, outside = self._values(np.stack([sums, self.groups.totals(sums) - sums]))
-        has_gap = ~np.isnan(inside - outside)
-        extents = self.groups.extents(terms.any(axis=0))
+        terms = terms_of(self._formula, result.frame)
+        places = [self._keep(term.astype(np.float64).tobytes()) for term in terms]
+        inside, outside = combined(self._formula, list(map(self._trial_sums, places)))
+        has_gap, extents = ~np.isnan(inside - outside), self.groups.extents(contributes(terms))
         return ModelGaps(
             model=result.model,
             inside=inside[:, 0].copy(),
@@ -57,34 +75,37 @@ class SubgroupGaps:
             extents=extents,
             is_candidate=self.groups.without_repeats(extents.has_enough_clusters & has_gap[:, 0]),
             is_testable=has_gap.all(axis=1),
-            overall_draws=self._values(self._resampled(terms, [slice(None)]))[:, 0],
-            terms_at=terms_at,
+            terms=places,
         )
 
-    def draws(self, model: ModelGaps, groups: Ints) -> Iterator[tuple[int, Floats]]:
-        """Each of these subgroups, with the model's gap there in every resample."""
-        self._spool.seek(model.terms_at)
-        terms = np.load(self._spool)
-        step = max(1, _SUMS_PER_BLOCK // (len(terms) * max(self._resampler.count, RESAMPLES)))
-        for start in range(0, len(groups), step):
-            some = groups[start : start + step].tolist()
-            sums = self._resampled(terms, [slice(None), *map(self.groups.rows_of, some)])
-            total, inner = sums[:, :1], sums[:, 1:]
-            inside, outside = self._values(np.stack([inner, total - inner]))
-            yield from zip(some, (inside - outside).T, strict=True)
+    def overall_draws(self, models: Sequence[ModelGaps]) -> Iterator[Floats]:
+        """For each model, the metric on all samples in every resample."""
+        for start in range(0, len(models), self._step):
+            yield from combined(self._formula, self._sums([(one, None) for one in models[start : start + self._step]]))
 
-    def _resampled(self, terms: Floats, parts: list[Ints | slice]) -> Floats:
-        """The sums (resamples, parts, terms) over each of these parts of the rows."""
-        resampler, used = self._resampler, np.flatnonzero(terms.any(axis=1))
-        per_cluster = np.zeros((len(parts), len(used), resampler.count))
-        for part, rows in enumerate(parts):
-            for place, term in enumerate(used):
-                per_cluster[part, place] = np.bincount(resampler.cluster[rows], terms[term][rows], resampler.count)
-        resampled = np.vstack(list(resampler.resampled(per_cluster.reshape(-1, resampler.count).T)))
-        sums = np.zeros((RESAMPLES, len(parts), len(terms)))
-        sums[..., used] = resampled.reshape(RESAMPLES, len(parts), len(used))
-        return sums
+    def gap_draws(self, wanted: Sequence[tuple[ModelGaps, int]]) -> Iterator[Floats]:
+        """For each model and subgroup, the gap in every resample."""
+        for start in range(0, len(wanted), self._step):
+            some = wanted[start : start + self._step]
+            sums = self._sums([*some, *((model, None) for model, _ in some)])
+            inner, totals = [one[: len(some)] for one in sums], [one[len(some) :] for one in sums]
+            outer = [total - part for total, part in zip(totals, inner, strict=True)]
+            yield from combined(self._formula, inner) - combined(self._formula, outer)
 
-    def _values(self, sums: Floats) -> Floats:
-        """From the sums (..., terms) to the metric's values (...), which are NaN where it has none."""
-        return combined(self._formula, list(np.moveaxis(sums, -1, 0)))
+    @property
+    def _step(self) -> int:
+        """How many figures are resampled in one matrix product."""
+        return max(1, _SUMS_PER_BLOCK // (len(self._formula.terms) * max(self._resampler.count, 8 * RESAMPLES)))
+
+    def _sums(self, wanted: Sequence[tuple[ModelGaps, int | None]]) -> list[Floats]:
+        """For each term, its sums (wanted, resamples). A subgroup of None stands for all samples."""
+        resampler, columns = self._resampler, dict[tuple[int, int | None], int]()
+        places = [[columns.setdefault((term, group), len(columns)) for term in one.terms] for one, group in wanted]
+        groups = {group for _, group in wanted}
+        rows = {group: slice(None) if group is None else self.groups.rows_of(group) for group in groups}
+        per_cluster = np.empty((len(columns), resampler.count))
+        for column, (term, group) in enumerate(columns):
+            cluster, values = resampler.cluster[rows[group]], self._term(term)[rows[group]]
+            per_cluster[column] = np.bincount(cluster, values, resampler.count)
+        resampled = np.vstack(list(resampler.resampled(per_cluster.T))).T
+        return [resampled[of_term] for of_term in np.array(places).T]

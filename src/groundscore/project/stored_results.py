@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from groundscore.core.arrays import Bools
 from groundscore.core.errors import GroundscoreError, InputError, first_few
+from groundscore.core.threads import in_order
 from groundscore.files import paths
 from groundscore.project.failures import read_failures
 from groundscore.project.filtering import Filtering
@@ -14,10 +16,13 @@ from groundscore.project.standing_failures import standing_failures
 from groundscore.project.survey import Scope, take_survey
 from groundscore.project.units import check_globs, selected
 from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.choosing import needed_statistics
 from groundscore.scoring.metrics import Metric
 from groundscore.scoring.results import Result, Subset
 from groundscore.store.snapshot import Snapshot
 from groundscore.store.store import Store
+
+_MOST_SAMPLES_READ_AHEAD = 20_000
 
 
 class StoredResults(Snapshot):
@@ -87,8 +92,17 @@ class StoredResults(Snapshot):
         A score that the filter names without a model is each model's own, which may leave a model no sample.
         """
         if not only:
-            return (self.result(benchmark, model, metrics) for model in models)
+            return self._whole_results(benchmark, models, metrics)
         return self.filtered_results(self.filtering(benchmark, only), models, metrics)
+
+    def _whole_results(
+        self, benchmark: Benchmark, models: Sequence[str], metrics: Sequence[Metric]
+    ) -> Iterator[Result]:
+        """Where a model's scores take little memory, the next ones' files are read meanwhile."""
+        read = partial(self.unit, benchmark, statistics=needed_statistics(metrics))
+        units = in_order(read, models, ahead=2) if len(benchmark) <= _MOST_SAMPLES_READ_AHEAD else map(read, models)
+        for model in models:
+            yield self.result_of(benchmark, model, next(units))
 
     def filtering(self, benchmark: Benchmark, only: SampleFilter) -> Filtering:
         return Filtering(self, benchmark, only, self.project.root)
