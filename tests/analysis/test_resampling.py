@@ -10,15 +10,19 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
-from support import square
+from support import quietly, square
 
+import groundscore
 from groundscore.analysis import bootstrap, searched_groups, slices, subgroup_gaps
 from groundscore.analysis.bootstrap import Resampler
+from groundscore.analysis.comparisons import _statistics_behind
 from groundscore.analysis.slices import find_slices
 from groundscore.pipeline.commands import score_files
+from groundscore.project.project import Project
+from groundscore.project.stored_results import StoredResults
 from groundscore.schemas.options import ReadingOptions, TruthOptions
 from groundscore.scoring.aggregate import aggregate
-from groundscore.scoring.metrics import Sums, find_metrics, ratio
+from groundscore.scoring.metrics import METRICS, Sums, find_metrics, ratio
 
 SAMPLES, CLUSTERS = 600, 200
 CIOU, GIOU, CLASS_MIOU = find_metrics(["ciou", "giou", "class_miou"])
@@ -185,3 +189,21 @@ def test_groups_are_numbered_anew_for_other_rows_of_one_benchmark():
     before = aggregate(result, [GIOU], [("domain",)])
     after = aggregate(replace(result, frame=result.frame.reverse()), [GIOU], [("domain",)])
     assert [one.value for one in after] == pytest.approx([one.value for one in before])
+
+
+def test_a_search_reads_all_that_its_metric_needs(lab):
+    lab.truth[0]["mask"] = lab.answers[1]["mask"] = square(0, 0, 0, 0)
+    del lab.answers[2]
+    lab.configure(mine="")
+    quietly(groundscore.run, lab.config, direct=True)
+    stored = StoredResults(Project(str(lab.config)))
+    benchmark, with_values = stored.benchmark("bench"), set()
+    for metric in find_metrics(name.replace("@T", "@0.5") for name in METRICS.built_in_names() if "@K" not in name):
+        if metric.statistic.is_always_computed:
+            (spare,) = stored.results_with(benchmark, ["filed"], _statistics_behind(metric, benchmark))
+            whole = stored.result(benchmark, "filed", [metric])
+            assert len(spare.statistics) < len(whole.statistics)
+            found, expected = (aggregate(result, [metric], [()])[0].value for result in (spare, whole))
+            assert found == expected
+            with_values |= {metric.name} if found else set()
+    assert {"ciou", "box_iou", "t_acc"} <= with_values

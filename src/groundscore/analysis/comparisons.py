@@ -13,8 +13,10 @@ from groundscore.analysis.slices import Slice, find_slices
 from groundscore.core.errors import InputError, unknown
 from groundscore.project.sample_filters import SampleFilter
 from groundscore.project.stored_results import StoredResults
-from groundscore.scoring.choosing import chosen_groupings, chosen_metrics
+from groundscore.scoring.benchmark import Benchmark
+from groundscore.scoring.choosing import chosen_groupings, chosen_metrics, needed_statistics
 from groundscore.scoring.metrics import Metric, Sums, find_metrics
+from groundscore.scoring.statistic import Statistic
 
 
 @dataclass
@@ -139,6 +141,20 @@ def _weak_slices(
     tested = stored.scored_models(name, models)
     only_one = tested[0] if len(tested) == 1 else None
     everyone = stored.scored_models(name)
-    results = on_same_samples(stored, benchmark, everyone, [metric], only, tested=tested, scores_of=only_one)
+    if only:
+        results = on_same_samples(stored, benchmark, everyone, [metric], only, tested=tested, scores_of=only_one)
+    else:
+        results = stored.results_with(benchmark, everyone, _statistics_behind(metric, benchmark))
     slices, tests = find_slices(results, metric, set(tested))
     return SliceSearch(name, slices, tests, metric)
+
+
+def _statistics_behind(metric: Metric, benchmark: Benchmark) -> list[Statistic]:
+    """Those whose columns the metric reads. Every model is read for a search, so the others are worth sparing."""
+    formula, needed = metric.formula(benchmark.protocol), needed_statistics([metric])
+    if not isinstance(formula, Sums) or any(term.meta.has_multiple_outputs() for term in formula.terms):
+        return needed
+    read = {name for term in formula.terms for name in term.meta.root_names()}
+    if "answered_empty" in read:
+        read.add("box_iou")  # `make_result` completes the one from the other.
+    return [one for one in needed if one.name == metric.needs or read & {*one.columns, one.able_column}]

@@ -19,6 +19,7 @@ from groundscore.scoring.benchmark import Benchmark
 from groundscore.scoring.choosing import needed_statistics
 from groundscore.scoring.metrics import Metric
 from groundscore.scoring.results import Result, Subset
+from groundscore.scoring.statistic import Statistic
 from groundscore.store.snapshot import Snapshot
 from groundscore.store.store import Store
 
@@ -92,14 +93,14 @@ class StoredResults(Snapshot):
         A score that the filter names without a model is each model's own, which may leave a model no sample.
         """
         if not only:
-            return self._whole_results(benchmark, models, metrics)
+            return self.results_with(benchmark, models, needed_statistics(metrics))
         return self.filtered_results(self.filtering(benchmark, only), models, metrics)
 
-    def _whole_results(
-        self, benchmark: Benchmark, models: Sequence[str], metrics: Sequence[Metric]
+    def results_with(
+        self, benchmark: Benchmark, models: Sequence[str], statistics: Sequence[Statistic]
     ) -> Iterator[Result]:
-        """Where a model's scores take little memory, the next ones' files are read meanwhile."""
-        read = partial(self.unit, benchmark, statistics=needed_statistics(metrics))
+        """On all samples, with just these statistics. Where a result is small, the next ones are read meanwhile."""
+        read = partial(self.unit, benchmark, statistics=statistics)
         units = in_order(read, models, ahead=2) if len(benchmark) <= _MOST_SAMPLES_READ_AHEAD else map(read, models)
         for model in models:
             yield self.result_of(benchmark, model, next(units))

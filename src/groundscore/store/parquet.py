@@ -102,7 +102,10 @@ def read_footer(source: IO[bytes] | pa.BufferReader) -> pq.FileMetaData:
 
 
 def _open(data: bytes) -> pq.ParquetFile:
-    return pq.ParquetFile(pa.BufferReader(data), metadata=read_footer(pa.BufferReader(data)))
+    file = pq.ParquetFile(pa.BufferReader(data))
+    if any(map(pa.types.is_fixed_size_list, file.schema_arrow.types)):
+        return pq.ParquetFile(pa.BufferReader(data), metadata=read_footer(pa.BufferReader(data)))
+    return file
 
 
 def read_row(source: IO[bytes], footer: pq.FileMetaData, row: int, columns: Sequence[str]) -> dict[str, Any]:
