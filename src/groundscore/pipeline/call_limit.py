@@ -18,9 +18,11 @@ def refusal(run: Run, nodes: Sequence[Node]) -> InputError | None:
         return None
     # Only now is it worth starting each outdated sample's script, to see which calls the journal lacks.
     planned, calls = set[str](), 0
+    files = Files(run.project.root)
+    files.stamps.files |= run.survey.seen  # For a count, no image need be looked at a second time.
     for node in nodes:
         with suppress(GroundscoreError, OSError):  # Its own turn reports that.
-            job = PredictionJob(run, node, run.benchmark_of(node), Media(Files(run.project.root), run.store))
+            job = PredictionJob(run, node, run.benchmark_of(node), Media(files, run.store))
             calls += job.needed_calls(planned).calls
     return run.budget.refusal(calls)
 
