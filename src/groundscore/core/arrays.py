@@ -28,7 +28,12 @@ def nulls(length: int, kind: pa.DataType) -> pa.Array:
 
 @lru_cache(maxsize=8)
 def repeated(text: str, length: int) -> pa.Array:
-    """A column of one text. Batch after batch asks for the same few."""
+    """A column of one text. Batch after batch asks for the same few, so those of about one length share memory."""
+    return _repeated(text, 1 << length.bit_length()).slice(0, length)
+
+
+@lru_cache(maxsize=8)
+def _repeated(text: str, length: int) -> pa.Array:
     return pa.repeat(pa.scalar(text, pa.large_string()), length)
 
 
@@ -44,6 +49,12 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 def typed(column: pa.Array, kind: pa.DataType) -> pa.Array:
     """The column in this type. `cast` alone would hand over the GIL even when it has nothing to do."""
     return column if column.type == kind else column.cast(kind)
+
+
+def coalesce(*columns: pa.Array) -> pa.Array:
+    """Each row's first value that is not null. Where one column gives them all, it is not copied."""
+    first = next((column for column in columns if column.null_count < len(column)), columns[0])
+    return first if first.null_count == 0 else pc.coalesce(*columns)
 
 
 def present(column: pa.Array) -> Bools:

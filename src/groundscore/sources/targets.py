@@ -50,8 +50,11 @@ def decide_tasks(
     _fill_empty_geometry(reader, fields, stated, columns, cells)
     has = {name: cells.given if name == "mask" else arrays.present(columns[name]) for name in _TASK_OF_FIELD}
     first_field = np.select(list(has.values()), range(len(has)), default=len(has))
-    inferred = pa.array([*_TASK_OF_FIELD.values(), None], tables.TEXT).take(first_field)
-    tasks = pc.coalesce(stated, inferred)
+    implied = list(_TASK_OF_FIELD.values())
+    if stated.null_count == len(stated) and first_field.min() == first_field.max() < len(implied):
+        tasks = arrays.repeated(implied[first_field[0]], len(stated))
+    else:
+        tasks = pc.coalesce(stated, pa.array([*implied, None], tables.TEXT).take(first_field))
     kinds = _kinds(tasks)
 
     # Question files often give a count as the answer.

@@ -124,7 +124,7 @@ class TruthReader:
         columns |= object_details.read_details(reader, fields, np.where(box_counts > 0, box_counts, cells.counts))
         _refuse_faults(reader, ids)
 
-        columns["cluster"] = pc.coalesce(reader.names(fields.get("cluster"), "cluster"), columns["cluster"], ids)
+        columns["cluster"] = arrays.coalesce(reader.names(fields.get("cluster"), "cluster"), columns["cluster"], ids)
         samples = tables.assemble(tables.SAMPLES, len(rows), columns)
         tag_columns = tags.read(reader, fields.unused())
         groups = {name: values for name, values in tag_columns.items() if name not in answers.implied_columns}

@@ -129,6 +129,7 @@ def score_models(
             places[parsed.rows] = np.arange(done, done + len(scores))
             done += len(scores)
             batches.append(scores.drop_columns("sample_id"))
+        pa.default_memory_pool().release_unused()  # The file's buffers.
         frame = to_frame(pa.Table.from_batches(batches), places)
         batches.clear()
         pa.default_memory_pool().release_unused()  # The batches' memory, before polars asks for more of its own.

@@ -130,6 +130,8 @@ class Draft:
         # The old storage version opens in 1.x clients too.
         self.connection = _attach(self._scratch, "STORAGE_VERSION 'v1.0.0'")
         self.connection.execute("SET max_vacuum_tasks = 0; SET enable_progress_bar = false")
+        # By default it holds several full row groups uncompressed, which only takes memory.
+        self.connection.execute("SET write_buffer_row_group_count = 1")
 
     def sql(self, query: str, *parameters: Any) -> "DuckDBPyConnection":
         return self.connection.execute(query, parameters or None)
@@ -137,9 +139,11 @@ class Draft:
     def insert(self, table: str, rows: "pl.DataFrame | pa.Table", select: str = "*", **constants: str) -> None:
         """Insert by the columns' names. Each of `constants` is a further column with one value throughout."""
         import polars as pl
+        import pyarrow as pa
 
         if isinstance(rows, pl.DataFrame):
-            rows = rows.select(column for column in rows if column.null_count() < len(rows)).to_arrow()
+            # Unlike `to_arrow`, this leaves text as polars holds it, which DuckDB reads too.
+            rows = pa.table(rows.select(column for column in rows if column.null_count() < len(rows)))
         if len(rows):
             named = "".join(f"{literal(value)} AS {name}, " for name, value in constants.items())
             self.sql_on(rows, f"INSERT INTO {table} BY NAME SELECT {named}{select} FROM incoming")

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from groundscore.core import arrays
 from groundscore.core.errors import GroundscoreError
 from groundscore.core.hashing import digest
 from groundscore.core.stopping import check_stopped
@@ -182,7 +183,7 @@ class _Publisher:
     def _add_benchmark(self, benchmark: Benchmark) -> None:
         numbered = benchmark.frame.with_columns(sample_number=np.arange(len(benchmark), dtype=np.int32))
         described = f"{INTERNAL}.{_tags_table(benchmark.name)}"
-        self._draft.sql_on(numbered.drop("sample_id").to_arrow(), f"CREATE TABLE {described} AS FROM incoming")
+        self._draft.sql_on(pa.table(numbered.drop("sample_id")), f"CREATE TABLE {described} AS FROM incoming")
         own = self._snapshot.head.benchmarks[benchmark.name].added_columns
         hidden = [column for column in self._added_columns if column not in own]
         hidden += [column for column in built_in_columns() if column in benchmark.tag_names]
@@ -203,9 +204,9 @@ class _Publisher:
         names = benchmark.tag_names
         lists = {"true_answers": "answers", "choices": "choices", "boxes": "boxes"}
         texts = (pl.col(name).cast(pl.String).alias(f"_tag{at}") for at, name in enumerate(names))
-        rows = numbered.select(pl.selectors.all() - pl.selectors.by_name(names), *texts).to_arrow()
+        rows = pa.table(numbered.select(pl.selectors.all() - pl.selectors.by_name(names), *texts))
         for name, column in lists.items():
-            rows = rows.append_column(name, benchmark.samples[column])
+            rows = rows.append_column(name, arrays.whole(benchmark.samples[column]))
         columns = ", ".join(f"_tag{at}" for at in range(len(names)))
         tags = f"* EXCLUDE ({columns}), MAP([{', '.join(map(literal, names))}], [{columns}])" if names else "*, MAP()"
         self._draft.insert("samples", rows, f"{tags} AS tags", benchmark=benchmark.name)
