@@ -10,6 +10,7 @@ from support import block, encode, overall, quietly, square, values, with_warnin
 
 import groundscore
 from groundscore.files.inputs import Files
+from groundscore.files.media import Media
 from groundscore.pipeline.commands.check import check_project
 from groundscore.pipeline.commands.score_files import name_models, new_media, read_truth
 from groundscore.predictions.mask_files import read_mask_files
@@ -34,7 +35,7 @@ def truth_of(*ids):
 def cells(location, *ids):
     """Each id's mask cell, as the reader of cells gets it."""
     benchmark = read_truth(truth_of(*ids), TruthOptions(), new_media(), [], clusters=False)
-    batches = read_mask_files(Files(), str(Path(location).absolute()), benchmark, [])
+    batches = read_mask_files(Media(Files()), str(Path(location).absolute()), benchmark, [])
     return batches and {row["id"]: row["mask"] for rows in batches for _, row in rows.records()}
 
 

@@ -9,6 +9,10 @@ from support import block, cli, quietly, snapshot, square, write_rows
 
 import groundscore
 from groundscore.files import decoded_files, inputs
+from groundscore.pipeline.evaluation import run_direct
+from groundscore.pipeline.progress import Progress
+from groundscore.project import survey
+from groundscore.project.project import Project
 
 
 @pytest.fixture
@@ -146,3 +150,21 @@ def test_a_model_is_asked_again_about_the_one_sample_whose_further_image_changed
     _save(lab.folder / "more/5.png", block(1, 1, 9, 9) * 255)
     _scored(lab)
     assert lab.asked() == ["s5"]
+
+
+@pytest.mark.parametrize("survey_is_old", [True, False])
+def test_files_that_change_after_the_survey_are_read_by_a_long_run_or_else_by_the_next(
+    lab, opened, monkeypatch, survey_is_old
+):
+    _with_files(lab)
+    (lab.folder / "out/s2.png").unlink()
+    _scored(lab)
+    _save(lab.folder / "out/s9.png", block(2, 2, 9, 9) * 255)
+    taken = survey.survey_for_a_run(Project(lab.config), survey.Scope())
+    for name in ("s1", "s2"):
+        _save(lab.folder / f"out/{name}.png", block(2, 2, 9, 9) * 255)
+    with monkeypatch.context() as patch:
+        patch.setattr(survey, "_SEEN_HOLDS_S", 0 if survey_is_old else 1e9)
+        scored = run_direct(taken, Progress()).scored
+    assert (scored, _scored(lab)) == ((3, 0) if survey_is_old else (1, 2))
+    assert snapshot(lab.folder) == lab.fresh_snapshot()

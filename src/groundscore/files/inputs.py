@@ -6,6 +6,7 @@ import stat
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import IO, cast
 
@@ -154,6 +155,14 @@ def list_files(folder: str, *, deep: bool) -> list[str]:
     return sorted(name for name in names if not any(part.startswith((".", "__MACOSX")) for part in name.split("/")))
 
 
+@dataclass
+class Seen:
+    """What the look for changes has just found, which the work that follows need not find out again."""
+
+    files: Stamped = field(default_factory=dict)
+    listings: dict[str, list[str]] = field(default_factory=dict)
+
+
 class Files:
     """The way to every input file. Whatever is asked through it becomes a dependency of the result.
 
@@ -164,6 +173,7 @@ class Files:
         """Without a project's `root` nothing is kept between runs, so files are not hashed."""
         self._root = root
         self._listed: dict[str, list[str]] = {}
+        self._listed_elsewhere: dict[str, list[str]] = {}
         self._began = time.time()
         self.stamps = InputStamps()
 
@@ -199,7 +209,7 @@ class Files:
         """Sorted paths from `folder`. Unless `deep`, subfolders are listed too and end in a slash."""
         key = f"{self.portable(folder)}/**" if deep else self.portable(folder)
         if key not in self._listed:
-            self._listed[key] = list_files(folder, deep=deep)
+            self._listed[key] = self._listed_elsewhere.get(key) or list_files(folder, deep=deep)
             self.stamps.listings[key] = digest(self._listed[key])
         return self._listed[key]
 
@@ -236,6 +246,14 @@ class Files:
         if stamped == _FOLDER:
             raise InputError(f"{paths.shown(location)} is a folder, where a file is needed. Check the path.")
         return stamped
+
+    def note_in(self, seen: Seen) -> None:
+        seen.files |= self.stamps.files
+        seen.listings |= self._listed
+
+    def use_listings_of(self, seen: Seen) -> None:
+        """Only a folder that is then asked for becomes a dependency, as it was when it was seen."""
+        self._listed_elsewhere = seen.listings
 
     def remember(self, earlier: InputStamps) -> None:
         """Trust earlier digests of files whose stamps are still the same."""

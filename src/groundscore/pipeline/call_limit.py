@@ -19,7 +19,7 @@ def refusal(run: Run, nodes: Sequence[Node]) -> InputError | None:
     # Only now is it worth starting each outdated sample's script, to see which calls the journal lacks.
     planned, calls = set[str](), 0
     files = Files(run.project.root)
-    files.stamps.files |= run.survey.seen  # For a count, no image need be looked at a second time.
+    files.stamps.files |= run.survey.just_seen.files  # For a count, no image need be looked at a second time.
     for node in nodes:
         with suppress(GroundscoreError, OSError):  # Its own turn reports that.
             job = PredictionJob(run, node, run.benchmark_of(node), Media(files, run.store))

@@ -43,7 +43,7 @@ def _read_folder(media: Media, folder: str, benchmark: Benchmark, warnings: list
     names, shown = media.files.list(folder, deep=True), paths.shown(folder)
     masks = _named_by_id(names, IMAGE_SUFFIXES)
     if masks:
-        others = sorted(set(names).difference(mask.name for mask in masks))
+        others = [name for name in names if not name.endswith(IMAGE_SUFFIXES)]
         if any("/" not in name and paths.suffix(name) in (".jsonl", ".parquet") for name in others):
             warnings.append(f"{shown} is read as a folder of masks. To read a file of rows in it, name that.")
         if unread := _arrays_of_samples(others, benchmark):

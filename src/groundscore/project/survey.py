@@ -1,12 +1,13 @@
 """What is stale, and why. It compares digests, fingerprints and file stamps alone, so an idle run is quick."""
 
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from groundscore.core.errors import InputError, first_few, unknown
 from groundscore.core.ordering import natural_key
 from groundscore.files import paths
-from groundscore.files.inputs import Files, InputStamps, Stamped
+from groundscore.files.inputs import Files, InputStamps, Seen
 from groundscore.files.s3_listings import sharing_listings
 from groundscore.project import kept_formats
 from groundscore.project.departures import Departures, find_departures, find_renames
@@ -24,6 +25,7 @@ from groundscore.store.manifest import DAMAGED, DataFile, Manifest, UnitRecord
 from groundscore.store.store import DamagedFile, Store
 
 _MOST_FILES_REMEMBERED = 300_000
+_SEEN_HOLDS_S = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,9 +69,15 @@ class Survey:
     # While the survey is taken, one listing serves for all journals. Later ones must be fresh.
     journal_totals: dict[str, Totals] | None = None
     # Input files are looked at once in a run. A later change shows to the next run, since the old stamps stay.
-    seen: Stamped = field(default_factory=dict)
     _changes: dict[DataFile, str | None] = field(default_factory=dict)
     _unchanged: set[str] = field(default_factory=set)  # By digest, as models that see the same images share it.
+    _seen: Seen = field(default_factory=Seen)
+    _began: float = field(default_factory=time.monotonic)
+
+    @property
+    def just_seen(self) -> Seen:
+        """Nothing once the run has gone on for a while, since files that were being written may be ready by then."""
+        return self._seen if time.monotonic() - self._began < _SEEN_HOLDS_S else Seen()
 
     @property
     def failures(self) -> list[InputError]:
@@ -98,8 +106,8 @@ class Survey:
         if file.digest in self._unchanged:
             return None
         change = files.first_change(stamps)
-        if len(self.seen) < _MOST_FILES_REMEMBERED:
-            self.seen |= files.stamps.files
+        if len(self._seen.files) < _MOST_FILES_REMEMBERED:
+            files.note_in(self._seen)
         if change:
             return change
         if files.stamps == stamps:

@@ -51,7 +51,7 @@ def read_benchmark(survey: Survey, name: str, head: Manifest, files: Files | Non
         subset = subset_of(_current(survey, settings.parent, head), name, settings.where, options, amendments)
         return ReadBenchmark(subset, Media(files), set(), [*warnings, *amendments.warnings(subset, not_elsewhere)])
 
-    decoded_cache = DecodedCache(survey.store, files, name, None, seen=survey.seen, code=source_digest)
+    decoded_cache = DecodedCache(survey.store, files, name, None, seen=survey.just_seen.files, code=source_digest)
 
     def read(options: TruthOptions) -> ReadBenchmark:
         reading = _read(name, settings.path, options, files, not_elsewhere, decoded_cache)

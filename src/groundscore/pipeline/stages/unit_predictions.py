@@ -99,6 +99,7 @@ class UnitPredictions:
         # The newest record, since its rows are the only copy if the file turns out to be gone.
         head = run.store.head()
         current = head.unit(node.unit.benchmark, node.unit.model) or node.previous
+        seen = run.survey.just_seen
         is_gone = node.reads_file and not has_file(media.files, node.unit)
         if is_gone:
             current = stored_copy(run.project, head, node.unit) or current
@@ -113,9 +114,10 @@ class UnitPredictions:
         self._has_text = draft.has_text
 
         self._decoded_cache = DecodedCache(
-            run.store, media.files, benchmark.name, node.unit.model, seen=run.survey.seen, code=source_digest
+            run.store, media.files, benchmark.name, node.unit.model, seen=seen.files, code=source_digest
         )
         media.decoded = self._decoded_cache.files
+        media.files.use_listings_of(seen)
 
         self._kept: KeptPredictions | None = None
         if is_gone:
