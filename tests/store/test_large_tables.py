@@ -8,7 +8,7 @@ from support import encode, quietly, random_mask, write_rows
 
 import groundscore
 from groundscore.pipeline.stages import ingest
-from groundscore.store import parquet
+from groundscore.store import parquet, parts
 from groundscore.store.sample_rows import SampleRows
 from groundscore.store.sql import database
 from groundscore.store.store import Store
@@ -23,8 +23,9 @@ def project(folder, *names):
     quietly(groundscore.run, direct=True)
 
 
-def test_many_true_masks_are_stored_uncompressed_and_all_else_is_compressed(tmp_path, monkeypatch):
+def test_many_masks_are_stored_in_quicker_ways_and_all_else_with_zstd(tmp_path, monkeypatch):
     monkeypatch.setattr(ingest, "_MANY_MASK_BYTES", 1000)
+    monkeypatch.setattr(parts, "_BYTES_PER_PART", 1000)
     monkeypatch.setattr(parquet, "_BYTES_PER_ROW_GROUP", 20_000)
     random = np.random.default_rng(0)
     truth = [{"id": n, "mask": encode(random.random((64, 64)) < 0.5)} for n in range(200)]
@@ -39,6 +40,10 @@ def test_many_true_masks_are_stored_uncompressed_and_all_else_is_compressed(tmp_
     assert footer.num_row_groups > 5
     texts = [row["mask"]["counts"].encode() for row in truth]
     assert [text for (text,) in duckdb.sql(f"SELECT mask FROM '{file}'").fetchall()] == texts
+    (file,) = (tmp_path / "store/data/masks").iterdir()
+    query = f"SELECT DISTINCT path_in_schema, compression FROM parquet_metadata('{file}') WHERE compression != 'ZSTD'"
+    assert duckdb.sql(query).fetchall() == [("masks, list, element", "SNAPPY")]
+    assert [text for ([text],) in duckdb.sql(f"SELECT masks FROM '{file}'").fetchall()] == texts
     store = Store(str(tmp_path / "store"))
     assert SampleRows(store, store.head()).truth("masks", "150")["mask"] == texts[150]
 

@@ -5,7 +5,7 @@ passes through it as plain lists, which Parquet stores in the same way, with the
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any
 
@@ -34,9 +34,12 @@ def _as_plain_lists(field: pa.Field) -> pa.Field:
     return field.with_type(pa.list_(field.type.value_field)).with_metadata({_LIST_SIZE: str(field.type.list_size)})
 
 
-def _leaf_paths(schema: pa.Schema) -> list[str]:
-    """Parquet's dotted names for the innermost values of each column."""
-    return [column.path for column in _footer_of(schema).schema]
+def _compression(schema: pa.Schema, codecs: Mapping[str, str]) -> dict[str, Any]:
+    """The writer's options. It knows a column by the dotted paths of its innermost values."""
+    if not codecs:
+        return {"compression": "zstd", "compression_level": 1}
+    leaves = {leaf.path: codecs.get(leaf.path.partition(".")[0], "zstd") for leaf in _footer_of(schema).schema}
+    return {"compression": leaves, "compression_level": {path: 1 for path in leaves if leaves[path] == "zstd"}}
 
 
 def _footer_of(schema: pa.Schema) -> pq.FileMetaData:
@@ -45,28 +48,21 @@ def _footer_of(schema: pa.Schema) -> pq.FileMetaData:
     return pq.read_metadata(pa.BufferReader(sink.getvalue()))
 
 
-def encode(table: pa.Table | pa.RecordBatch, *, uncompressed: str | None = None) -> memoryview:
-    """`uncompressed` names a column that makes up most of the table, and whose speed matters more than its size."""
-    table = pa.table(table)
+def encode(table: pa.Table | pa.RecordBatch, codecs: Mapping[str, str] | None = None) -> memoryview:
+    """`codecs` names another than zstd for a column that makes up most of the table, where speed matters more."""
+    table, codecs = pa.table(table), codecs or {}
     for at, field in enumerate(table.schema):
         if pa.types.is_fixed_size_list(field.type):
             plain = _as_plain_lists(field)
             # Taking every row drops the values that lie under the nulls, which the writer would refuse.
             table = table.set_column(at, plain, table[at].cast(plain.type).take(np.arange(len(table))))
-    compressed = [path for path in _leaf_paths(table.schema) if path != uncompressed] if uncompressed else None
     all_null = [name for name in table.column_names if table[name].null_count == len(table)]
     size = table.drop_columns(all_null).nbytes
-    group_bytes = _BYTES_PER_ROW_GROUP * (_TIMES_FASTER_UNCOMPRESSED if uncompressed else 1)
+    group_bytes = _BYTES_PER_ROW_GROUP * (_TIMES_FASTER_UNCOMPRESSED if "none" in codecs.values() else 1)
 
     def write(sink: pa.NativeFile) -> None:
-        with pq.ParquetWriter(
-            sink,
-            table.schema,
-            compression="zstd" if compressed is None else dict.fromkeys(compressed, "zstd"),
-            compression_level=1 if compressed is None else dict.fromkeys(compressed, 1),
-            use_dictionary=list(_REPETITIVE),
-            write_statistics=False,
-        ) as writer:
+        options = {"use_dictionary": list(_REPETITIVE), "write_statistics": False, **_compression(table.schema, codecs)}
+        with pq.ParquetWriter(sink, table.schema, **options) as writer:
             writer.write_table(table, max(1, int(len(table) * group_bytes / max(size, group_bytes))))
             writer.add_key_value_metadata({_ALL_NULL: json.dumps(all_null)})
 

@@ -80,7 +80,9 @@ def write_parts(store: Store, batches: Iterable[Batches]) -> tuple[list[Predicti
 
 def _write_predictions(store: Store, table: pa.Table) -> PredictionPart:
     values = store.write_table("predictions", table.drop_columns(MASK_COLUMNS))
-    masks = store.write_table("masks", table.select(["sample_id", "width", "height", *MASK_COLUMNS]))
+    # Snappy takes half the time of zstd, and two fifths more room. Only a model that fills whole parts would notice.
+    codecs = {"masks": "snappy"} if table["masks"].nbytes > _BYTES_PER_PART // 2 else None
+    masks = store.write_table("masks", table.select(["sample_id", "width", "height", *MASK_COLUMNS]), codecs)
     return PredictionPart(len(table), values, masks)
 
 

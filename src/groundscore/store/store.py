@@ -128,10 +128,13 @@ class Store:
         with suppress(OSError):
             self.blobs.put(SUSPECT, b"")
 
-    def write_table(self, folder: str, table: "pa.Table | pa.RecordBatch") -> DataFile:
+    def write_table(
+        self, folder: str, table: "pa.Table | pa.RecordBatch", local_codecs: dict[str, str] | None = None
+    ) -> DataFile:
+        """`local_codecs` are quicker than zstd and give larger files, which is no gain over a network."""
         from groundscore.store import parquet
 
-        return self.write(folder, parquet.encode(table), ".parquet")
+        return self.write(folder, parquet.encode(table, None if paths.is_url(self.url) else local_codecs), ".parquet")
 
     def read_table(self, file: DataFile, columns: list[str] | None = None) -> "pa.Table":
         from groundscore.store import parquet

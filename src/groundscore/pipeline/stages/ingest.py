@@ -12,8 +12,7 @@ import pyarrow as pa
 from groundscore.core import arrays
 from groundscore.core.hashing import digest_bytes
 from groundscore.core.row_keys import row_keys, set_digest
-from groundscore.core.threads import written_in_order
-from groundscore.files import paths
+from groundscore.core.threads import in_order, written_in_order
 from groundscore.files.media import Media, stored_path
 from groundscore.pipeline.nodes import Ended, Node, StoredDraft
 from groundscore.pipeline.refiners.extracting import has_worded_tasks
@@ -34,7 +33,7 @@ from groundscore.scoring.protocols import rules_digest
 from groundscore.scoring.statistic import STATISTICS, Statistic
 from groundscore.scoring.task_kinds import TASKS
 from groundscore.sources.loading import ingest
-from groundscore.store import parquet, stored_benchmarks
+from groundscore.store import stored_benchmarks
 from groundscore.store.manifest import DAMAGED, BenchmarkRecord, DataFile, Manifest
 from groundscore.store.sql.sql_schema import sql_types
 from groundscore.store.store import DamagedFile, Store
@@ -132,11 +131,10 @@ def _write_samples(store: Store, benchmark: Benchmark) -> list[DataFile]:
     # Every run that scores reads all true masks again, and a disk delivers them sooner than zstd unpacks them.
     # They take twice the room, but only once for all models.
     has_many_masks = benchmark.samples["mask"].nbytes > max(_MANY_MASK_BYTES, benchmark.samples.nbytes // 3)
-    uncompressed = "mask" if has_many_masks and not paths.is_url(store.url) else None
+    codecs = {"mask": "none"} if has_many_masks else None
 
     def write(bounds: tuple[int, int]) -> DataFile:
-        data = parquet.encode(benchmark.samples[slice(*bounds)], uncompressed=uncompressed)
-        file = store.write("samples", data, ".parquet")
+        file = store.write_table("samples", benchmark.samples[slice(*bounds)], codecs)
         benchmark.spool.release()
         return file
 
@@ -200,12 +198,13 @@ def _stored(run: Run, reading: ReadBenchmark, head: Manifest) -> tuple[Benchmark
 def record_without_files(project: Project, reading: ReadBenchmark) -> BenchmarkRecord:
     """All that a record says of a benchmark, which is enough to plan its units."""
     benchmark, no_file = reading.benchmark, DataFile("", "", 0)
+    content, tag_content = in_order(lambda digest_of: digest_of(benchmark), (content_digest, _tag_digest))
     return BenchmarkRecord(
         info=benchmark.info,
         settings=benchmark_settings(project, benchmark.name),
         origin=benchmark_origin(project, benchmark.name),
-        content=content_digest(benchmark),
-        tag_content=_tag_digest(benchmark),
+        content=content,
+        tag_content=tag_content,
         rules=rules_of(benchmark),
         statistics=statistic_fingerprints(benchmark),
         added_columns=sql_types(one for one in stored_statistics(benchmark) if not STATISTICS.is_built_in(one.name)),
