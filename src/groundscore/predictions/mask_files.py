@@ -41,7 +41,7 @@ def read_mask_files(media: Media, location: str, benchmark: Benchmark, warnings:
 def _read_folder(media: Media, folder: str, benchmark: Benchmark, warnings: list[str]) -> Iterator[Rows] | None:
     """Images come first, then rows, then arrays: beside either of the others, arrays may be logits or density maps."""
     names, shown = media.files.list(folder, deep=True), paths.shown(folder)
-    masks = _named_by_id(names, IMAGE_SUFFIXES)
+    masks = _ending_in(names, IMAGE_SUFFIXES)
     if masks:
         others = [name for name in names if not name.endswith(IMAGE_SUFFIXES)]
         if any("/" not in name and paths.suffix(name) in (".jsonl", ".parquet") for name in others):
@@ -52,29 +52,32 @@ def _read_folder(media: Media, folder: str, benchmark: Benchmark, warnings: list
                 f"To read those instead, name {shown}/{{id}}{paths.suffix(unread[0])}"
             )
     elif not any(paths.suffix(name) in ROW_SUFFIXES for name in names):
-        masks = _named_by_id(names, ARRAY_SUFFIXES)
-    return _batches(folder, [[mask] for mask in masks], media.decoded) if masks else None
+        masks = _ending_in(names, ARRAY_SUFFIXES)
+    return _batches_by_name(folder, masks, media.decoded) if masks else None
 
 
 def rows_of_mask_files(folder: str, names: Sequence[str]) -> Iterator[Rows]:
     """A row for each of these files, which are named after their samples."""
-    return _batches(folder, [[mask] for mask in _named_by_id(names, MASK_SUFFIXES)], None)
+    return _batches_by_name(folder, _ending_in(names, MASK_SUFFIXES), None)
 
 
-def _named_by_id(names: Sequence[str], suffixes: tuple[str, ...]) -> list[MaskFile]:
+def _ending_in(names: Sequence[str], suffixes: tuple[str, ...]) -> list[str]:
     # The first test is the quicker, and passes nearly all. No listing has a hidden file, such as ".png".
-    fitting = [name for name in names if name.endswith(suffixes) or paths.suffix(name) in suffixes]
-    return [MaskFile(name, name.rpartition(".")[0], None) for name in fitting]
+    return [name for name in names if name.endswith(suffixes) or paths.suffix(name) in suffixes]
+
+
+def _id_of(name: str) -> str:
+    return name.rpartition(".")[0]
 
 
 def _arrays_of_samples(names: Sequence[str], benchmark: Benchmark) -> list[str]:
     """The array files that are named after a sample."""
     # A file's name need not be valid text, and is then no id.
-    arrays = [file for file in _named_by_id(names, ARRAY_SUFFIXES) if file.id.isprintable()]
+    arrays = [name for name in _ending_in(names, ARRAY_SUFFIXES) if name.isprintable()]
     if not arrays:
         return []
-    rows = benchmark.rows_of(pa.array([file.id for file in arrays]))
-    return [file.name for file, row in zip(arrays, rows, strict=True) if row >= 0]
+    rows = benchmark.rows_of(pa.array(list(map(_id_of, arrays))))
+    return [name for name, row in zip(arrays, rows, strict=True) if row >= 0]
 
 
 @contextmanager
@@ -130,30 +133,35 @@ def _by_sample(folder: str, masks: list[MaskFile], left_out: set[str]) -> list[l
     return list(samples.values())
 
 
-def _in_parts(samples: list[list[MaskFile]], known: Container[str]) -> Iterator[list[list[MaskFile]]]:
+def _parts(paths_of_samples: list[str], known: Container[str]) -> Iterator[slice]:
     """Files that an earlier run decoded cost little, so a part may hold many of them."""
-    start = to_decode = 0
-    for end, masks in enumerate(samples, 1):
-        if _as_path(masks[0]) not in known:
-            to_decode += 1
-        if to_decode == _FILES_TO_DECODE_PER_BATCH or end - start == _MOST_SAMPLES_PER_BATCH or end == len(samples):
-            yield samples[start:end]
-            start, to_decode = end, 0
+    to_decode = [place for place, path in enumerate(paths_of_samples) if path not in known]
+    starts = {*to_decode[_FILES_TO_DECODE_PER_BATCH::_FILES_TO_DECODE_PER_BATCH]}
+    starts.update(range(0, len(paths_of_samples), _MOST_SAMPLES_PER_BATCH))
+    return (slice(*bounds) for bounds in pairwise([*sorted(starts), len(paths_of_samples)]))
+
+
+def _batches_by_name(folder: str, names: list[str], decoded: DecodedFiles | None) -> Iterator[Rows]:
+    """Of files that are each named after their sample."""
+    as_paths = list(map(_as_path, names))
+    for part in _parts(as_paths, decoded.unchanged_in(folder) if decoded else ()):
+        columns = {"id": list(map(_id_of, names[part])), "mask": [{"path": path} for path in as_paths[part]]}
+        yield Rows(columns, Places(folder, "file", names[part]), folder)
 
 
 def _batches(folder: str, samples: list[list[MaskFile]], decoded: DecodedFiles | None) -> Iterator[Rows]:
-    for part in _in_parts(samples, decoded.unchanged_in(folder) if decoded else ()):
-        columns = {"id": [masks[0].id for masks in part], "mask": list(map(_mask_cell, part))}
-        yield Rows(columns, Places(folder, "file", [masks[0].name for masks in part]), folder)
+    names = [masks[0].name for masks in samples]
+    for part in _parts(list(map(_as_path, names)), decoded.unchanged_in(folder) if decoded else ()):
+        columns = {"id": [masks[0].id for masks in samples[part]], "mask": list(map(_mask_cell, samples[part]))}
+        yield Rows(columns, Places(folder, "file", names[part]), folder)
 
 
 def _mask_cell(masks: list[MaskFile]) -> dict[str, str] | list[dict[str, str]]:
     """Numbered files are listed as instances, even where there is only one."""
-    if masks[0].number is None:
-        return {"path": _as_path(masks[0])}
-    return [{"path": _as_path(mask)} for mask in masks]
+    cells = [{"path": _as_path(mask.name)} for mask in masks]
+    return cells[0] if masks[0].number is None else cells
 
 
-def _as_path(mask: MaskFile) -> str:
+def _as_path(name: str) -> str:
     """Without the dot, a name that starts with ~ would be taken for a home folder."""
-    return f"./{mask.name}"
+    return f"./{name}"
