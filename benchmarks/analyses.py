@@ -5,10 +5,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from analysis_projects import with_checkpoints, with_classes, with_tags
+from analysis_projects import with_checkpoints, with_classes, with_tags, with_telling_tags
 from measuring import GROUNDSCORE, in_turns, process, show
 
-_BEST_GUESS = "base/25000"  # A checkpoint that both the small and the large project have.
+_CHECKPOINT = "base/25000"  # A checkpoint that both the small and the large project have.
 
 
 def _command(folder, *arguments):
@@ -29,13 +29,14 @@ def _check_slices(output):
 
 
 def _slices(small, large):
-    one_model = ("slices", "masks", "--model", _BEST_GUESS, "--output", "json")
+    one_model = ("slices", "masks", "--model", _CHECKPOINT, "--output", "json")
     commands = [_command(folder, *one_model) for folder in (small, large)]
     for output in _growth("slices --model X with 300 models, over 30", *commands, 4, 2):
         _check_slices(output)
-    commands = [_command(with_tags(count), "slices", "--output", "json") for count in (3, 30)]
-    for output in _growth("slices with 30 tags, over 3", *commands, 8, 4):
-        _check_slices(output)
+    for measure, project in (("slices with 30 tags, over 3", with_tags), ("  if every tag matters", with_telling_tags)):
+        commands = [_command(project(count), "slices", "--output", "json") for count in (3, 30)]
+        for output in _growth(measure, *commands, 8, 4):
+            _check_slices(output)
 
 
 def _memory_of_intervals():
@@ -51,8 +52,16 @@ def _memory_of_intervals():
     show("memory of --ci for 1,200 classes in 100 groups, over without", ratio, detail, 2, 1.2, lower_is_better=True)
 
 
+def _best(folder, benchmark, metric, order):
+    """The best model according to SQL."""
+    chosen = f"benchmark = '{benchmark}' AND metric = '{metric}' AND subgroup = ''"
+    query = f"SELECT model FROM metrics WHERE {chosen} ORDER BY value {order} LIMIT 1"
+    return json.loads(_command(folder, "sql", query, "--output", "json")().output)[0]["model"]
+
+
 def _many_checkpoints(small, large, scratch):
     """None of these may grow faster than the number of models. A report always has intervals."""
+    best = {"masks": _best(large, "masks", "ciou", "DESC"), "counts": _best(large, "counts", "count_mae", "ASC")}
     commands = {
         "table of masks": ("table", "masks"),
         "table of masks with --ci": ("table", "masks", "--ci"),
@@ -60,13 +69,16 @@ def _many_checkpoints(small, large, scratch):
         "table of counts with --ci": ("table", "counts", "--ci"),
         "report of masks": ("report", "masks", "--no-images", "--to", scratch / "report.html"),
         "report of counts": ("report", "counts", "--no-images", "--to", scratch / "report.html"),
-        "compare": ("compare", "masks", _BEST_GUESS, "long/25000"),
+        "compare": ("compare", "masks", _CHECKPOINT, "long/25000"),
         "plot curve": ("plot", "curve", "masks", "--to", scratch / "curve.png"),
         "the summary of a run": ("run", "--direct", "--output", "markdown"),
     }
     for name, arguments in commands.items():
         both = (_command(folder, *arguments) for folder in (small, large))
-        _growth(f"{name}, with 300 checkpoints over 30", *both, 10, repeats=1)
+        _, output = _growth(f"{name}, with 300 checkpoints over 30", *both, 10, repeats=1)
+        if arguments[0] in ("table", "report"):
+            shown = (scratch / "report.html").read_text() if arguments[0] == "report" else output
+            assert f"{best[arguments[1]]} (best of 100)" in shown
 
 
 def measure():

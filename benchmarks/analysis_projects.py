@@ -9,6 +9,8 @@ from measuring import GROUNDSCORE, process
 
 SAMPLES = 3_000
 RUNS = ("base", "wide", "long")
+_THREE_MODELS = {run: 0.1 + 0.05 * number for number, run in enumerate(RUNS)}  # With their rates of error.
+_TAGGED_SAMPLES = 10_000
 _SIZE_WH = (160, 120)
 _TRACINGS = 4  # Of each true mask. A model answers with one of them, or with another sample's.
 
@@ -26,7 +28,7 @@ def _tags(random, samples, count):
     return tags
 
 
-def _write_masks(folder, error_rates, tags):
+def _write_masks(folder, error_rates, tags, hardness=1):
     """The benchmark `masks`. Every model errs twice as often on the aerial images."""
     random, samples = np.random.default_rng(0), len(tags["domain"])
     true, *traced = blobs(random, samples, *_SIZE_WH, (0.03, 0.4), _TRACINGS)
@@ -36,7 +38,7 @@ def _write_masks(folder, error_rates, tags):
         for at, mask in enumerate(true)
     )
     _write(folder / "masks.jsonl", truth)
-    hardness = np.where(np.array(tags["domain"]) == "aerial", 2, 1)
+    hardness = hardness * np.where(np.array(tags["domain"]) == "aerial", 2, 1)
     for model, rate in error_rates.items():
         is_wrong = random.random(samples) < rate * hardness
         targets = np.where(is_wrong, random.integers(samples, size=samples), np.arange(samples)).tolist()
@@ -91,11 +93,26 @@ def with_checkpoints(count):
 
 
 def with_tags(count):
+    """Only the domain bears on how the models do."""
+
     def write(folder):
-        error_rates = {run: 0.1 + 0.05 * number for number, run in enumerate(RUNS)}
-        _write_masks(folder, error_rates, _tags(np.random.default_rng(1), 10_000, count))
+        _write_masks(folder, _THREE_MODELS, _tags(np.random.default_rng(1), _TAGGED_SAMPLES, count))
 
     return _project(f"tags-{count}", write, "{model}", {"masks": ""})
+
+
+def with_telling_tags(count):
+    """Every tag goes with how hard a sample is, so that many subgroups are weak and must be resampled."""
+
+    def write(folder):
+        random = np.random.default_rng(1)
+        tags, hardness = _tags(random, _TAGGED_SAMPLES, 1), 2 * random.random(_TAGGED_SAMPLES)
+        for number in range(1, count):
+            levels = (hardness + 2 * random.random(_TAGGED_SAMPLES)) * 3 // 4
+            tags[f"tag{number:02}"] = [f"v{level:.0f}" for level in levels]
+        _write_masks(folder, _THREE_MODELS, tags, hardness)
+
+    return _project(f"telling-tags-{count}", write, "{model}", {"masks": ""})
 
 
 def with_classes():

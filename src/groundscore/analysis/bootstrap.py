@@ -152,7 +152,7 @@ class Resampler:
         """A matrix with a row per cluster, and a column for each plan, term and cell, in that order."""
         terms = [(plan, term.astype(np.float64)) for plan in plans for term in plan.terms]
         if self.count * sum(plan.cell_count for plan, _ in terms) <= _MOST_DENSE_SUMS:
-            parts = [np.zeros((self.count, 0))]
+            parts: list[Any] = [np.zeros((self.count, 0))]
             for plan, values in terms:
                 places = self.cluster * plan.cell_count + plan.cell_of_row
                 parts.append(np.bincount(places, values, self.count * plan.cell_count).reshape(-1, plan.cell_count))

@@ -177,7 +177,7 @@ def _with_p_values(
 def _resampled(
     tests: pl.DataFrame, gaps: SubgroupGaps, observed: Sequence[ModelGaps], peer_sets: Sequence[tuple[int, ...]]
 ) -> Iterator[tuple[int, Floats]]:
-    """Each test's `row`, with its gap in every resample. Each model is resampled once, where some test needs it."""
+    """Each test's `row`, with its gap in every resample. Each gap is resampled once, if some test needs it."""
     tests_of: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
     for row, model, group, peer_set in tests.select("row", "model", "group", "peer_set").iter_rows():
         tests_of[model, group].append((row, peer_set))
@@ -186,7 +186,8 @@ def _resampled(
         needed |= {(model, group): peer_set for model in peer_sets[peer_set]}
 
     sums_of_peers: dict[tuple[int, int], Floats] = {}
-    against_others, keys = [], sorted(needed)
+    against_others = []
+    keys = sorted(needed, key=lambda key: (key[1], key[0]))  # By subgroup, so that models share the sums that they can.
     all_draws = gaps.gap_draws([(observed[model], group) for model, group in keys])
     for (model, group), draws in zip(keys, all_draws, strict=True):
         if (among := needed[model, group]) is not None:

@@ -99,13 +99,17 @@ class SubgroupGaps:
 
     def _sums(self, wanted: Sequence[tuple[ModelGaps, int | None]]) -> list[Floats]:
         """For each term, its sums (wanted, resamples). A subgroup of None stands for all samples."""
-        resampler, columns = self._resampler, dict[tuple[int, int | None], int]()
-        places = [[columns.setdefault((term, group), len(columns)) for term in one.terms] for one, group in wanted]
-        groups = {group for _, group in wanted}
+        resampler, groups = self._resampler, {group for _, group in wanted}
         rows = {group: slice(None) if group is None else self.groups.rows_of(group) for group in groups}
-        per_cluster = np.empty((len(columns), resampler.count))
-        for column, (term, group) in enumerate(columns):
-            cluster, values = resampler.cluster[rows[group]], self._term(term)[rows[group]]
-            per_cluster[column] = np.bincount(cluster, values, resampler.count)
-        resampled = np.vstack(list(resampler.resampled(per_cluster.T))).T
-        return [resampled[of_term] for of_term in np.array(places).T]
+        needed = dict.fromkeys((term, group) for one, group in wanted for term in one.terms)
+        per_cluster = {}
+        for term, group in sorted(needed, key=lambda key: key[0]):  # So that each term is read once.
+            if (values := self._term(term)[rows[group]]).any():
+                per_cluster[term, group] = np.bincount(resampler.cluster[rows[group]], values, resampler.count)
+        matrix = np.array(list(per_cluster.values())).reshape(-1, resampler.count).T
+        sums = dict(zip(per_cluster, np.vstack(list(resampler.resampled(matrix))).T, strict=True))
+        zeros = np.zeros(RESAMPLES)
+        return [
+            np.array([sums.get((one.terms[number], group), zeros) for one, group in wanted])
+            for number in range(len(self._formula.terms))
+        ]

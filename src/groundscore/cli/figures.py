@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from groundscore.cli import console, flags
-from groundscore.cli.arguments import all_globs
+from groundscore.cli.arguments import all_globs, use_one_blas_thread
 from groundscore.project.sample_filters import SampleFilter
 from groundscore.schemas.options import as_names
 
@@ -48,6 +48,7 @@ def plot(
     font: _Font = None,
 ) -> None:
     """Draw a figure for a paper: a leaderboard, subgroups, precision or a learning curve."""
+    use_one_blas_thread()
     from groundscore.analysis.table_rows import RowOptions
     from groundscore.project.project import Project
     from groundscore.reports.figures.forms import file_format
