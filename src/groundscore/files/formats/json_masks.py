@@ -31,7 +31,9 @@ def cut_out(chunk: bytes, schema: pa.Schema) -> CutOut | None:
 
     rest, text = pa.allocate_buffer(len(chunk)), pa.allocate_buffer(len(chunk), resizable=True)
     offsets = np.frombuffer(pa.allocate_buffer(8 * (len(chunk) // _FEWEST_BYTES_PER_TEXT + 1)), np.int64)
-    count, rest_length = cut_out_counts(*(np.frombuffer(data, np.uint8) for data in (chunk, rest, text)), offsets)
+    count, rest_length = cut_out_counts(
+        np.frombuffer(chunk, np.uint8), np.frombuffer(rest, np.uint8), np.frombuffer(text, np.uint8), offsets
+    )
     if count < 1:
         return None
     text.resize(offsets[count], shrink_to_fit=True)
