@@ -112,7 +112,7 @@ class _Edited:
     _SAMPLES = 2_000
 
     def __init__(self, folder, runs):
-        self.folder, self._runs, self._errors = folder, 0, [0] * self._SAMPLES
+        self.folder, self._runs, self._errors = folder, 0, [1] * self._SAMPLES
         write_rows(folder / "truth.jsonl", ({"id": n, "count": n % 9} for n in range(self._SAMPLES)))
         (folder / "groundscore.toml").write_text(f'{_BENCHMARK}[models.m]\nkind = "files"\npath = "m.jsonl"')
         for _ in range(runs):
@@ -121,13 +121,13 @@ class _Edited:
 
     def _change_a_row(self):
         self._runs += 1
-        self._errors[self._runs] = self._runs
+        self._errors[self._runs] += self._runs
         write_rows(self.folder / "m.jsonl", ({"id": n, "count": n % 9 + off} for n, off in enumerate(self._errors)))
 
     def run(self):
         self._change_a_row()
         run = _run(self.folder, scored=1)
-        assert _figure(self.folder, "mae") == pytest.approx(np.mean(self._errors))
+        assert _figure(self.folder, "count_mae") == pytest.approx(np.mean(self._errors))
         return run
 
 
@@ -165,7 +165,7 @@ class _Asked:
         self._write_truth()
         run = _run(self._folder, ingested=1, predicted=1, scored=1)
         assert len(self._server.take()) == 1
-        assert _figure(self._folder, "mae") == pytest.approx(np.abs(np.arange(self._samples) % 9 - 3).mean())
+        assert _figure(self._folder, "count_mae") == pytest.approx(np.abs(np.arange(self._samples) % 9 - 3).mean())
         return run
 
 
