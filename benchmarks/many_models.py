@@ -6,7 +6,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from measuring import GROUNDSCORE, in_turns, process, show
+from measuring import GROUNDSCORE, in_turns, process, show, standing_server
 
 import groundscore
 
@@ -62,11 +62,7 @@ def _show_stores(how, few, many):
 
 
 def _through_prefect(folder):
-    from prefect.settings import PREFECT_HOME, temporary_settings
-
-    from groundscore.flows.server import own_server
-
-    with temporary_settings({PREFECT_HOME: folder / "prefect"}), own_server(temporary=False) as api:
+    with standing_server(folder / "prefect") as api:
         direct, served = in_turns(partial(_first_run, folder), partial(_first_run, folder, api))
     assert json.loads(direct.output) == json.loads(served.output)
     detail = f"{served.seconds:.1f} and {direct.seconds:.1f} s"

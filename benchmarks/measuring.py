@@ -44,6 +44,14 @@ def in_turns(*contenders, repeats=REPEATS):
     ]
 
 
+def standing_server(home):
+    """A Prefect server with a history of its own, which gives its API's URL. Prefect must not be imported yet."""
+    os.environ["PREFECT_HOME"] = str(home)
+    from groundscore.flows.server import own_server
+
+    return own_server(temporary=False)
+
+
 def timed(function):
     def contender():
         began = time.perf_counter()

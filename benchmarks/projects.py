@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 from generate import FOLDER, TENTH_OF_P, P
-from measuring import GROUNDSCORE, REPEATS, in_turns, process, show, timed
+from measuring import GROUNDSCORE, REPEATS, in_turns, process, show, standing_server, timed
 from scoring import cached, check_equal, megabytes, script, seconds
 
 import groundscore
@@ -50,12 +50,8 @@ def measure_first_run():
 
 
 def _through_prefect(folder):
-    from prefect.settings import PREFECT_HOME, temporary_settings
-
-    from groundscore.flows.server import own_server
-
     first = partial(_run, folder, P, 1, afresh=True)
-    with temporary_settings({PREFECT_HOME: folder / "prefect"}), own_server(temporary=False) as api:
+    with standing_server(folder / "prefect") as api:
         _run(folder, TENTH_OF_P, 1, afresh=True, api=api)
         direct, served = in_turns(first, partial(first, api=api))
     ratio = served.seconds / direct.seconds
@@ -88,7 +84,7 @@ def _query(folder):
 
 
 def measure():
-    measure_first_run()
+    P.ready(), TENTH_OF_P.ready()
     with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
         folder = Path(scratch)
         _through_prefect(folder)

@@ -11,6 +11,7 @@ GROUPS = {
     "coco": "coco_ap.measure",
     "video": "video.measure",
     "evaluator": "evaluator.measure",
+    "first-run": "projects.measure_first_run",
     "runs": "projects.measure",
     "models": "many_models.measure",
     "growth": "growth.measure",
