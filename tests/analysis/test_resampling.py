@@ -207,3 +207,9 @@ def test_a_search_reads_all_that_its_metric_needs(lab):
             assert found == expected
             with_values |= {metric.name} if found else set()
     assert {"ciou", "box_iou", "t_acc"} <= with_values
+
+
+def test_a_steady_model_is_not_weak_because_the_others_collapse_elsewhere():
+    others = [model(name, 0.1 + 0.3 * ~having(domain="a")) for name in ("b", "c")]
+    found, _ = find_slices([model("a", 0.01 * having(domain="a")), *others], GIOU, {"a", "b"})
+    assert {one.model for one in found} == {"b"}

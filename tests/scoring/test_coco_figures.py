@@ -272,3 +272,49 @@ def test_mending_every_sample_gives_the_figures_of_the_truth_itself():
     best = values(*write(document, real), metrics)
     assert best["box_ar@1"] < 1
     assert dict(zip(costs["metric"], costs["value"] + costs["shortfall"], strict=True)) == pytest.approx(best)
+
+
+def with_polygons(document):
+    """Triangles within the boxes, some in two parts of equal or unequal length. Crowd regions stay RLE."""
+    for number, annotation in enumerate(document["annotations"]):
+        if not annotation["iscrowd"]:
+            x, y, width, height = annotation["bbox"]
+            upper = [x, y, x + width, y + 0.3, x + 0.7, y + height]
+            lower = [x + width, y + height, x + width, y + 9, x + 9, y + height]
+            annotation["segmentation"] = [[upper], [upper, lower], [upper, [*lower, x + 9, y + height]]][number % 3]
+    return document
+
+
+@pytest.mark.parametrize("order", ["by image", "shuffled"])
+def test_the_twelve_hold_for_polygons_and_for_results_that_are_read_in_parts(order, monkeypatch):
+    monkeypatch.setattr("groundscore.files.formats.text.BLOCK_BYTES", 2**17)
+    monkeypatch.setattr("groundscore.files.formats.json_arrays._LONG_BYTES", 2**16)
+    monkeypatch.setattr("groundscore.sources.layouts.coco_results._IMAGES_PER_BATCH", 5)
+    monkeypatch.setattr("groundscore.scoring.statistics.detection_batch._PAIRS_AT_ONCE", 50)
+    document, found = synthetic(3)
+    found = [one | {"score": one["score"] / copy} for one in found for copy in range(1, 9)]
+    # This row leaves its part of the file irregular.
+    found[len(found) // 2]["note"] = "odd"
+    if order == "shuffled":
+        found = np.random.default_rng(0).permutation(found).tolist()
+    files = write(with_polygons(document), found)
+    assert Path(files[1]).stat().st_size > 3 * 2**17
+    assert ours(files, "coco_box") == twelve(*files, "box")
+    assert ours(files, "coco_mask") == twelve(*files, "mask")
+
+
+def test_a_box_of_negative_width_is_warned_of():
+    document, found = synthetic(0)
+    found[0]["bbox"] = [50, 50, -20, 30]
+    assert "negative in 1 of" in with_warnings(groundscore.score, *write(document, found))[1]
+
+
+@pytest.mark.parametrize("shape", ["box", "mask"])
+def test_results_that_copy_the_truth_are_warned_of(shape):
+    document, found = synthetic(0)
+    copied = [{key: (one | {"score": 1})[key] for key in found[0]} for one in document["annotations"]]
+    said = with_warnings(groundscore.score, *write(document, copied), metrics=f"{shape}_ap")[1]
+    assert "copy of the truth" in said
+    assert (
+        "copy of the truth" not in with_warnings(groundscore.score, *write(document, found), metrics=f"{shape}_ap")[1]
+    )

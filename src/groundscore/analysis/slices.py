@@ -225,8 +225,12 @@ def _is_behind(weak: Slice, metric: Metric) -> bool:
 
     A gap alone does not show that, since other models that collapse elsewhere make a gap too.
     """
-    rivals = (weak.elsewhere, weak.others_value)
-    return any(rival is not None and metric.merit(weak.value) < metric.merit(rival) for rival in rivals)
+    here = metric.merit(weak.value)
+    if weak.others_value is None:
+        return here < metric.merit(weak.elsewhere)
+    # A model that is ahead of the others must fall by more than noise.
+    margin = (weak.high - weak.low) / 2
+    return here < metric.merit(weak.others_value) or here < metric.merit(weak.elsewhere) - margin
 
 
 def _without_explained_pairs(weak: list[Slice], metric: Metric) -> list[Slice]:

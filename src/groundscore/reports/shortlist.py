@@ -61,7 +61,7 @@ class Shortlist:
         if with_misses := [figure.model for figure in figures if figure.n_missed]:
             notes.append(f"With samples that count as misses, and not shown: {first_few(with_misses, 3)}.")
         if tied := sum(figure.ties_best for figure in figures):
-            notes.append(f"A paired test cannot tell {tied:,} of those that are not shown from the best by {name}.")
+            notes.append(f"Of those that are not shown, a paired test finds {tied:,} level with the best by {name}.")
         return notes
 
     def runs_grid(self) -> Grid:

@@ -74,6 +74,7 @@ class _BoxCounts(NamedTuple):
     reversed: int = 0  # The second corner comes before the first.
     far_off: int = 0  # They end far outside the image.
     spilling: int = 0  # In the convention that they are read in, they end outside the image.
+    negative: int = 0  # One of the last two numbers, which may be a width and a height, is below 0.
     largest: float = 0.0  # Of all coordinates.
 
 
@@ -110,6 +111,18 @@ class BoxReader:
         return lists
 
     def warnings(self, file: str) -> list[str]:
+        return self._convention_warnings(file) or self._size_warnings(file)
+
+    def _size_warnings(self, file: str) -> list[str]:
+        if self._format.order == "xywh" and (negative := sum(batch.negative for batch in self._batches)):
+            total = sum(batch.total for batch in self._batches)
+            return [
+                f"{file}: a width or a height is negative in {negative:,} of {total:,} boxes. They are read with their "
+                "corners in order, whereas pycocotools leaves most of them out. Mend them to get its figures."
+            ]
+        return []
+
+    def _convention_warnings(self, file: str) -> list[str]:
         """Warn if the boxes that were read look like another convention."""
         total = sum(batch.total for batch in self._batches)
         reversed_ = sum(batch.reversed for batch in self._batches)
@@ -148,6 +161,7 @@ def _count_boxes(given: Floats, corners: Floats, size_wh: Ints) -> _BoxCounts:
         reversed=int((second < first).any(axis=1).sum()),
         far_off=int(((second > _FAR_OFF * size_wh) & (size_wh > 0)).any(axis=1).sum()),
         spilling=int(((corners[:, 2:] > _SPILLS * size_wh) & (size_wh > 0)).any(axis=1).sum()),
+        negative=int((second < 0).any(axis=1).sum()),
         largest=float(given[np.isfinite(given)].max(initial=0)),
     )
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from groundscore.core import arrays
 from groundscore.core.arrays import Bools
-from groundscore.geometry.matching import ALL_THRESHOLDS
+from groundscore.geometry.matching import ALL_THRESHOLDS, AP_THRESHOLDS
 from groundscore.schemas import tables
 from groundscore.scoring.metrics import AveragePrecision, metric
 from groundscore.scoring.pairs import Computed, Pairs
@@ -39,10 +39,10 @@ def mask_ap_statistics(pairs: Pairs) -> Computed:
     return _detections(pairs, "mask")
 
 
-def detection_counts(shape: str) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
-    """A sample's hits, detections that count, and true objects at IoU 0.50, which is each flag's lowest bit."""
+def detection_counts(shape: str, bit: int = 0) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
+    """A sample's hits, detections that count, and true objects at one threshold. The lowest bit is IoU 0.50."""
     detections = pl.col(f"{shape}_detections")
-    matched, ignored = (pl.element().struct.field(name) & 1 for name in ("matched", "ignored"))
+    matched, ignored = ((pl.element().struct.field(name) // 2**bit) & 1 for name in ("matched", "ignored"))
     hits = detections.list.eval(matched * (1 - ignored)).list.sum()
     return hits, detections.list.eval(1 - ignored).list.sum(), pl.col(f"true_{shape}_labels").list.len()
 
@@ -54,11 +54,9 @@ def _f1(shape: str) -> pl.Expr:
 
 
 def _finds_all_and_only(shape: str) -> pl.Expr:
-    """Whether each detection matches at every threshold, and each true object is found."""
-    detections, objects = pl.col(f"{shape}_detections"), pl.col(f"true_{shape}_labels").list.len()
-    matched, ignored = (pl.element().struct.field(name) for name in ("matched", "ignored"))
-    hits = detections.list.eval(matched == ALL_THRESHOLDS).list.sum()
-    return (hits == objects) & (hits == detections.list.eval(ignored != ALL_THRESHOLDS).list.sum())
+    """Whether the detections and the true objects pair off at the highest threshold."""
+    hits, detected, objects = detection_counts(shape, len(AP_THRESHOLDS) - 1)
+    return (hits == objects) & (hits == detected)
 
 
 def perfect_detections(objects: str) -> pl.Expr:
