@@ -24,13 +24,16 @@ def _small_parts(monkeypatch):
 @pytest.fixture(params=[0, 2, ALL_PARTS], ids=["no head start", "two parts ahead", "all ahead"])
 def read(request, monkeypatch):
     """Gives the batches of a file with this content."""
-    monkeypatch.setattr(long_arrays, "_MOST_PARTS", request.param)
+    monkeypatch.setattr(long_arrays, "_MOST_PARTS_AHEAD", request.param)
 
     def read_batches(data, warnings=None):
         file, files = Path("a.json").resolve(), long_arrays.FilesWithHeadStarts()
         file.write_bytes(data)
+        earlier = set(threading.enumerate())
         if request.param:
-            files._parse(str(file), None, threading.Event())
+            with files.reading_ahead(str(file), Decoder(None, None, [])):
+                for thread in set(threading.enumerate()) - earlier:
+                    thread.join()
         decoder = Decoder(None, None, [] if warnings is None else warnings)
         search = RowSearch(map_option=None, key_option=None)
         return list(readers.read_rows(files, str(file), decoder, search))
@@ -97,6 +100,8 @@ MISTAKES = {
     "two commas": lambda text: text.replace('}, {"id": 3000', '},, {"id": 3000'),
     "a line end in a text": lambda text: text.replace("the 3000th", "the\n3000th"),
     "two arrays": lambda text: text.replace('}, {"id": 3000', '}][{"id": 3000'),
+    "another list": lambda text: text.replace('}, {"id": 3000', '}]}{"items": [{"id": 3000'),
+    "another key": lambda text: text.replace('}, {"id": 3000', '}], "items": [{"id": 3000'),
     "cut off": lambda text: text[:-1],
     "a last comma": lambda text: text[:-1] + ",]",
     "text after it": lambda text: text + "]",

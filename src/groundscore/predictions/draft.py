@@ -15,7 +15,7 @@ class Draft:
     """A batch's columns and statuses while they are being filled in."""
 
     columns: dict[str, pa.Array]
-    extents: Ints  # (n, 5): the area and box of a row's only mask, which validating it found; else -1.
+    extents: Ints | None = None  # (masks, 5): the area and box of each mask, if validating found them all.
     misses: dict[int, tuple[str, str | None]] = field(default_factory=dict)  # row -> status, detail
 
     def miss(self, row: int, status: str, detail: str | None = None) -> None:

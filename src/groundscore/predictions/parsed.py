@@ -54,5 +54,4 @@ class Parsed:
     def take(self, places: Ints) -> "Parsed":
         if len(places) == len(self.rows):
             return self
-        extents = None if self.extents is None else self.extents[places]
-        return Parsed(self.rows[places], self.predictions.take(places), self.keys.take(places), extents)
+        return Parsed(self.rows[places], self.predictions.take(places), self.keys.take(places))

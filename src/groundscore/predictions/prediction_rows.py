@@ -111,17 +111,16 @@ class PredictionReader:
     def fields_of(self, rows: Rows) -> Fields:
         return Fields(rows, self.field_names, {} if saved_rows.are_saved(rows, self.options) else self.mapping)
 
-    def read(self, rows: Rows, samples: Ints) -> tuple[pa.RecordBatch, Ints]:
+    def read(self, rows: Rows, samples: Ints) -> tuple[pa.RecordBatch, Ints | None]:
         """The predictions and their `Draft.extents`. `samples` holds each row's place in the benchmark."""
         reader, fields = CellReader(rows), self.fields_of(rows)
-        draft = Draft(
-            columns={"sample_id": self.benchmark.take("sample_id", samples)}, extents=np.full((len(rows), 5), -1)
-        )
+        draft = Draft(columns={"sample_id": self.benchmark.take("sample_id", samples)})
         if saved_rows.are_saved(rows, self.options):
             self._read_saved(reader, fields, draft, samples)
         else:
             self._read_answers(reader, fields, draft, samples)
-        return _finished(draft, self.benchmark, samples), draft.extents
+        predictions = _finished(draft, self.benchmark, samples)
+        return predictions, draft.extents
 
     def _read_answers(self, reader: CellReader, fields: Fields, draft: Draft, samples: Ints) -> None:
         has_listed_masks = self._read_geometry(reader, fields, draft, samples, self.boxes)
@@ -179,8 +178,8 @@ class PredictionReader:
         size_hw = np.array([self.benchmark.heights[samples], self.benchmark.widths[samples]])
         cells = shapes.read_masks(reader, fields, self._masks, size_hw)
         mask_size = size_hw if size_hw.all() else np.where(size_hw > 0, size_hw, cells.own_size_hw())
-        masks, alone = cells.validated(mask_size), cells.counts == 1
-        draft.extents[alone] = np.column_stack(masks[np.repeat(alone, cells.counts)].measure())
+        masks = cells.validated(mask_size)
+        draft.extents = masks.extents
         draft.columns |= {
             "height": arrays.where(mask_size[0] > 0, mask_size[0].astype(np.int32)),
             "width": arrays.where(mask_size[1] > 0, mask_size[1].astype(np.int32)),
@@ -350,6 +349,8 @@ def _finished(draft: Draft, benchmark: Benchmark, samples: Ints) -> pa.RecordBat
     columns["status"] = arrays.replace(arrays.repeated(OK, count), missed, statuses)
     columns["detail"] = arrays.replace(pa.nulls(count, tables.TEXT), missed, details)
     columns["mask_source"] = _mask_sources(draft, benchmark, samples)
+    if missed and draft.extents is not None:
+        draft.extents = draft.extents[ok.repeat(arrays.lengths(columns["masks"]))]
     for name in ANSWER_COLUMNS if missed else ():
         columns[name] = arrays.keep(columns[name], ok)
     return tables.assemble(tables.PREDICTIONS, count, columns)

@@ -94,7 +94,7 @@ class ReplyReader:
         for name, values in stated.items():
             columns[name] = arrays.replace(columns[name], list(values), list(values.values()))
             if name == "masks":
-                draft.extents[list(values)] = -1
+                draft.extents = None
                 drawn = [row for row, masks in values.items() if masks]
                 columns["mask_form"] = arrays.replace(columns["mask_form"], drawn, ["polygons"] * len(drawn))
             if name in ("boxes", "points"):

@@ -1,7 +1,7 @@
 """A batch of predictions beside their samples, with the geometry that several statistics share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ class Pairs:
     rows: Ints
     predictions: pa.RecordBatch
     media: Media
-    extents: Ints | None = None  # (n, 5): the area and box of each row's masks where known, else -1.
+    extents: Ints | None = None  # (masks, 5): the area and box of each predicted mask, if they are known.
     _truths: dict[str, pa.Array] = field(default_factory=dict)
     _gives: dict[str, Bools] = field(default_factory=dict)
     _shared: dict[str, Any] = field(default_factory=dict)
@@ -115,7 +115,7 @@ class Pairs:
     @cached_property
     def predicted_instances(self) -> Masks:
         """All rows' masks, measured."""
-        return self.masks_in(self.predictions["masks"]).measured()
+        return replace(self.masks_in(self.predictions["masks"]), extents=self.extents).measured()
 
     @cached_property
     def predicted_mask_box(self) -> Floats:
@@ -145,11 +145,12 @@ class Pairs:
     @cached_property
     def predicted_extent(self) -> tuple[Ints, Ints]:
         """The area and the box of each row's masks; zeros where it has none."""
-        extents = np.full((len(self), 5), -1) if self.extents is None else self.extents.copy()
-        extents[~self.gives("masks")] = 0
-        unknown = extents[:, 0] < 0
-        if unknown.any():
-            extents[unknown] = np.column_stack(self.predicted_mask[unknown].measure())
+        counts, extents = arrays.lengths(self.predictions["masks"]), np.zeros((len(self), 5), np.int64)
+        if counts.any():
+            each = self.predicted_instances.extents if self.extents is None else self.extents
+            extents[counts == 1] = np.compress((counts == 1).repeat(counts), np.asarray(each), axis=0)
+        if (counts > 1).any():
+            extents[counts > 1] = np.column_stack(self.predicted_mask[counts > 1].measure())
         return extents[:, 0], extents[:, 1:]
 
     @cached_property

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from groundscore.files.cells.mask_spellings import Outline, as_shapes
 from groundscore.geometry import polygons, rle
 from groundscore.geometry.masks import Mask, Masks, check_size
 from groundscore.geometry.polygon_batches import rasterise_ordinary
-from groundscore.schemas.tables import NUMBERS
+from groundscore.schemas.tables import NUMBERS, RLE
 from groundscore.sources.base import Origin
 from groundscore.sources.documents import Record, peek
 
@@ -64,9 +65,17 @@ def id_order(name: str) -> tuple[int, int | str]:
     return (0, int(name)) if name.removeprefix("-").isdecimal() else (1, name)
 
 
-def _polygons(annotations: Sequence[Record]) -> pa.Array:
+def _compressed_counts(shapes: Sequence[Any], heights: Ints, widths: Ints) -> pa.Array:
+    """The text of each that is compressed RLE of its image's size, and else null."""
+    texts: list[bytes | None] = [None] * len(shapes)
+    for at, shape in enumerate(shapes):
+        if type(shape) is dict and shape.keys() == {"size", "counts"} and type(shape["counts"]) is str:
+            texts[at] = shape["counts"].encode(errors="replace") if shape["size"] == [heights[at], widths[at]] else None
+    return pa.array(texts, RLE)
+
+
+def _polygons(shapes: Sequence[Any]) -> pa.Array:
     """Each one's polygons, or null where it has something else. Null throughout if any holds more than numbers."""
-    shapes = (annotation.value.get("segmentation") for annotation in annotations)
     lists = [shape if type(shape) is list and shape and type(shape[0]) is list else None for shape in shapes]
     try:
         return pa.array(lists, pa.large_list(NUMBERS))
@@ -135,20 +144,22 @@ class CocoFile:
 
     def boxes_xyxy(self, annotations: Sequence[Record]) -> Floats:
         """`box_xyxy` of each, as (n, 4)."""
-        with suppress(BadValue):
-            xywh = as_array([annotation.value.get("bbox") for annotation in annotations], "boxes")
-            if xywh.shape[1:] == (4,):
+        boxes = [annotation.value.get("bbox") for annotation in annotations]
+        with suppress(ValueError, TypeError, OverflowError):
+            if all(type(box) is list and len(box) == 4 for box in boxes):
+                xywh = np.fromiter(chain.from_iterable(boxes), np.float64).reshape(-1, 4)
                 return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
         return np.array(list(map(self.box_xyxy, annotations))).reshape(-1, 4)
 
     def masks(self, annotations: Sequence[Record], heights: Ints, widths: Ints) -> Masks:
-        """`mask` of each, given their images' sizes. Ordinary polygons are drawn in one go."""
-        masks = Masks.from_arrow(pa.nulls(len(annotations)), heights, widths)
-        drawn = np.zeros(len(annotations), bool)
+        """`mask` of each, given their images' sizes. Ordinary polygons and sound RLE are taken in one go."""
+        shapes = [annotation.value.get("segmentation") for annotation in annotations]
+        masks = Masks.from_arrow(_compressed_counts(shapes, heights, widths), heights, widths).measured()
+        done = masks.valid()
         if self._origin._protocol.rasteriser == "coco":
-            drawn, ordinary = rasterise_ordinary(_polygons(annotations), heights, widths)
-            masks = masks.replace(drawn, ordinary)
-        return masks.replace(~drawn, Masks.of([self.mask(annotations[at]) for at in np.flatnonzero(~drawn).tolist()]))
+            drawn, ordinary = rasterise_ordinary(_polygons(shapes), heights, widths)
+            masks, done = masks.replace(drawn, ordinary), done | drawn
+        return masks.replace(~done, Masks.of([self.mask(annotations[at]) for at in np.flatnonzero(~done).tolist()]))
 
     def mask(self, annotation: Record) -> Mask:
         """An annotation's mask. It is drawn once, however many samples use it."""

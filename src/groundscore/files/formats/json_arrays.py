@@ -6,13 +6,18 @@ nested list, and so leaves the part before it invalid. Parts that all parse are 
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 from groundscore.core import limits
+from groundscore.files.formats import text
 
 _START = re.compile(rb'\s*\[\s*(\{\s*"[^"\\\n]*")')
 _SPACE = b" \t\r\n"
 _LONG_BYTES = 2**20
+# Arrow reads only objects, so each part is the one value of an object.
+KEY = "items"
+_OPEN, _CLOSE = b'{"items":[', b"]}"
 
 
 def is_long(start: bytes) -> bool:
@@ -35,7 +40,7 @@ class Seam(NamedTuple):
 
 
 def parts(pieces: Iterator[bytes], seam: Seam) -> Iterator[bytes | None]:
-    """Runs of whole objects, with the commas between them. None comes last where no further cut can be made."""
+    """Runs of whole objects, each as `{"items": [...]}`. None comes last where no further cut can be made."""
     rest, piece = b"", next(pieces)
     piece = piece[piece.index(b"{") :]
     for following in pieces:
@@ -43,17 +48,22 @@ def parts(pieces: Iterator[bytes], seam: Seam) -> Iterator[bytes | None]:
         if cut < 0:
             rest += piece
         else:
-            yield b"".join((rest, memoryview(piece)[: cut + 1]))
+            yield b"".join((_OPEN, rest, memoryview(piece)[: cut + 1], _CLOSE))
             rest = piece[cut + len(seam.between) :]
         if len(rest) > limits.ROW_BYTES:
             yield None
             return
         piece = following
     last = (rest + piece).rstrip(_SPACE)
-    yield last[:-1] if last.endswith(b"]") else None
+    yield _OPEN + last[:-1] + _CLOSE if last.endswith(b"]") else None
 
 
-def as_lines(part: bytes, seam: Seam) -> bytes:
-    """The part as JSON Lines. A tab stands in for its own line ends, since a string may hold neither."""
-    on_one_line, between, opening = (text.replace(b"\n", b"\t").replace(b"\r", b"\t") for text in (part, *seam))
-    return on_one_line.replace(between + opening, b"}\n" + opening)
+def items(part: bytes) -> list[Any]:
+    """The part's items as Python's values. Raises as `text.parse_json` does."""
+    found: list[Any] = text.parse_json(part[len(_OPEN) - 1 : -1])
+    return found
+
+
+def first_items(part: bytes, seam: Seam, count: int) -> list[Any]:
+    cuts = re.finditer(re.escape(seam.between + seam.opening), part)
+    return items(next((part[: cut.start() + 1] + _CLOSE for cut in islice(cuts, count - 1, None)), part))

@@ -3,8 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from functools import cache, partial
-from itertools import chain, islice
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +13,7 @@ from groundscore.core import arrays, limits
 from groundscore.core.errors import BadValue, InputError, excerpt
 from groundscore.core.threads import in_order
 from groundscore.files import paths
-from groundscore.files.formats import json_arrays, json_documents, text
+from groundscore.files.formats import json_documents, text
 from groundscore.files.formats.json_tables import count_lines, read_table
 from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.rows import BATCH_ROWS, Places, Rows, check_width, column_name
@@ -38,7 +37,7 @@ def _remedy(line: bytes) -> str:
     return "Write one JSON object per line"
 
 
-def _rows_of_table(table: pa.Table, places: Places, record_at: Callable[[int], Any]) -> Rows:
+def rows_of_table(table: pa.Table, places: Places, record_at: Callable[[int], Any]) -> Rows:
     """`record_at` gives a row as it was written, since a table cannot tell an absent key from a null one."""
     check_width(table.num_columns, places.file)
     columns = [(name, arrays.whole(table[name])) for name in table.column_names]
@@ -94,45 +93,8 @@ def read_lines(pieces: Iterator[bytes], location: str, warnings: list[str] | Non
         if table is None:
             yield _rows_of_lines(chunk, places, warnings if following is None else None)
         else:
-            yield _rows_of_table(table, places, _line_parser(chunk))
+            yield rows_of_table(table, places, _line_parser(chunk))
         line += count
-
-
-def parts_of_array(
-    first: bytes, rest: Iterator[bytes], location: str, *, done: tuple[int, int] = (0, 0), ahead: int | None = None
-) -> Iterator[Rows | None]:
-    """An array of objects in parts, after so many parts and items. None comes last where it cannot be read this way."""
-    seam = json_arrays.Seam.of(first)
-    if seam is None:
-        yield None
-        return
-    parse, parts = partial(_parse_part, seam=seam), islice(json_arrays.parts(chain([first], rest), seam), done[0], None)
-    count = done[1]
-    for parsed in in_order(parse, parts) if ahead is None else in_order(parse, parts, ahead):
-        if parsed is None:
-            yield None
-            return
-        rows, lines = parsed
-        places = Places(location, "item", range(count + 1, count + 1 + len(rows)))
-        if isinstance(rows, list):
-            _check_nesting(rows, places)
-            yield Rows.from_records(rows, places, paths.parent(location))
-        else:
-            yield _rows_of_table(rows, places, _line_parser(lines))
-        count += len(rows)
-
-
-def _parse_part(part: bytes | None, seam: json_arrays.Seam) -> tuple[pa.Table | list[Any], bytes] | None:
-    """Its rows and their text as lines. None if it is no run of whole items."""
-    if part is None:
-        return None
-    lines = json_arrays.as_lines(part, seam)
-    if (table := read_table(lines)) is not None:
-        return table, lines
-    try:
-        return text.parse_json(b"[" + part + b"]"), b""
-    except (text.InvalidJson, BadValue):
-        return None
 
 
 def read_array(data: bytearray, location: str, *, by_position: bool = False, skipped: int = 0) -> Iterator[Rows]:
@@ -146,8 +108,8 @@ def read_array(data: bytearray, location: str, *, by_position: bool = False, ski
         # Typed columns are checked far faster than Python's values, and Arrow's reader is the one safe way to them.
         table = read_table(b"\n".join(map(pydantic_core.to_json, batch)))
         if table is not None:
-            return _rows_of_table(table, places, batch.__getitem__)
-        _check_nesting(batch, places)
+            return rows_of_table(table, places, batch.__getitem__)
+        check_nesting_of_rows(batch, places)
         return Rows.from_records(batch, places, paths.parent(location))
 
     yield from in_order(read_batch, range(skipped, len(records), BATCH_ROWS))
@@ -159,7 +121,7 @@ def read_records(records: list[Any], name: str, folder: str) -> Iterator[Rows]:
         yield Rows.from_records(batch, Places(name, "item", range(start + 1, start + 1 + len(batch))), folder)
 
 
-def _check_nesting(records: list[Any], places: Places) -> None:
+def check_nesting_of_rows(records: list[Any], places: Places) -> None:
     for row, record in enumerate(records):
         try:
             text.check_nesting(record)
@@ -191,5 +153,5 @@ def read_objects(pieces: Iterator[bytes], location: str, search: RowSearch) -> I
         raise InputError(
             f"{shown}: not valid JSON ({error}). Mend it there, or copy the file again if it was cut off."
         ) from error
-    _check_nesting(records, Places(location, "item", range(1, len(records) + 1)))
+    check_nesting_of_rows(records, Places(location, "item", range(1, len(records) + 1)))
     return read_records(records, location, paths.parent(location))

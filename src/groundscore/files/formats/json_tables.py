@@ -11,13 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from groundscore.core import arrays
-from groundscore.files.formats import json_masks, text
+from groundscore.core.errors import BadValue
+from groundscore.files.formats import json_arrays, json_masks, text
 
 _LINES_FOR_A_SCHEMA = 32
 _DEEPEST = 9
 _SMALLEST_CHUNK = 2**16
 # Working on this much at a time stays within the processor's cache. Arrow may refuse a longer line.
 _BLOCK_BYTES = 2**20
+_REFUSALS = (pa.ArrowException, ValueError, TypeError, OverflowError, BadValue)
 
 
 def read_table(chunk: bytes) -> pa.Table | None:
@@ -28,25 +30,44 @@ def read_table(chunk: bytes) -> pa.Table | None:
         schema = _schema_of_first_lines(chunk)
         if schema is None:
             return None
-        if (cut := json_masks.cut_out(chunk, schema)) is None:
-            return _read_as(chunk, schema)
-        table = _read_as(cut.rest, schema)
-        return None if table is None else json_masks.put_back(table, cut) or _read_as(chunk, schema)
-    except (pa.ArrowException, ValueError, TypeError, OverflowError):
+        table = _read(chunk, schema, _BLOCK_BYTES)
+    except _REFUSALS:
         return None
+    return table if len(table) == count_lines(chunk) and not any(map(_may_be_rounded, table.columns)) else None
 
 
-def _read_as(chunk: bytes, schema: pa.Schema) -> pa.Table | None:
+def read_items(part: bytes, seam: json_arrays.Seam) -> pa.Table | None:
+    """A row for each item in a part of an array. None if they are irregular."""
+    try:
+        first = json_arrays.first_items(part, seam, _LINES_FOR_A_SCHEMA)
+        if not all(isinstance(item, dict) and not text.nests_deeply(item, _DEEPEST) for item in first):
+            return None
+        schema = pa.schema({json_arrays.KEY: pa.list_(_widened(pa.array(first).type))})
+        lists = _read(part, schema, len(part) + 1)[json_arrays.KEY]
+    except _REFUSALS:
+        return None
+    if len(lists) != 1 or (items := lists.chunk(0).flatten()).null_count:
+        return None
+    table = pa.Table.from_struct_array(items)
+    return None if any(map(_may_be_rounded, table.columns)) else table
+
+
+def _read(chunk: bytes, schema: pa.Schema, block_bytes: int) -> pa.Table:
+    if (cut := json_masks.cut_out(chunk, schema)) is None:
+        return _read_whole(chunk, schema, block_bytes)
+    table = json_masks.put_back(_read_whole(cut.rest, schema, block_bytes), cut)
+    return _read_whole(chunk, schema, block_bytes) if table is None else table
+
+
+def _read_whole(chunk: bytes, schema: pa.Schema, block_bytes: int) -> pa.Table:
     from pyarrow import json as arrow_json
 
     table = arrow_json.read_json(
         pa.BufferReader(chunk),
-        arrow_json.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES),
+        arrow_json.ReadOptions(use_threads=False, block_size=block_bytes),
         arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
     ).combine_chunks()
     table.validate(full=True)  # Arrow's reader lets text through that is not UTF-8.
-    if len(table) != count_lines(chunk) or any(map(_may_be_rounded, table.columns)):
-        return None
     return table
 
 

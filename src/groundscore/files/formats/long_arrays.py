@@ -1,42 +1,93 @@
 """Reading a long JSON array. It may get a head start, as COCO's results do while its truth keeps one core busy."""
 
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import chain
+from typing import Any
 
-from groundscore.core.errors import InputError
-from groundscore.core.threads import CORES
+import pyarrow as pa
+
+from groundscore.core.errors import BadValue, InputError
+from groundscore.core.threads import CORES, in_order
 from groundscore.files import paths
 from groundscore.files.encodings import Decoder
-from groundscore.files.formats import json_arrays, json_rows, text
+from groundscore.files.formats import json_arrays, json_rows, json_tables, text
 from groundscore.files.inputs import Files
-from groundscore.files.rows import Rows
+from groundscore.files.rows import Places, Rows
 
-_MOST_PARTS = 64  # Half a gigabyte of text.
+_MOST_PARTS_AHEAD = 64  # Half a gigabyte of text.
+# A part's items, and its text if that is needed to tell absent keys from null ones. None if it holds no whole items.
+_Parsed = tuple[pa.Table | list[Any], bytes] | None
 
 
-@dataclass
-class HeadStart:
-    """The first parts of an array."""
+class LongArray:
+    """An array of objects, read a part at a time while that works. Its rest, or its mistake, is found in the whole."""
 
-    batches: list[Rows] = field(default_factory=list)
-    is_all: bool = False
+    def __init__(self, first: bytes, rest: Iterator[bytes]) -> None:
+        self._seam = json_arrays.Seam.of(first)
+        self._parts = json_arrays.parts(chain([first], rest), self._seam) if self._seam else iter([None])
+        self._ahead: deque[_Parsed] = deque()
+
+    def _parse(self, part: bytes | None) -> _Parsed:
+        if part is None or self._seam is None:
+            return None
+        if (table := json_tables.read_items(part, self._seam)) is not None:
+            return table, part if any(column.null_count for column in table.columns) else b""
+        with suppress(text.InvalidJson, BadValue):
+            return json_arrays.items(part), b""
+        return None
+
+    def parse_ahead(self, stop: threading.Event) -> None:
+        """It says nothing of any trouble, which `rows` will meet in its turn."""
+        try:
+            for part in self._parts:
+                self._ahead.append(parsed := self._parse(part))
+                if parsed is None or stop.is_set() or len(self._ahead) >= _MOST_PARTS_AHEAD:
+                    return
+        except (InputError, OSError, MemoryError):
+            self._ahead.append(None)
+
+    def rows(self, files: Files, location: str, decoder: Decoder) -> Iterator[Rows]:
+        ahead = (self._ahead.popleft() for _ in range(len(self._ahead)))
+        count = 0
+        for parsed in chain(ahead, in_order(self._parse, self._parts)):
+            if parsed is None:
+                whole = text.read_all(text.blocks(files, location, decoder), location)
+                yield from json_rows.read_array(whole, location, skipped=count)
+                return
+            yield _as_rows(*parsed, Places(location, "item", range(count + 1, count + 1 + len(parsed[0]))))
+            count += len(parsed[0])
+
+
+def _as_rows(items: pa.Table | list[Any], part: bytes, places: Places) -> Rows:
+    if isinstance(items, list):
+        json_rows.check_nesting_of_rows(items, places)
+        return Rows.from_records(items, places, paths.parent(places.file))
+    as_written = cache(partial(json_arrays.items, part))
+    return json_rows.rows_of_table(items, places, lambda row: as_written()[row])
 
 
 class FilesWithHeadStarts(Files):
     def __init__(self) -> None:
         super().__init__()
-        self.head_starts: dict[str, HeadStart] = {}
+        self.head_starts: dict[str, tuple[LongArray, Decoder]] = {}
 
     @contextmanager
-    def reading_ahead(self, location: str, encoding: str | None) -> Iterator[None]:
-        """Parse the file on another thread for as long as the block lasts, if it is such an array."""
-        if CORES < 2 or paths.is_url(location) or paths.suffix(location) != ".json":
+    def reading_ahead(self, location: str, decoder: Decoder) -> Iterator[None]:
+        """Parse the file on another thread for as long as the block lasts, if it is a long array."""
+        if CORES > 1 and not paths.is_url(location) and paths.suffix(location) == ".json":
+            with suppress(InputError):
+                pieces = text.blocks(Files(), location, decoder)
+                if json_arrays.is_long(first := next(pieces, b"")):
+                    self.head_starts[location] = LongArray(first, pieces), decoder
+        if location not in self.head_starts:
             yield
             return
         stop = threading.Event()
-        thread = threading.Thread(target=self._parse, args=(location, encoding, stop))
+        thread = threading.Thread(target=self.head_starts[location][0].parse_ahead, args=(stop,))
         thread.start()
         try:
             yield
@@ -44,38 +95,14 @@ class FilesWithHeadStarts(Files):
             stop.set()
             thread.join()
 
-    def _parse(self, location: str, encoding: str | None, stop: threading.Event) -> None:
-        """It says nothing of any trouble, which the usual reader will meet in its turn."""
-        decoder, found = Decoder(encoding, None, []), HeadStart()
-        with suppress(InputError, OSError, LookupError):
-            pieces = text.blocks(Files(), location, decoder)
-            if not json_arrays.is_long(first := next(pieces, b"")):
-                return
-            self.head_starts[location] = found
-            # With two cores, a second parser would only slow what is read meanwhile.
-            for rows in json_rows.parts_of_array(first, pieces, location, ahead=min(CORES - 2, 4)):
-                if rows is None or decoder.warnings:
-                    return
-                found.batches.append(rows)
-                if stop.is_set() or len(found.batches) == _MOST_PARTS:
-                    return
-            found.is_all = True
-
 
 def read_long_array(
     files: Files, location: str, decoder: Decoder, first: bytes, rest: Iterator[bytes]
 ) -> Iterator[Rows]:
-    """An array of objects, a part at a time while that works. Its rest, or its mistake, is found in the whole."""
-    head = files.head_starts.pop(location, HeadStart()) if isinstance(files, FilesWithHeadStarts) else HeadStart()
-    parts, count = len(head.batches), sum(map(len, head.batches))
-    while head.batches:
-        yield head.batches.pop(0)
-    if head.is_all:
+    if not (isinstance(files, FilesWithHeadStarts) and location in files.head_starts):
+        yield from LongArray(first, rest).rows(files, location, decoder)
         return
-    for rows in json_rows.parts_of_array(first, rest, location, done=(parts, count)):
-        if rows is None:
-            whole = text.read_all(text.blocks(files, location, decoder), location)
-            yield from json_rows.read_array(whole, location, skipped=count)
-            return
-        count += len(rows)
-        yield rows
+    array, its_decoder = files.head_starts.pop(location)
+    with its_decoder.explaining_errors():
+        yield from array.rows(files, location, decoder)
+    decoder.warnings.extend(warning for warning in its_decoder.warnings if warning not in decoder.warnings)

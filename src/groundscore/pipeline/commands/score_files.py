@@ -12,6 +12,7 @@ import pyarrow as pa
 from groundscore.core.errors import InputError
 from groundscore.core.threads import in_order
 from groundscore.files import mask_patterns, paths, patterns
+from groundscore.files.encodings import Decoder
 from groundscore.files.formats import hub_datasets, readers
 from groundscore.files.formats.long_arrays import FilesWithHeadStarts
 from groundscore.files.formats.readers import Data
@@ -153,7 +154,8 @@ def score_files(
     boards, media = Boards(ci=ci), Media(files)
     by_image = any(name.strip().lower() == "cluster" for spec in truth_options.by for name in spec.split("+"))
     first = next(iter(models.values()), None)
-    with files.reading_ahead(first if isinstance(first, str) else "", reading.encoding):
+    decoder = Decoder(reading.encoding, reading.option("encoding"), [])
+    with files.reading_ahead(first if isinstance(first, str) else "", decoder):
         benchmark = read_truth(truth, truth_options, media, boards.warnings, clusters=ci or by_image)
     results = score_models(benchmark, models, reading, media, boards.warnings)
     boards.add(benchmark, results, chosen_metrics(benchmark), ())
