@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from groundscore.core import arrays, limits
-from groundscore.core.arrays import Floats, Ints
+from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.core.errors import BadValue, InputError
 from groundscore.core.hashing import digest_bytes
 from groundscore.files import paths
@@ -63,7 +63,7 @@ def check_range(reader: CellReader, lists: pa.Array, name: str, size_hw: Ints) -
     owner, values = arrays.owners(arrays.lengths(lists)), arrays.coordinates(lists)
     size_wh = np.where(size_hw > 0, size_hw, limits.IMAGE_SIDE)[::-1].T[owner]
     within = np.abs(values) <= limits.COORDINATE_FACTOR * np.tile(size_wh, values.shape[1] // 2)
-    for row in np.unique(owner[~within.all(axis=1)]):
+    for row in np.unique(owner[np.nonzero(~within)[0]]):
         reader.faults.add(row, f"{name}: a coordinate is NaN or over {limits.COORDINATE_FACTOR} times the image's size")
 
 
@@ -155,13 +155,19 @@ class BoxReader:
 
 def _count_boxes(given: Floats, corners: Floats, size_wh: Ints) -> _BoxCounts:
     """`given` is (n, 4) as written, and `corners` as read. `size_wh` is 0 where the image's size is unknown."""
-    first, second = given[:, :2], given[:, 2:]
+
+    def boxes_with(condition: Bools) -> int:
+        """Of (n, 2), for x and y. This is several times as fast as `any(axis=1)`."""
+        return int(np.count_nonzero(condition[:, 0] | condition[:, 1]))
+
+    first, second, ends = given[:, :2], given[:, 2:], corners[:, 2:]
+    limit = np.where(size_wh > 0, size_wh, np.inf)
     return _BoxCounts(
         total=len(given),
-        reversed=int((second < first).any(axis=1).sum()),
-        far_off=int(((second > _FAR_OFF * size_wh) & (size_wh > 0)).any(axis=1).sum()),
-        spilling=int(((corners[:, 2:] > _SPILLS * size_wh) & (size_wh > 0)).any(axis=1).sum()),
-        negative=int((second < 0).any(axis=1).sum()),
+        reversed=boxes_with(second < first),
+        far_off=boxes_with(second > _FAR_OFF * limit),
+        spilling=boxes_with(ends > _SPILLS * limit),
+        negative=boxes_with(second < 0),
         largest=float(given[np.isfinite(given)].max(initial=0)),
     )
 

@@ -48,7 +48,7 @@ def _next_block_size(file: IO[bytes]) -> int:
         return BLOCK_BYTES
     start = file.tell()
     file.seek(start + BLOCK_BYTES)
-    size = BLOCK_BYTES + len(file.readline(BLOCK_BYTES // 8))
+    size = BLOCK_BYTES + len(file.readline(BLOCK_BYTES // 64))
     file.seek(start)
     return size
 

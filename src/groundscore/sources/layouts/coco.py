@@ -1,7 +1,7 @@
 """COCO or LVIS instances: one detection sample per image, with standard results files as predictions."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow as pa
 from groundscore.core import arrays
 from groundscore.core.arrays import Bools, Ints
 from groundscore.core.errors import BadValue, first_few, plural
+from groundscore.core.threads import in_order
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import AmbiguousNumber
 from groundscore.files.cells.shapes import BoxReader
@@ -55,8 +56,9 @@ class Coco(Source):
             if is_excluded:
                 yield from ({"id": id_} for id_ in ids)
                 continue
-            while batch := list(islice(ids, _IMAGES_PER_BATCH)):
-                yield samples.rows(batch)
+            kept = list(ids)
+            batches = (kept[start : start + _IMAGES_PER_BATCH] for start in range(0, len(kept), _IMAGES_PER_BATCH))
+            yield from in_order(samples.rows, batches)
 
     def _translate(self, batches: Iterator[Rows], reader: "PredictionReader") -> Iterator[Rows]:
         first = next(batches, None)
@@ -69,12 +71,13 @@ class Coco(Source):
 
 
 class _Samples:
-    """Makes a row of each image, with a list of its objects in each column."""
+    """Makes a row of each image, with a list of its objects in each column. Threads may use it at once."""
 
     def __init__(self, origin: Origin, coco: CocoFile) -> None:
         self._origin, self._coco = origin, coco
         lacking = [one for one in coco.annotations if not _has_mask(one)]
-        self._with_masks = len(lacking) < len(coco.annotations)
+        # Drawing the polygons takes a third of the time of box AP, so it is spared where the user leaves them unread.
+        self._with_masks = len(lacking) < len(coco.annotations) and origin._search.mapping.get("mask") != ""
         # An image with an object that has only a box has no true mask, since a filled box would be a wrong one.
         self._box_only = {id_ for id_ in {one.name("image_id") for one in lacking} if not origin._excludes(id_)}
         if self._with_masks and self._box_only:
