@@ -318,3 +318,10 @@ def test_results_that_copy_the_truth_are_warned_of(shape):
     assert (
         "copy of the truth" not in with_warnings(groundscore.score, *write(document, found), metrics=f"{shape}_ap")[1]
     )
+
+
+def test_two_spellings_of_an_image_id_hide_no_detections():
+    document, found = synthetic(0)
+    found[0]["image_id"] = f"{found[0]['image_id']}.0"
+    with pytest.raises(groundscore.InputError, match="appears twice with different answers"):
+        groundscore.score(*write(document, found))

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 from groundscore.core import arrays
 from groundscore.core.arrays import Ints
 from groundscore.core.errors import InputError, first_few, plural
+from groundscore.core.row_keys import KEY
 from groundscore.core.threads import in_order
 from groundscore.files import paths
 from groundscore.files.cells import joined
@@ -199,7 +201,10 @@ def _parse(rows: Rows, reader: PredictionReader, shown: str) -> _Batch:
     parsed = None
     if len(known):
         predictions, extents = reader.read(rows, samples[known])
-        parsed = Parsed.of(samples[known], predictions, extents, options=reader.options)
+        if reader.has_unique_ids and not reader.benchmark.has_keys:  # Only repeats and the store need keys.
+            parsed = Parsed(samples[known], predictions, pa.repeat(pa.scalar(bytes(16), KEY), len(known)), extents)
+        else:
+            parsed = Parsed.of(samples[known], predictions, extents, options=reader.options)
         # A log of nothing but failures needs no answer column.
         has_answers |= bool(arrays.among(predictions["status"], ["error"]).all())
     return _Batch(

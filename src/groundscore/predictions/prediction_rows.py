@@ -86,6 +86,7 @@ class PredictionReader:
         self.mapping: Mapping[str, str] = field_mapping(options, self.own_fields, of_videos)
         self.refuses_bad_rows = False  # A layout sets this where its authors' scorer stops at one.
         self.own_box_column: str | None = None  # And this, if it makes `boxes` from the model's answer in that column.
+        self.has_unique_ids = False  # And this, if it has gathered each sample's answers in one row.
         self.boxes = shapes.BoxReader(options.boxes, options.option("boxes"))
         self._media = media
         self.warnings = warnings

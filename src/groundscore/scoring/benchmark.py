@@ -47,6 +47,11 @@ class Benchmark:
     def protocol(self) -> Protocol:
         return protocol_of(self.info)
 
+    @property
+    def has_keys(self) -> bool:
+        """Only one that is to be stored has them."""
+        return "truth_key" in self.samples.column_names
+
     def column(self, name: str) -> pa.Array:
         if name not in self._columns:
             self._columns[name] = arrays.whole(self.samples[name])

@@ -11,6 +11,7 @@ from groundscore.core import arrays
 from groundscore.core.arrays import Ints
 from groundscore.core.errors import InputError, first_few
 from groundscore.files import paths
+from groundscore.files.cells.cell_reader import CellReader
 from groundscore.files.rows import Column, Places, Rows, cells, filled
 from groundscore.schemas.tables import TEXT
 from groundscore.sources.coco_file import id_order
@@ -107,6 +108,8 @@ def by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") -
             f"{paths.shown(file)}: none of its image ids ({first_few(named)}) is in the truth. Check the split."
         )
     all_ids, images = list(dict.fromkeys([*named, *true_ids])), arrays.ints(numbered.indices)
+    # Two spellings of one id, such as 7 and "7.0", are left to the usual check for repeats.
+    reader.has_unique_ids = len(CellReader(first).names(pa.array(all_ids, TEXT), "id").unique()) == len(all_ids)
     order, bounds = np.argsort(images, kind="stable"), arrays.offsets(np.bincount(images, minlength=len(all_ids)))
     for start in range(0, len(all_ids), _IMAGES_PER_BATCH):
         part, edges = all_ids[start : start + _IMAGES_PER_BATCH], bounds[start : start + _IMAGES_PER_BATCH + 1]
