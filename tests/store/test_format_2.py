@@ -2,7 +2,7 @@
 
 It holds a synthetic project: masks and a question with embedded images, an excluded sample, a subset, COCO detections,
 a video, a saved table, a prediction file that was corrected after a `gc`, one that is gone, a Python model, and a chat
-model with a strategy and a judge. `table.csv` is what that release printed, and `rows.json` the sizes of its SQL tables.
+model with a strategy and a judge. `table.csv` is what that release printed, and `rows.json` has its tables' sizes.
 """
 
 import io
