@@ -30,13 +30,12 @@ def read(request, monkeypatch):
         file, files = Path("a.json").resolve(), long_arrays.FilesWithHeadStarts()
         file.write_bytes(data)
         earlier = set(threading.enumerate())
-        if request.param:
-            with files.reading_ahead(str(file), Decoder(None, None, [])):
-                for thread in set(threading.enumerate()) - earlier:
-                    thread.join()
         decoder = Decoder(None, None, [] if warnings is None else warnings)
         search = RowSearch(map_option=None, key_option=None)
-        return list(readers.read_rows(files, str(file), decoder, search))
+        with files.reading_ahead(str(file) if request.param else None, Decoder(None, None, [])):
+            for thread in set(threading.enumerate()) - earlier:
+                thread.join()
+            return list(readers.read_rows(files, str(file), decoder, search))
 
     return read_batches
 

@@ -45,7 +45,7 @@ def score(
     dict of them by model name. Returns one row per model, subgroup and metric; `subgroup` is "" overall.
     Raises `InputError` on bad input, and reports misses as `GroundscoreWarning`.
     """
-    from groundscore.pipeline.commands.score_files import score_files
+    from groundscore.pipeline.commands.head_start import score_with_a_head_start
 
     options = split_options(
         format=format,
@@ -71,4 +71,4 @@ def score(
         exclude=exclude,
         tags=tags,
     )
-    return as_frame(score_files(truth, predictions, *options, ci=ci), strict=strict)
+    return as_frame(score_with_a_head_start(truth, predictions, *options, ci=ci), strict=strict)

@@ -69,7 +69,7 @@ def score(
     use_one_blas_thread()
     # A thread that parses needs the interpreter often but briefly, and would wait 5 ms for it each time.
     sys.setswitchinterval(0.0005)
-    from groundscore.pipeline.commands.score_files import score_files
+    from groundscore.pipeline.commands.head_start import score_with_a_head_start
 
     truth_options, reading = split_options(
         format=format,
@@ -95,7 +95,7 @@ def score(
         exclude=exclude,
         tags=tags,
     )
-    _print_boards(score_files(truth, predictions, truth_options, reading, ci=ci), output, strict=strict)
+    _print_boards(score_with_a_head_start(truth, predictions, truth_options, reading, ci=ci), output, strict=strict)
 
 
 def table(

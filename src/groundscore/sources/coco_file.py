@@ -144,7 +144,7 @@ class CocoFile:
 
     def boxes_xyxy(self, annotations: Sequence[Record]) -> Floats:
         """`box_xyxy` of each, as (n, 4)."""
-        boxes = [annotation.value.get("bbox") for annotation in annotations]
+        boxes: list[Any] = [annotation.value.get("bbox") for annotation in annotations]
         with suppress(ValueError, TypeError, OverflowError):
             if all(type(box) is list and len(box) == 4 for box in boxes):
                 xywh = np.fromiter(chain.from_iterable(boxes), np.float64).reshape(-1, 4)

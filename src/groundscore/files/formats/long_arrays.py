@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache, partial
 from itertools import chain
 from typing import Any
@@ -30,6 +30,8 @@ class LongArray:
         self._seam = json_arrays.Seam.of(first)
         self._parts = json_arrays.parts(chain([first], rest), self._seam) if self._seam else iter([None])
         self._ahead: deque[_Parsed] = deque()
+        self._ahead_thread: threading.Thread | None = None
+        self._stop = threading.Event()
 
     def _parse(self, part: bytes | None) -> _Parsed:
         if part is None or self._seam is None:
@@ -40,17 +42,27 @@ class LongArray:
             return json_arrays.items(part), b""
         return None
 
-    def parse_ahead(self, stop: threading.Event) -> None:
+    def start_parsing_ahead(self) -> None:
+        self._ahead_thread = threading.Thread(target=self._parse_ahead)
+        self._ahead_thread.start()
+
+    def stop_parsing_ahead(self) -> None:
+        self._stop.set()
+        if self._ahead_thread:
+            self._ahead_thread.join()
+
+    def _parse_ahead(self) -> None:
         """It says nothing of any trouble, which `rows` will meet in its turn."""
         try:
             for part in self._parts:
                 self._ahead.append(parsed := self._parse(part))
-                if parsed is None or stop.is_set() or len(self._ahead) >= _MOST_PARTS_AHEAD:
+                if parsed is None or self._stop.is_set() or len(self._ahead) >= _MOST_PARTS_AHEAD:
                     return
-        except (InputError, OSError, MemoryError):
+        except Exception:  # A part must never go missing, so the rest is then read from the whole.
             self._ahead.append(None)
 
     def rows(self, files: Files, location: str, decoder: Decoder) -> Iterator[Rows]:
+        self.stop_parsing_ahead()
         ahead = (self._ahead.popleft() for _ in range(len(self._ahead)))
         count = 0
         for parsed in chain(ahead, in_order(self._parse, self._parts)):
@@ -76,24 +88,18 @@ class FilesWithHeadStarts(Files):
         self.head_starts: dict[str, tuple[LongArray, Decoder]] = {}
 
     @contextmanager
-    def reading_ahead(self, location: str, decoder: Decoder) -> Iterator[None]:
-        """Parse the file on another thread for as long as the block lasts, if it is a long array."""
-        if CORES > 1 and not paths.is_url(location) and paths.suffix(location) == ".json":
-            with suppress(InputError):
-                pieces = text.blocks(Files(), location, decoder)
-                if json_arrays.is_long(first := next(pieces, b"")):
-                    self.head_starts[location] = LongArray(first, pieces), decoder
-        if location not in self.head_starts:
+    def reading_ahead(self, location: str | None, decoder: Decoder) -> Iterator[None]:
+        """If the file is a long array, parse it on another thread until it is asked for or the block ends."""
+        with ExitStack() as stack:
+            if location and CORES > 1 and not paths.is_url(location) and paths.suffix(location) == ".json":
+                with suppress(InputError):
+                    pieces = stack.enter_context(closing(text.blocks(Files(), location, decoder)))
+                    if json_arrays.is_long(first := next(pieces, b"")):
+                        array = LongArray(first, pieces)
+                        self.head_starts[location] = array, decoder
+                        array.start_parsing_ahead()
+                        stack.callback(array.stop_parsing_ahead)
             yield
-            return
-        stop = threading.Event()
-        thread = threading.Thread(target=self.head_starts[location][0].parse_ahead, args=(stop,))
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
 
 
 def read_long_array(

@@ -224,7 +224,7 @@ def read_file(
         raise InputError(f"{paths.shown(location)} is an old or encrypted Excel file. Save it as plain xlsx or CSV.")
     if magic.startswith((b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"7z\xbc\xaf")):
         raise InputError(f"{paths.shown(location)} is compressed with something other than gzip. Unpack it first.")
-    pieces = text.blocks(files, location, decoder)
+    pieces: Iterator[bytes] = text.blocks(files, location, decoder)
     first = next(pieces, b"")
     start, pieces = first[:4096].lstrip(), chain([first], pieces)
     if search.key is not None:

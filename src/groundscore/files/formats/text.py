@@ -4,7 +4,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import IO, Any
 
 import pydantic_core
@@ -66,7 +66,7 @@ def _unpacked(file: IO[bytes], location: str, size: int) -> Iterator[bytes]:
     return _unzipped(file, location, size)
 
 
-def blocks(files: Files, location: str, decoder: Decoder) -> Iterator[bytes]:
+def blocks(files: Files, location: str, decoder: Decoder) -> Generator[bytes, None, None]:
     """The file in pieces of UTF-8, unzipped, and without a byte-order mark."""
     with files.open(location) as file:
         yield from decoder.to_utf8(_unpacked(file, location, files.size(location)), paths.shown(location))

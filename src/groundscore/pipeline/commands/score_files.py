@@ -12,9 +12,7 @@ import pyarrow as pa
 from groundscore.core.errors import InputError
 from groundscore.core.threads import in_order
 from groundscore.files import mask_patterns, paths, patterns
-from groundscore.files.encodings import Decoder
 from groundscore.files.formats import hub_datasets, readers
-from groundscore.files.formats.long_arrays import FilesWithHeadStarts
 from groundscore.files.formats.readers import Data
 from groundscore.files.inputs import Files
 from groundscore.files.media import Media
@@ -148,15 +146,11 @@ def score_models(
 
 
 def score_files(
-    truth: Data, predictions: Data, truth_options: TruthOptions, reading: ReadingOptions, *, ci: bool = False
+    truth: Data, predictions: Data, truth_options: TruthOptions, reading: ReadingOptions, files: Files, *, ci: bool
 ) -> Boards:
-    files, models = FilesWithHeadStarts(), name_models(predictions)
     boards, media = Boards(ci=ci), Media(files)
     by_image = any(name.strip().lower() == "cluster" for spec in truth_options.by for name in spec.split("+"))
-    first = next(iter(models.values()), None)
-    decoder = Decoder(reading.encoding, reading.option("encoding"), [])
-    with files.reading_ahead(first if isinstance(first, str) else "", decoder):
-        benchmark = read_truth(truth, truth_options, media, boards.warnings, clusters=ci or by_image)
-    results = score_models(benchmark, models, reading, media, boards.warnings)
+    benchmark = read_truth(truth, truth_options, media, boards.warnings, clusters=ci or by_image)
+    results = score_models(benchmark, name_models(predictions), reading, media, boards.warnings)
     boards.add(benchmark, results, chosen_metrics(benchmark), ())
     return boards
