@@ -11,6 +11,8 @@ import groundscore
 from groundscore.files.inputs import list_files, stamp
 from groundscore.files.s3_listings import sharing_listings
 
+pytestmark = pytest.mark.services
+
 
 @pytest.fixture
 def bucket(monkeypatch, tmp_path):
