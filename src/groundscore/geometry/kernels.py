@@ -249,28 +249,44 @@ def _merge(a: Edges, b: Edges, united: Edges) -> int:
     return count
 
 
-@kernel(BYTES, INTS, _EDGES, BYTES, INTS, _EDGES, INTS, _EDGES, uint8[::1], int64[::1])
+@helper
+def _merge_all(room: Edges, ends: Ints) -> Edges:
+    """The union of several masks, whose edges lie end to end in `room[0]`. Mask i's start at `ends[i]`."""
+    # Merging neighbours in rounds keeps a thousand instances at n log n.
+    source, target, left = room[0], room[1], len(ends) - 1
+    while left > 1:
+        end = 0
+        for number in range(0, left, 2):
+            start, middle, stop = ends[number], ends[number + 1], ends[min(number + 2, left)]
+            ends[number // 2] = end
+            end += _merge(source[start:middle], source[middle:stop], target[end:])
+        source, target, left = target, source, (left + 1) // 2
+        ends[left] = end
+    return source[: ends[1]]
+
+
+@kernel(BYTES, INTS, INTS, INTS, int32[:, ::1], int64[::1], uint8[::1], int64[::1])
 def unite(
-    a_text: Bytes,
-    a_offsets: Ints,
-    a_edges: Edges,
-    b_text: Bytes,
-    b_offsets: Ints,
-    b_edges: Edges,
-    pixels: Ints,
-    edges: Edges,
-    out_text: Bytes,
-    out_offsets: Ints,
+    text: Bytes, offsets: Ints, bounds: Ints, pixels: Ints, room: Edges, ends: Ints, out_text: Bytes, out_offsets: Ints
 ) -> None:
-    """Write each pair's union, or no text if either mask is corrupt. All masks lie end to end, as in Arrow."""
+    """Write the union of the masks from `bounds[i]` to `bounds[i + 1]`, or no text if one of them is corrupt.
+
+    The masks lie end to end, as in Arrow, and a group has at least two. `room` (2, n) holds the edges of any one
+    group, and `ends` has a slot for each of its masks and one more.
+    """
     end = 0
-    for row in range(len(pixels)):
-        a_count, _ = decode(a_text[a_offsets[row] : a_offsets[row + 1]], pixels[row], a_edges)
-        b_count, _ = decode(b_text[b_offsets[row] : b_offsets[row + 1]], pixels[row], b_edges)
-        if a_count != _CORRUPT and b_count != _CORRUPT:
-            count = _merge(a_edges[:a_count], b_edges[:b_count], edges)
-            end += encode(edges[:count], pixels[row], out_text[end:])
-        out_offsets[row + 1] = end
+    for group in range(len(pixels)):
+        first, size, count = bounds[group], bounds[group + 1] - bounds[group], 0
+        ends[0] = 0
+        for number in range(size):
+            own_text = text[offsets[first + number] : offsets[first + number + 1]]
+            count, _ = decode(own_text, pixels[group], room[0][ends[number] :])
+            if count == _CORRUPT:
+                break
+            ends[number + 1] = ends[number] + count
+        if count != _CORRUPT:
+            end += encode(_merge_all(room, ends[: size + 1]), pixels[group], out_text[end:])
+        out_offsets[group + 1] = end
 
 
 @kernel(int64[:, ::1], INTS, INTS, _EDGES, uint8[::1], int64[::1])

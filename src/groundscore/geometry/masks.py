@@ -251,37 +251,42 @@ class Masks:
 
     def union(self, other: "Masks") -> "Masks":
         """Each pair's union; corrupt where a mask is corrupt or the sizes differ."""
-        comparable = self._comparable_with(other)
-        most_runs = self.text_lengths + other.text_lengths + 2
-        text, offsets = _room_for_text(most_runs)
-        if comparable.any():
-            from groundscore.geometry import kernels
-
-            (a_text, a_offsets), (b_text, b_offsets) = self._end_to_end(), other._end_to_end()
-            kernels.unite(
-                a_text=a_text,
-                a_offsets=a_offsets,
-                a_edges=_room_for_edges(self.text_lengths),
-                b_text=b_text,
-                b_offsets=b_offsets,
-                b_edges=_room_for_edges(other.text_lengths),
-                pixels=np.where(comparable, self.heights * self.widths, -1),  # No runs add up to -1.
-                edges=_room_for_edges(most_runs),
-                out_text=text,
-                out_offsets=offsets,
-            )
-        return Masks.from_arrow(_as_column(text[: offsets[-1]].copy(), offsets), self.heights, self.widths)
+        if len(self) != len(other):
+            raise ValueError("masks are united in pairs")
+        pairs = self[np.arange(len(self)).repeat(2)].replace(np.arange(1, 2 * len(self), 2), other)
+        return pairs._united(np.full(len(self), 2))
 
     def unite(self, counts: Ints, heights: Ints, widths: Ints) -> "Masks":
         """One mask for each run of `counts[i]` consecutive masks; an empty one where that is 0."""
-        masks, left = self, counts
-        # Uniting neighbours in rounds keeps a thousand instances at n log n.
-        while left.max(initial=0) > 1:
-            place = arrays.positions(left)
-            odd = np.flatnonzero(place % 2)
-            masks = masks.replace(odd - 1, masks[odd - 1].union(masks[odd]))[place % 2 == 0]
-            left = (left + 1) // 2
+        masks, several = self, counts > 1
+        if several.any():
+            united = self[several.repeat(counts)]._united(counts[several])
+            masks = self[arrays.offsets(counts)[:-1][counts > 0]].replace(several[counts > 0], united)
         return masks if counts.all() else Masks.empty(heights, widths).replace(counts > 0, masks)
+
+    def _united(self, counts: Ints) -> "Masks":
+        """As `unite`, where each run has at least two masks."""
+        if not len(counts):
+            return self
+        from groundscore.geometry import kernels
+
+        bounds = arrays.offsets(counts)
+        heights, widths = self.heights[bounds[:-1]], self.widths[bounds[:-1]]
+        differs = (self.heights != heights.repeat(counts)) | (self.widths != widths.repeat(counts))
+        text, offsets = self._end_to_end()
+        most_runs = np.diff(offsets[bounds]) + 2 * counts
+        out_text, out_offsets = _room_for_text(most_runs)
+        kernels.unite(
+            text=text,
+            offsets=offsets,
+            bounds=bounds,
+            pixels=np.where(np.logical_or.reduceat(differs, bounds[:-1]), -1, heights * widths),  # No runs fill -1.
+            room=np.empty((2, most_runs.max()), np.int32),
+            ends=np.empty(counts.max() + 1, np.int64),
+            out_text=out_text,
+            out_offsets=out_offsets,
+        )
+        return Masks.from_arrow(_as_column(out_text[: out_offsets[-1]].copy(), out_offsets), heights, widths)
 
     def _buffer_of(self, row: int) -> Bytes:
         return self.buffers[int(self.buffer_numbers[row])]
@@ -289,7 +294,7 @@ class Masks:
     def _comparable_with(self, other: "Masks") -> Bools:
         """The pairs whose masks both have text, and are of one size."""
         if len(self) != len(other):
-            raise ValueError("masks are compared and united in pairs")
+            raise ValueError("masks are compared in pairs")
         same_size: Bools = (self.heights == other.heights) & (self.widths == other.widths)
         return same_size & (self.text_lengths > 0) & (other.text_lengths > 0)
 

@@ -10,6 +10,7 @@ from groundscore.core.registry import Registry
 from groundscore.files import paths
 from groundscore.files.encodings import Decoder
 from groundscore.files.formats import readers, text
+from groundscore.files.formats.json_members import Members
 from groundscore.files.formats.row_search import RowSearch
 from groundscore.files.inputs import Files
 from groundscore.files.rows import Rows
@@ -46,6 +47,7 @@ class Origin:
     _categories: dict[str, str] = field(default_factory=dict)
     _classes_per_fold: dict[str, int] = field(default_factory=dict)
     _documents: dict[str, Any] = field(default_factory=dict)
+    _members: dict[str, Members | None] = field(default_factory=dict)
     _excluded: frozenset[str] = frozenset()
     # Records that the benchmark's own rules leave out, as rows of `LEFT_OUT`. Predictions for them are no mistake.
     _unscored: list[tuple[str, str | None, str | None, int]] = field(default_factory=list)
@@ -67,6 +69,13 @@ class Origin:
         if location not in self._documents:
             self._documents[location] = text.read_json(self.files, location, self._decoder)
         return self._documents[location]
+
+    def _json_object(self, location: str) -> Any:
+        """As `json`, but an object's members are parsed only as they are used."""
+        if location not in self._members and location not in self._documents:
+            data = text.read_all(text.blocks(self.files, location, self._decoder), location)
+            self._members[location] = Members.of(data, location)
+        return self._members.get(location) or self.json(location)
 
     def rows(self, location: str) -> Iterator[Rows]:
         """A file of rows in any format, in batches that `Source.read` may yield as they are."""

@@ -2,24 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
+import msgspec
 
-from groundscore.core.arrays import Floats, Ints
 from groundscore.core.errors import BadValue, InputError, excerpt, first_few
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import as_array
 from groundscore.files.cells.mask_spellings import Outline, as_shapes
+from groundscore.files.formats.json_members import Members
 from groundscore.geometry import polygons, rle
 from groundscore.geometry.masks import Mask, Masks, check_size
-from groundscore.geometry.polygon_batches import rasterise_ordinary
-from groundscore.schemas.tables import NUMBERS, RLE
 from groundscore.sources.base import Origin
 from groundscore.sources.documents import Record, peek
 
@@ -50,7 +44,7 @@ def first_image(origin: Origin, location: str) -> dict[str, Any] | None:
     """The first image record, if the file is COCO JSON."""
     if paths.suffix(location) != ".json" or not peek(origin, location).lstrip().startswith(b"{"):
         return None
-    document = origin.json(location)
+    document = origin._json_object(location)
     images = document.get("images") if "annotations" in document else None
     return images[0] if images and isinstance(images, list) and isinstance(images[0], dict) else None
 
@@ -65,40 +59,38 @@ def id_order(name: str) -> tuple[int, int | str]:
     return (0, int(name)) if name.removeprefix("-").isdecimal() else (1, name)
 
 
-def _compressed_counts(shapes: Sequence[Any], heights: Ints, widths: Ints) -> pa.Array:
-    """The text of each that is compressed RLE of its image's size, and else null."""
-    texts: list[bytes | None] = [None] * len(shapes)
-    for at, shape in enumerate(shapes):
-        if type(shape) is dict and shape.keys() == {"size", "counts"} and type(shape["counts"]) is str:
-            texts[at] = shape["counts"].encode(errors="replace") if shape["size"] == [heights[at], widths[at]] else None
-    return pa.array(texts, RLE)
-
-
-def _polygons(shapes: Sequence[Any]) -> pa.Array:
-    """Each one's polygons, or null where it has something else. Null throughout if any holds more than numbers."""
-    lists = [shape if type(shape) is list and shape and type(shape[0]) is list else None for shape in shapes]
-    try:
-        return pa.array(lists, pa.large_list(NUMBERS))
-    except (pa.ArrowException, TypeError, OverflowError):
-        return pa.nulls(len(lists), pa.large_list(NUMBERS))
-
-
 class CocoFile:
     """The file's images, annotations and categories by id. Ids are text, so that any string or number works."""
 
     def __init__(self, origin: Origin, location: str) -> None:
         self._origin, self.location = origin, location
-        self._document = Record(origin.json(location), location)
-        self.images = self._by_id("images")
-        self.annotations = self._document.records("annotations")
-        self.of_image: dict[str, list[Record]] = {name: [] for name in self.images}
-        for annotation in self.annotations:
-            self.of_image[self._known(annotation, "image_id", self.images)].append(annotation)
+        self._document = Record(origin._json_object(location), location)
+        self.images = self._by_id(self._document.records("images"))
         self._masks: dict[int, Mask] = {}
 
-    def _by_id(self, section: str) -> dict[str, Record]:
+    def text_of(self, section: str) -> msgspec.Raw | None:
+        """The section as it is written, if the file is strict JSON."""
+        document = self._document.value
+        return document.texts.get(section) if isinstance(document, Members) else None
+
+    @cached_property
+    def annotations(self) -> list[Record]:
+        records = self._document.records("annotations")
+        for annotation in records:
+            self._known(annotation, "image_id", self.images)
+        return records
+
+    @cached_property
+    def of_image(self) -> dict[str, list[Record]]:
+        found: dict[str, list[Record]] = {name: [] for name in self.images}
+        for annotation in self.annotations:
+            found[annotation.name("image_id")].append(annotation)
+        return found
+
+    @staticmethod
+    def _by_id(records: list[Record]) -> dict[str, Record]:
         found: dict[str, Record] = {}
-        for record in self._document.records(section):
+        for record in records:
             if found.setdefault(record.name("id"), record).value != record.value:
                 raise record.error(f'the id "{record.name("id")}" appears twice with different content')
         return found
@@ -111,11 +103,11 @@ class CocoFile:
 
     @cached_property
     def annotation_by_id(self) -> dict[str, Record]:
-        return self._by_id("annotations")
+        return self._by_id(self.annotations)
 
     @cached_property
     def category_by_id(self) -> dict[str, Record]:
-        return self._by_id("categories")
+        return self._by_id(self._document.records("categories"))
 
     @cached_property
     def categories(self) -> dict[str, str]:
@@ -135,42 +127,30 @@ class CocoFile:
             raise image.error(error) from error
         return size
 
-    def box_xyxy(self, annotation: Record) -> list[float]:
+    def box_xywh(self, annotation: Record) -> tuple[float, float, float, float]:
         try:
-            x, y, width, height = as_array(annotation.need("bbox"), "a box").tolist()
-            return [x, y, x + width, y + height]
+            x, y, width, height = map(float, as_array(annotation.need("bbox"), "a box").tolist())
         except (ValueError, TypeError):
             raise annotation.error(f"bbox: {excerpt(annotation.value['bbox'])} is not four numbers") from None
+        return x, y, width, height
 
-    def boxes_xyxy(self, annotations: Sequence[Record]) -> Floats:
-        """`box_xyxy` of each, as (n, 4)."""
-        boxes: list[Any] = [annotation.value.get("bbox") for annotation in annotations]
-        with suppress(ValueError, TypeError, OverflowError):
-            if all(type(box) is list and len(box) == 4 for box in boxes):
-                xywh = np.fromiter(chain.from_iterable(boxes), np.float64).reshape(-1, 4)
-                return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
-        return np.array(list(map(self.box_xyxy, annotations))).reshape(-1, 4)
-
-    def masks(self, annotations: Sequence[Record], heights: Ints, widths: Ints) -> Masks:
-        """`mask` of each, given their images' sizes. Ordinary polygons and sound RLE are taken in one go."""
-        shapes = [annotation.value.get("segmentation") for annotation in annotations]
-        masks = Masks.from_arrow(_compressed_counts(shapes, heights, widths), heights, widths).measured()
-        done = masks.valid()
-        if self._origin._protocol.rasteriser == "coco":
-            drawn, ordinary = rasterise_ordinary(_polygons(shapes), heights, widths)
-            masks, done = masks.replace(drawn, ordinary), done | drawn
-        return masks.replace(~done, Masks.of([self.mask(annotations[at]) for at in np.flatnonzero(~done).tolist()]))
+    def box_xyxy(self, annotation: Record) -> list[float]:
+        x, y, width, height = self.box_xywh(annotation)
+        return [x, y, x + width, y + height]
 
     def mask(self, annotation: Record) -> Mask:
         """An annotation's mask. It is drawn once, however many samples use it."""
         if id(annotation.value) not in self._masks:
-            size = self.size(self.images[annotation.name("image_id")])
-            try:
-                shapes, _ = as_shapes(annotation.need("segmentation")) or ([], False)
-                self._masks[id(annotation.value)] = rle.unite([self._drawn(shape, **size) for shape in shapes], **size)
-            except BadValue as error:
-                raise annotation.error(f"segmentation: {error}") from error
+            self._masks[id(annotation.value)] = self.draw(annotation)
         return self._masks[id(annotation.value)]
+
+    def draw(self, annotation: Record) -> Mask:
+        size = self.size(self.images[annotation.name("image_id")])
+        try:
+            shapes, _ = as_shapes(annotation.need("segmentation")) or ([], False)
+            return rle.unite([self._drawn(shape, **size) for shape in shapes], **size)
+        except BadValue as error:
+            raise annotation.error(f"segmentation: {error}") from error
 
     def shape(self, annotation: Record) -> Mask | Outline:
         """An annotation's mask, or its polygons if the protocol draws those again."""

@@ -21,7 +21,7 @@ class SaCoVideo(Source):
 
     def recognises(self, origin: Origin) -> bool:
         is_object = paths.suffix(origin.path) == ".json" and peek(origin, origin.path).lstrip().startswith(b"{")
-        return is_object and "video_np_pairs" in origin.json(origin.path)
+        return is_object and "video_np_pairs" in origin._json_object(origin.path)
 
     def read(self, origin: Origin) -> Iterator[Rows]:
         first = _VideoFile(origin, origin.path)
@@ -40,7 +40,7 @@ class _VideoFile:
     """One annotator's pairs and their annotations, by sample id."""
 
     def __init__(self, origin: Origin, location: str) -> None:
-        document = Record(origin.json(location), location)
+        document = Record(origin._json_object(location), location)
         self.location = location
         self._videos = {video.name("id"): video for video in document.records("videos")}
         self._categories = document.records("categories") if document.value.get("categories") else []
