@@ -84,10 +84,10 @@ def decode(text: Bytes, pixels: int, edges: Edges) -> tuple[int, int]:
 @helper
 def _write_number(number: int, out: Bytes, end: int) -> int:
     while not -16 <= number < 16:
-        out[end] = _ZERO + 32 + (number & 31)
+        out[uint64(end)] = _ZERO + 32 + (number & 31)
         number >>= 5
         end += 1
-    out[end] = _ZERO + (number & 31)
+    out[uint64(end)] = _ZERO + (number & 31)
     return end + 1
 
 
@@ -234,17 +234,18 @@ def overlap(
 def _merge(a: Edges, b: Edges, united: Edges) -> int:
     """Write the edges of the union, and return their number."""
     i = j = count = 0
+    end = -1  # Of the last span so far.
     while i < len(a) or j < len(b):
-        if j == len(b) or (i < len(a) and a[i] <= b[j]):
-            start, stop = a[i], a[i + 1]
+        if j == len(b) or (i < len(a) and a[uint64(i)] <= b[uint64(j)]):
+            start, stop = a[uint64(i)], a[uint64(i + 1)]
             i += 2
         else:
-            start, stop = b[j], b[j + 1]
+            start, stop = b[uint64(j)], b[uint64(j + 1)]
             j += 2
-        if count > 0 and start <= united[count - 1]:
-            united[count - 1] = max(united[count - 1], stop)
+        if start <= end:
+            united[uint64(count - 1)] = end = max(end, stop)
         elif stop > start:
-            united[count], united[count + 1] = start, stop
+            united[uint64(count)], united[uint64(count + 1)], end = start, stop, stop
             count += 2
     return count
 

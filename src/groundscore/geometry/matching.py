@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from groundscore.core.arrays import Bools, Floats, Ints
+from groundscore.core.sorting import stable_order
 from groundscore.geometry import boxes
 from groundscore.geometry.masks import Masks
 
@@ -70,7 +71,7 @@ class Candidates(NamedTuple):
         # A detection that overlaps only one object leaves it taken at every threshold that it reaches. Later pairs
         # that reach no further can never match, and are most of those that a detector gives.
         is_sole = (np.bincount(detections)[detections] == 1) & ~crowd[objects]
-        by_object = np.argsort(objects, kind="stable")
+        by_object = stable_order(objects)
         base = objects[by_object] * (len(AP_THRESHOLDS) + 1)  # So that one running maximum serves all objects.
         taken_before = np.append(0, np.maximum.accumulate(base + (reach * is_sole)[by_object]))[:-1]
         kept = by_object[base + reach[by_object] > taken_before]

@@ -5,7 +5,7 @@ step at a time along its longer axis. Where a side steps over the middle of a co
 between background and foreground. Only those steps are worked out here, which is far quicker than taking them all.
 """
 
-from numba import int32, int64, uint8
+from numba import int32, int64, uint8, uint64
 
 from groundscore.core.arrays import Bytes, Ints
 from groundscore.core.compiling import INTS, helper, kernel
@@ -24,7 +24,7 @@ def _across(start: int, slope: float, steps: int) -> int:
 @helper
 def _crossing_of_a_flat_side(x0: int, y0: int, slope: float, x: int) -> int:
     """The fine row at which it steps from x to x + 1. It starts at its left end."""
-    return min(_across(y0, slope, x - x0), _across(y0, slope, x - x0 + 1))
+    return _across(y0, slope, x - x0 + (slope < 0))  # The higher of its two rows there.
 
 
 @helper
@@ -35,6 +35,12 @@ def _crossing_of_a_steep_side(x0: int, y0: int, slope: float, x: int) -> int:
     while (_across(x0, slope, steps + 1) > x) != (slope > 0):
         steps += 1
     return y0 + steps
+
+
+@helper
+def _row(y: int, height: int) -> int:
+    """The first pixel whose middle lies past this fine row."""
+    return min(int64(uint64(max(y + _BEFORE_THE_MIDDLE, 0)) // uint64(FINE)), height)
 
 
 @helper
@@ -54,7 +60,7 @@ def _crossings(xs: Ints, ys: Ints, height: int, width: int, columns: Edges, rows
         for column in range(first, last + 1):
             x = column * FINE + _BEFORE_THE_MIDDLE
             y = _crossing_of_a_flat_side(x0, y0, slope, x) if is_flat else _crossing_of_a_steep_side(x0, y0, slope, x)
-            columns[count], rows[count] = column, min(max((y + _BEFORE_THE_MIDDLE) // FINE, 0), height)
+            columns[uint64(count)], rows[uint64(count)] = column, _row(y, height)
             count += 1
     return count
 
@@ -63,30 +69,32 @@ def _crossings(xs: Ints, ys: Ints, height: int, width: int, columns: Edges, rows
 def _edges(columns: Edges, rows: Edges, height: int, free: Edges, edges: Edges) -> int:
     """Write the switches in the order of the pixels, and return their number. Two at one pixel cancel."""
     # A counting sort by column leaves few to be sorted within each.
-    left, right = len(free), 0
-    for column in columns:
-        left, right = min(left, column), max(right, column)
-    for column in range(left, right + 2):
-        free[column] = 0
-    for column in columns:
-        free[column + 1] += 1
-    for column in range(left, right):
-        free[column + 1] += free[column]
+    left, right = int32(len(free)), int32(0)
     for number in range(len(columns)):
-        edges[free[columns[number]]] = columns[number] * height + rows[number]
-        free[columns[number]] += 1
+        left, right = min(left, columns[number]), max(right, columns[number])
+    free[left : right + 2] = 0
+    for number in range(len(columns)):
+        free[uint64(columns[number] + 1)] += 1
+    total = 0
+    for column in range(left, right + 1):
+        total += free[uint64(column)]
+        free[uint64(column)] = total
+    for number in range(len(columns)):
+        column = uint64(columns[number])
+        edges[uint64(free[column])] = columns[number] * height + rows[number]
+        free[column] += 1
     for number in range(len(columns)):
         pixel, place = edges[number], number
-        while place > 0 and edges[place - 1] > pixel:
-            edges[place] = edges[place - 1]
+        while place > 0 and edges[uint64(place - 1)] > pixel:
+            edges[uint64(place)] = edges[uint64(place - 1)]
             place -= 1
-        edges[place] = pixel
+        edges[uint64(place)] = pixel
     count = 0
     for number in range(len(columns)):
-        if count > 0 and edges[count - 1] == edges[number]:
+        if count > 0 and edges[uint64(count - 1)] == edges[number]:
             count -= 1
         else:
-            edges[count] = edges[number]
+            edges[uint64(count)] = edges[number]
             count += 1
     return count
 

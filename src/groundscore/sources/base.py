@@ -47,6 +47,7 @@ class Origin:
     _categories: dict[str, str] = field(default_factory=dict)
     _classes_per_fold: dict[str, int] = field(default_factory=dict)
     _documents: dict[str, Any] = field(default_factory=dict)
+    _starts: dict[str, bytes] = field(default_factory=dict)
     _members: dict[str, Members | None] = field(default_factory=dict)
     _excluded: frozenset[str] = frozenset()
     # Records that the benchmark's own rules leave out, as rows of `LEFT_OUT`. Predictions for them are no mistake.

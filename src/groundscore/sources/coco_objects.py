@@ -1,8 +1,10 @@
 """All the objects of a COCO or LVIS instances file, as columns. Their outlines stay text until they are drawn."""
 
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
+from importlib import import_module
 from itertools import chain
 from typing import Any
 
@@ -27,6 +29,7 @@ from groundscore.sources.object_details import as_area
 # Valid JSON that fits this is a list of lists, each of six numbers or more.
 _POLYGONS = r"^\[\s*(\[([-+.\deE\s]+,){5,}[-+.\deE\s]+\][,\s]*)+\]$"
 _AROUND_A_POLYGON = "[], \t\r\n"
+_TEXTS_AT_ONCE = 8192
 
 
 class _Annotation(msgspec.Struct, gc=False):
@@ -91,6 +94,14 @@ class CocoObjects:
     def _are_polygons(self) -> Bools:
         return arrays.bools(pc.match_substring_regex(self._texts, _POLYGONS))
 
+    def parse_polygons(self) -> None:
+        """`masks` needs this first. Arrow parses them on one core, while numba loads on another."""
+        texts = pc.if_else(pa.array(self._are_polygons), self._texts, None)
+        parts = (texts[start : start + _TEXTS_AT_ONCE] for start in range(0, len(texts), _TEXTS_AT_ONCE))
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(import_module, "groundscore.geometry.polygon_kernels")
+            self._polygons = pa.concat_arrays(list(map(_parsed, parts)))
+
     def _shape(self, number: int) -> Any:
         return text.parse_document(bytes(self._annotations[number].segmentation), self._coco.location)
 
@@ -109,9 +120,8 @@ class CocoObjects:
         masks = Masks.from_arrow(_compressed_counts(shapes, heights, widths), heights, widths).measured()
         done = masks.valid()
         if self._origin._protocol.rasteriser == "coco":
-            rows = np.flatnonzero(self._are_polygons[numbers])
-            drawn, ordinary = rasterise_ordinary(_parsed(self._texts.take(numbers[rows])), heights[rows], widths[rows])
-            masks, done[rows[drawn]] = masks.replace(rows[drawn], ordinary), True
+            drawn, ordinary = rasterise_ordinary(self._polygons.take(numbers), heights, widths)
+            masks, done = masks.replace(drawn, ordinary), done | drawn
         others = [self._coco.draw(self._record(number)) for number in numbers[~done].tolist()]
         return masks.replace(~done, Masks.of(others))
 
@@ -156,7 +166,8 @@ def _parsed(texts: pa.Array) -> pa.Array:
     instances = pc.split_pattern(pc.ascii_trim(texts, _AROUND_A_POLYGON), "]")
     polygons = pc.split_pattern(pc.ascii_trim(instances.values, _AROUND_A_POLYGON), ",")
     numbers = pc.ascii_trim_whitespace(polygons.values).cast(pa.float64())
-    return pa.ListArray.from_arrays(instances.offsets, pa.ListArray.from_arrays(polygons.offsets, numbers))
+    parts = pa.LargeListArray.from_arrays(polygons.offsets, numbers)
+    return pa.LargeListArray.from_arrays(instances.offsets, parts, mask=texts.is_null())
 
 
 def _compressed_counts(shapes: Sequence[Any], heights: Ints, widths: Ints) -> pa.Array:

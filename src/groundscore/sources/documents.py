@@ -80,7 +80,10 @@ def items_of(value: Any, file: str) -> list[Record]:
 
 def peek(origin: Origin, location: str) -> bytes:
     """The start of a text file, for recognising it."""
-    return text.start_of(origin.files, location, origin._decoder) if origin.files.is_file(location) else b""
+    if location not in origin._starts:
+        is_file = origin.files.is_file(location)
+        origin._starts[location] = text.start_of(origin.files, location, origin._decoder) if is_file else b""
+    return origin._starts[location]
 
 
 def image_size_wh(origin: Origin, location: str) -> tuple[int, int]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -159,16 +159,14 @@ class Photos:
             self.decoded.reuse(_BY_REF, {ref: file})
             return file.content.displayed_wh, file.content.stored_wh
 
-        from groundscore.geometry.images import sizes_wh
-
         if ref.startswith(STORED):
             (cell,) = cells(fields.get("image")[row : row + 1])  # type: ignore[index]
             data = cell.get("bytes") if isinstance(cell, dict) else cell
             if isinstance(data, bytes):
-                return sizes_wh(data)
+                return _sizes_in_header(data)
         elif not ref.startswith(("http://", "https://")) and self.files.is_file(location := self.files.absolute(ref)):
             with self.files.open(location, header_only=True) as opened:
-                sizes = sizes_wh(opened)
+                sizes = _sizes_in_header(opened)
             if self.decoded:
                 self.decoded.add(_BY_REF, ref, location, PhotoSizes(*sizes))
             return sizes
@@ -179,6 +177,13 @@ class Photos:
         if width or height:
             check_size(height, width)
         return height, width
+
+
+def _sizes_in_header(image: bytes | IO[bytes]) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Pillow is loaded only once there is an image at hand."""
+    from groundscore.geometry.images import sizes_wh
+
+    return sizes_wh(image)
 
 
 def _cluster(name: str | None, ref: str | None) -> str | None:

@@ -60,9 +60,11 @@ def check_range(reader: CellReader, lists: pa.Array, name: str, size_hw: Ints) -
     """Fault the rows with a coordinate that is NaN or far outside the image."""
     if lists.null_count == len(lists):
         return
-    owner, values = arrays.owners(arrays.lengths(lists)), arrays.coordinates(lists)
-    size_wh = np.where(size_hw > 0, size_hw, limits.IMAGE_SIDE)[::-1].T[owner]
-    within = np.abs(values) <= limits.COORDINATE_FACTOR * np.tile(size_wh, values.shape[1] // 2)
+    values, size_wh = np.abs(arrays.coordinates(lists)), np.where(size_hw > 0, size_hw, limits.IMAGE_SIDE)[::-1].T
+    if values.max(initial=0) <= limits.COORDINATE_FACTOR * size_wh.min():
+        return
+    owner = arrays.owners(arrays.lengths(lists))
+    within = values <= limits.COORDINATE_FACTOR * np.tile(size_wh[owner], values.shape[1] // 2)
     for row in np.unique(owner[np.nonzero(~within)[0]]):
         reader.faults.add(row, f"{name}: a coordinate is NaN or over {limits.COORDINATE_FACTOR} times the image's size")
 
@@ -102,10 +104,10 @@ class BoxReader:
                 f"{reader.rows.places[unsized[0]]}: scaled boxes need the image's size. "
                 f"Give the truth `width` and `height`, or its images with {images}."
             )
-        given = arrays.coordinates(lists)
-        heights, widths = size_hw[:, arrays.owners(counts)]
-        corners = self._format.to_xyxy(given, widths, heights)
-        self._batches.append(_count_boxes(given, corners, np.column_stack([widths, heights])))
+        # NumPy is several times as fast on columns that each lie in one piece.
+        given, size_wh = np.asfortranarray(arrays.coordinates(lists)), size_hw[::-1].repeat(counts, axis=1).T
+        corners = self._format.to_xyxy(given, size_wh[:, 0], size_wh[:, 1])
+        self._batches.append(_count_boxes(given, corners, size_wh))
         lists = arrays.nest(corners, counts, arrays.present(lists))
         check_range(reader, lists, field, size_hw)
         return lists
@@ -168,7 +170,7 @@ def _count_boxes(given: Floats, corners: Floats, size_wh: Ints) -> _BoxCounts:
         far_off=boxes_with(second > _FAR_OFF * limit),
         spilling=boxes_with(ends > _SPILLS * limit),
         negative=boxes_with(second < 0),
-        largest=float(given[np.isfinite(given)].max(initial=0)),
+        largest=float(np.where(np.isfinite(given), given, 0).max(initial=0)),
     )
 
 

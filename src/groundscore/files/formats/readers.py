@@ -123,11 +123,13 @@ def _numbered(batches: Iterable[pa.RecordBatch], name: str, folder: str) -> Iter
 
 def parquet_columns(files: Files, location: str) -> list[str]:
     """The dotted paths of a Parquet file's columns; none for any other file."""
-    import pyarrow.parquet as pq
-
     with files.open(location) as file:
         try:
-            return [column.path for column in pq.ParquetFile(file).schema] if file.read(4) == b"PAR1" else []
+            if file.read(4) != b"PAR1":
+                return []
+            import pyarrow.parquet as pq
+
+            return [column.path for column in pq.ParquetFile(file).schema]
         except (pa.ArrowException, OSError, UnicodeError):
             return []
 

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from groundscore.core.arrays import Ints
+from groundscore.core.sorting import ranks_from_the_top, stable_order
 from groundscore.geometry.matching import AP_THRESHOLDS
 from groundscore.scoring.metrics import AveragePrecision, AverageRecall, Ranked
 
@@ -41,15 +42,20 @@ def _average_recall(detections: pl.DataFrame, objects: dict[str, int], formula: 
 
 def _average_precision(detections: pl.DataFrame, objects: dict[str, int], formula: AveragePrecision) -> float:
     """Equal scores rank in the samples' order."""
+    # The classes that have no true object share the last number.
+    classes = detections["label"].cast(pl.Enum(list(objects)), strict=False).to_physical().cast(pl.Int64)
+    numbers = classes.fill_null(len(objects)).to_numpy()
+    of_classes = np.split(stable_order(numbers), np.bincount(numbers, minlength=len(objects)).cumsum())
+    scores, matched, ignored = (detections[name].to_numpy() for name in ("score", "matched", "ignored"))
     sums = {}
-    for (label,), rows in detections.with_row_index("place").partition_by("label", as_dict=True).items():
-        if label in objects:
-            order = np.argsort(-rows["score"].to_numpy(), kind="stable")
-            matched, ignored = rows["matched"].to_numpy()[order], rows["ignored"].to_numpy()[order]
-            (notable,) = (matched | ignored).nonzero()
-            ranked, best = (notable + 1, matched[notable], ignored[notable]), int(order[0])
-            each = (_class_ap(*ranked, objects[label], bit) for bit in formula.threshold_bits)
-            sums[-rows["score"][best], rows["place"][best]] = sum(each)
+    for count, rows in zip(objects.values(), of_classes, strict=False):
+        if len(rows):
+            ranking = rows[stable_order(ranks_from_the_top(scores[rows]))]
+            hit_at, ignored_at = matched[ranking], ignored[ranking]
+            (notable,) = (hit_at | ignored_at).nonzero()
+            ranked = notable + 1, hit_at[notable], ignored_at[notable]
+            each = (_class_ap(*ranked, count, bit) for bit in formula.threshold_bits)
+            sums[-scores[ranking[0]], ranking[0]] = sum(each)
     # The classes are added in the order of their best detections, which settles the last digit.
     total = 0.0
     for best_detection in sorted(sums):

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from groundscore.core import arrays
 from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.core.errors import InputError
+from groundscore.core.sorting import ranks_from_the_top, stable_order
 from groundscore.geometry import matching
 from groundscore.geometry.masks import Masks
 from groundscore.schemas import tables
@@ -125,7 +126,8 @@ class DetectionBatch:
 
         self.rows = self.predicted.rows
         scores = arrays.floats(self.predicted.items_of(pairs.predictions["scores"]).fill_null(1.0))
-        self.as_given: Ints = np.lexsort((-scores, self.rows))  # Each detection's place in `predicted`.
+        # Each detection's place in `predicted`.
+        self.as_given = stable_order(self.rows * len(scores) + ranks_from_the_top(scores))
         self.scores = scores[self.as_given]
 
         # A truth without instance labels asks for one class, whatever the model calls it.
@@ -152,7 +154,7 @@ class DetectionBatch:
     @cached_property
     def ranks(self) -> Ints:
         """From 1, among the detections of its class in its image. In a federated image, among all of them."""
-        by_group = np.argsort(self._groups, kind="stable")
+        by_group = stable_order(self._groups)
         starts = np.flatnonzero(np.diff(self._groups[by_group], prepend=-1))
         in_class = np.empty(len(by_group), np.int64)
         in_class[by_group] = arrays.positions(np.diff(starts, append=len(by_group)))
@@ -162,7 +164,8 @@ class DetectionBatch:
     def kept(self) -> Bools:
         """The detections that count towards AP."""
         if not self._is_federated.any():
-            return self.ranks <= _COCO_DETECTIONS_PER_LABEL
+            are_few = self.predicted.counts.max(initial=0) <= _COCO_DETECTIONS_PER_LABEL
+            return np.ones(len(self.rows), bool) if are_few else self.ranks <= _COCO_DETECTIONS_PER_LABEL
         is_asked = np.isin(self._groups, np.concatenate([self._true_groups, self._absent_groups]))
         in_lvis = is_asked & (self.ranks <= _LVIS_DETECTIONS_PER_IMAGE)
         return np.where(self._is_federated, in_lvis, self.ranks <= _COCO_DETECTIONS_PER_LABEL)

@@ -23,7 +23,8 @@ _TO_999 = rf"(?:half a dozen|(?:{_TO_99}|a)[ -](?:dozen|hundred(?:(?: and)?[ -]{
 _IN_WORDS = rf"(?:{_TO_999}|a) million|(?:{_TO_999}|a) thousand(?:(?:,| and)? {_TO_999})?|{_TO_999}"
 _IN_DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15})(?:\.\d{1,15})?"
 _CHINESE = f"[{''.join(_CHINESE_DIGITS)}{''.join(_CHINESE_FACTORS)}]"
-_NUMERAL = re.compile(
+# It is compiled on first use, since that takes a fiftieth of a second.
+_NUMERAL = (
     rf"(?<![a-z0-9_])(?<!\d\.)(?:(?P<digits>{_IN_DIGITS})(?: ?(?P<factor>dozen|hundred|thousand|million|[万萬]))?"
     rf"|(?P<words>{_IN_WORDS}))(?![a-z0-9]|\.\d)"
     rf"|(?<!{_CHINESE})(?P<chinese>{_CHINESE}{{1,16}}+)(?=[{MEASURE_WORDS}]|\W|$)"
@@ -38,7 +39,7 @@ class Numeral(NamedTuple):
 
 def find_numerals(text: str) -> Iterator[Numeral]:
     """The numbers in lower-case text, without their signs. Those inside a word, as in "3d" or "2nd", are left out."""
-    for found in _NUMERAL.finditer(text):
+    for found in re.finditer(_NUMERAL, text):
         value: float | None
         if found["digits"]:
             value = float(found["digits"].replace(",", ""))

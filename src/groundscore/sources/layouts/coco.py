@@ -77,6 +77,8 @@ class _Samples:
         self._objects = CocoObjects(origin, coco)
         self._image_numbers = {id_: number for number, id_ in enumerate(coco.images)}
         self._has_mask = self._images_with_masks()
+        if self._has_mask.any():
+            self._objects.parse_polygons()
         self._labels = pa.array(list(coco.categories.values()), TEXT)
         self._all_classes = ", ".join(coco.categories.values())
         self._is_federated = any("neg_category_ids" in image.value for image in coco.images.values())

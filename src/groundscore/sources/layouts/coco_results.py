@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from groundscore.core import arrays
 from groundscore.core.arrays import Ints
@@ -20,17 +21,24 @@ from groundscore.sources.documents import prediction_records
 if TYPE_CHECKING:
     from groundscore.predictions.prediction_rows import PredictionReader
 
-_IMAGES_PER_BATCH = 256
+_IMAGES_PER_BATCH = 1024
+_NAMES = pa.dictionary(pa.int32(), TEXT)
 _SHAPES = {"boxes": "bbox", "mask": "segmentation"}
 
 
-def _names(rows: Rows, name: str) -> pa.Array:
-    """A column of ids, as text."""
+def _names(rows: Rows, name: str) -> pa.DictionaryArray:
+    """A column of ids, as text. Each is repeated many times, and is spelt out once."""
     column = rows.columns.get(name, [])
     kind = getattr(column, "type", pa.null())
-    if (pa.types.is_integer(kind) or kind in (pa.string(), TEXT)) and filled(column).all():
-        return column.cast(TEXT)
-    return pa.array([detection.name(name) for detection in prediction_records(rows)], TEXT)
+    if not ((pa.types.is_integer(kind) or kind in (pa.string(), TEXT)) and filled(column).all()):
+        column = pa.array([detection.name(name) for detection in prediction_records(rows)], TEXT)
+    return pc.dictionary_encode(column).cast(_NAMES)
+
+
+def _joined(names: Sequence[pa.DictionaryArray]) -> tuple[list[str], Ints]:
+    """The distinct ids of all these columns in the order that they appear, and each detection's place among them."""
+    joined = pa.concat_arrays([pa.array([], _NAMES), *names])
+    return joined.dictionary.to_pylist(), arrays.ints(joined.indices)
 
 
 def _needed(rows: Rows, name: str) -> Column:
@@ -70,15 +78,14 @@ def _lists(items: Column, counts: Ints) -> Column:
 
 
 def _labels(categories: Sequence[pa.Array], reader: "PredictionReader", file: str) -> pa.Array:
-    known, ids = reader.benchmark.info.categories, pa.concat_arrays([pa.array([], TEXT), *categories])
-    encoded = ids.dictionary_encode()
-    used = encoded.dictionary.to_pylist()
+    known = reader.benchmark.info.categories
+    used, places = _joined(categories)
     if unknown := [id_ for id_ in used if id_ not in known]:
         reader.warnings.append(
             f"{paths.shown(file)}: the category ids {first_few(sorted(unknown, key=id_order))} are not in the truth. "
             "If the model numbers its classes from 0, map them to the benchmark's ids."
         )
-    return pa.array([known.get(id_, f"category {id_}") for id_ in used], TEXT).take(encoded.indices)
+    return pa.array([known.get(id_, f"category {id_}") for id_ in used], TEXT).take(places)
 
 
 def by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") -> Iterator[Rows]:
@@ -86,14 +93,15 @@ def by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") -
     benchmark, file = reader.benchmark, first.places.file
     shapes = {field: name for field, name in _SHAPES.items() if name in first.columns} or {"boxes": "bbox"}
     left_out = benchmark.left_out["sample_id"].to_list()
-    image_ids, categories, left_out_ids = [pa.array([], TEXT)], [], []
+    image_ids, categories, left_out_ids = [], [], []
     parts: dict[str, list[Column]] = {field: [] for field in ("scores", *shapes)}
     for rows in batches:
         ids = _names(rows, "image_id")
         # The detections of images that are left out are not looked at, since they may be malformed.
-        if left_out and (is_left_out := arrays.among(ids, left_out)).any():
-            left_out_ids += ids.filter(is_left_out).unique().to_pylist()
-            rows, ids = rows.take(np.flatnonzero(~is_left_out)), ids.filter(~is_left_out)
+        if left_out and (is_left_out := arrays.among(ids.dictionary, left_out)).any():
+            left_out_ids += ids.dictionary.filter(is_left_out).to_pylist()
+            rows = rows.take(np.flatnonzero(~is_left_out[arrays.ints(ids.indices)]))
+            ids = _names(rows, "image_id")
         if len(rows):
             image_ids.append(ids)
             categories.append(_names(rows, "category_id"))
@@ -101,13 +109,13 @@ def by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") -
                 parts[field].append(_needed(rows, name))
     parts["labels"] = [_labels(categories, reader, file)]
 
-    numbered = pa.concat_arrays(image_ids).dictionary_encode()
-    named, true_ids = [*numbered.dictionary.to_pylist(), *left_out_ids], benchmark.column("sample_id").to_pylist()
+    detected_ids, images = _joined(image_ids)
+    named, true_ids = [*detected_ids, *left_out_ids], benchmark.column("sample_id").to_pylist()
     if not left_out_ids and set(true_ids).isdisjoint(named):
         raise InputError(
             f"{paths.shown(file)}: none of its image ids ({first_few(named)}) is in the truth. Check the split."
         )
-    all_ids, images = list(dict.fromkeys([*named, *true_ids])), arrays.ints(numbered.indices)
+    all_ids = list(dict.fromkeys([*named, *true_ids]))
     # Two spellings of one id, such as 7 and "7.0", are left to the usual check for repeats.
     reader.has_unique_ids = len(CellReader(first).names(pa.array(all_ids, TEXT), "id").unique()) == len(all_ids)
     order, bounds = np.argsort(images, kind="stable"), arrays.offsets(np.bincount(images, minlength=len(all_ids)))

@@ -37,7 +37,7 @@ def has_keys(origin: Origin, file: str, keys: Sequence[str]) -> bool:
 def are_plain_rows(origin: Origin, file: str, *also: str) -> bool:
     """Whether the user made our own rows of them, by adding one of our fields, or a `split` to choose by."""
     fields = ["image", "prompt", "task", *also, *(["split"] if origin.split else [])]
-    return re.search(rf'(?<!\\)"(?:{"|".join(fields)})"\s*:'.encode(), peek(origin, file).lower()) is not None
+    return re.search(rf'"(?<!\\")(?:{"|".join(fields)})"\s*:'.encode(), peek(origin, file).lower()) is not None
 
 
 def records_in(origin: Origin, file: str) -> Iterator[Record]:
