@@ -152,6 +152,11 @@ def nest(items: pa.Array | Floats, counts: Ints, valid: Bools) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets(counts), items, mask=None if is_all(valid) else pa.array(~valid))
 
 
+def rows_of(column: pa.Array, rows: Ints) -> pa.Array:
+    """`column.take(rows)`, without a copy where they follow each other."""
+    return column[rows[0] : rows[-1] + 1] if len(rows) and is_all(np.diff(rows) == 1) else column.take(rows)
+
+
 def keep(column: pa.Array, condition: Bools) -> pa.Array:
     """The column with null outside `condition`."""
     if column.null_count == len(column) or is_all(condition):

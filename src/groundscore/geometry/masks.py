@@ -99,12 +99,12 @@ class Masks:
     @classmethod
     def of_small_planes(cls, planes: Bools) -> "Masks":
         """Dense masks (n, height, width) in one go. For large ones, `rle.from_dense` is quicker."""
-        from groundscore.geometry import kernels
+        from groundscore.geometry.dense_kernels import encode_planes
 
         count, height, width = planes.shape
         most_runs = np.full(count, height * width + 1)
         text, offsets = _room_for_text(most_runs)
-        kernels.encode_planes(np.ascontiguousarray(planes).view(np.uint8), _room_for_edges(most_runs), text, offsets)
+        encode_planes(np.ascontiguousarray(planes).view(np.uint8), _room_for_edges(most_runs), text, offsets)
         column = _as_column(text[: offsets[-1]].copy(), offsets)
         return cls.from_arrow(column, np.full(count, height), np.full(count, width))
 

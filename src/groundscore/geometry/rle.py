@@ -53,7 +53,7 @@ def from_runs(runs: npt.NDArray[Any], height: int, width: int) -> Mask:
 
 def from_dense(foreground: Bools) -> Mask:
     """Encode a boolean array (height, width)."""
-    from groundscore.geometry import kernels
+    from groundscore.geometry import dense_kernels
 
     height, width = foreground.shape
     check_size(height, width)
@@ -66,7 +66,7 @@ def from_dense(foreground: Bools) -> Mask:
     # A checkerboard takes gigabytes as runs.
     if len(changes) > limits.IMAGE_MASK_RUNS:
         raise BadValue(f"the mask is past the limit of {limits.IMAGE_MASK_RUNS:,} runs")
-    text = kernels.encode_changes(changes, foreground.view(np.uint8))
+    text = dense_kernels.encode_changes(changes, foreground.view(np.uint8))
     return Mask(height, width, text.tobytes())
 
 

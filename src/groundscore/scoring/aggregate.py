@@ -247,7 +247,9 @@ class _MetricOnRows:
         result, formula = self._result, self._formula
         if isinstance(formula, Ranked):
             frame = result.frame.select(formula.detections, formula.objects, pl.Series(GROUP, groups.of_row))
-            parts = frame.partition_by(GROUP, as_dict=True)
+            # Partitioning copies every detection, even where there is one group.
+            is_one = frame[GROUP].n_unique() == 1
+            parts = {(frame[GROUP][0],): frame} if is_one else frame.partition_by(GROUP, as_dict=True)
             return {number: mean_over_classes(rows, formula) for (number,), rows in parts.items()}
         reduction = Reduction.of(result, formula, by)
         sums = reduction.sums_in(*reduction.cells(result, groups), self._terms)

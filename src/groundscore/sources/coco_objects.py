@@ -16,13 +16,15 @@ import pyarrow.compute as pc
 from groundscore.core import arrays
 from groundscore.core.arrays import Bools, Ints
 from groundscore.core.errors import BadValue
-from groundscore.files.cells.cell_reader import AmbiguousNumber
+from groundscore.core.sorting import stable_order
+from groundscore.files.cells.cell_reader import AmbiguousNumber, as_array
 from groundscore.files.formats import text
+from groundscore.geometry import rle
 from groundscore.geometry.masks import Masks
 from groundscore.geometry.polygon_batches import rasterise_ordinary
 from groundscore.schemas.tables import RLE, TEXT
 from groundscore.sources.base import Origin
-from groundscore.sources.coco_file import CocoFile
+from groundscore.sources.coco_file import CocoFile, id_order
 from groundscore.sources.documents import Record
 from groundscore.sources.object_details import as_area
 
@@ -42,23 +44,26 @@ class _Annotation(msgspec.Struct, gc=False):
 
 
 class CocoObjects:
-    """Objects are numbered in the file's order, and images and categories by their places in the `CocoFile`."""
+    """Images are numbered in the order of their ids, objects image by image, and categories as in the file."""
 
     def __init__(self, origin: Origin, coco: CocoFile) -> None:
         self._origin, self._coco = origin, coco
-        self.image_ids = list(coco.images)
-        self._annotations = annotations = _as_written(coco) or self._checked()
-        self.images, self.categories = self._places()
-        if (self.images < 0).any() or (self.categories < 0).any():
-            self._annotations = annotations = self._checked()
-            self.images, self.categories = self._places()
-        xywh = np.fromiter(chain.from_iterable([one.bbox for one in annotations]), np.float64).reshape(-1, 4)
+        # pycocotools breaks ties between equal scores by image id.
+        self.image_ids = sorted(coco.images, key=id_order)
+        annotations = _as_written(coco) or self._checked()
+        images, categories = self._numbers(annotations)
+        if (images < 0).any() or (categories < 0).any():
+            annotations = self._checked()
+            images, categories = self._numbers(annotations)
+        self.places_in_the_file = order = stable_order(images)
+        self.images, self.categories = images[order], categories[order]
+        self._bounds = arrays.offsets(np.bincount(images, minlength=len(coco.images)))
+        xywh = np.fromiter(chain.from_iterable([one.bbox for one in annotations]), np.float64).reshape(-1, 4)[order]
         self.boxes_xyxy = np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
-        self.crowd = np.array([bool(one.iscrowd) for one in annotations], bool)
-        self.areas = pa.array([usable(one.area, as_area) for one in annotations], pa.float64())
+        self.crowd = np.array([bool(one.iscrowd) for one in annotations], bool)[order]
+        self.areas = pa.array([usable(one.area, as_area) for one in annotations], pa.float64()).take(order)
         self.states_areas = any(one.area is not msgspec.UNSET for one in annotations)
-        self._by_image = np.argsort(self.images, kind="stable")
-        self._bounds = arrays.offsets(np.bincount(self.images, minlength=len(coco.images)))
+        self._texts = _as_column([one.segmentation for one in annotations]).take(order)
 
     def _checked(self) -> list[_Annotation]:
         """The slow way, which takes any spelling and names the annotation that is wrong."""
@@ -71,24 +76,14 @@ class CocoObjects:
             found.append(_Annotation(image, category, box, shape, crowd, area))
         return found
 
-    def _places(self) -> tuple[Ints, Ints]:
-        images = _places_among(self._coco.images, [one.image_id for one in self._annotations])
-        return images, _places_among(self._coco.categories, [one.category_id for one in self._annotations])
+    def _numbers(self, annotations: list[_Annotation]) -> tuple[Ints, Ints]:
+        images = _places_among(self.image_ids, [one.image_id for one in annotations])
+        return images, _places_among(self._coco.categories, [one.category_id for one in annotations])
 
     def of_images(self, images: Ints) -> tuple[Ints, Ints]:
-        """The objects of these images, image by image, and how many each has."""
+        """The objects of these images, and how many each has."""
         counts = self._bounds[images + 1] - self._bounds[images]
-        return self._by_image[self._bounds[images].repeat(counts) + arrays.positions(counts)], counts
-
-    @staticmethod
-    def place(number: int) -> str:
-        return f"annotations[{number}]"
-
-    @cached_property
-    def _texts(self) -> pa.Array:
-        texts = [one.segmentation for one in self._annotations]
-        offsets = arrays.offsets(np.fromiter(map(len, texts), np.int64, len(texts)))
-        return pa.Array.from_buffers(TEXT, len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))])
+        return self._bounds[images].repeat(counts) + arrays.positions(counts), counts
 
     @cached_property
     def _are_polygons(self) -> Bools:
@@ -103,7 +98,7 @@ class CocoObjects:
             self._polygons = pa.concat_arrays(list(map(_parsed, parts)))
 
     def _shape(self, number: int) -> Any:
-        return text.parse_document(bytes(self._annotations[number].segmentation), self._coco.location)
+        return text.parse_document(self._texts[number].as_py().encode(), self._coco.location)
 
     @cached_property
     def _other_shapes(self) -> dict[int, Any]:
@@ -116,11 +111,11 @@ class CocoObjects:
 
     def masks(self, numbers: Ints, heights: Ints, widths: Ints) -> Masks:
         """These objects' masks, given their images' sizes. Ordinary polygons and sound RLE are taken in one go."""
-        shapes = list(map(self._other_shapes.get, numbers.tolist()))
-        masks = Masks.from_arrow(_compressed_counts(shapes, heights, widths), heights, widths).measured()
+        texts = map(_rle_text, map(self._other_shapes.get, numbers.tolist()), heights.tolist(), widths.tolist())
+        masks = Masks.from_arrow(pa.array(texts, RLE), heights, widths).measured()
         done = masks.valid()
         if self._origin._protocol.rasteriser == "coco":
-            drawn, ordinary = rasterise_ordinary(self._polygons.take(numbers), heights, widths)
+            drawn, ordinary = rasterise_ordinary(arrays.rows_of(self._polygons, numbers), heights, widths)
             masks, done = masks.replace(drawn, ordinary), done | drawn
         others = [self._coco.draw(self._record(number)) for number in numbers[~done].tolist()]
         return masks.replace(~done, Masks.of(others))
@@ -128,7 +123,7 @@ class CocoObjects:
     def _record(self, number: int) -> Record:
         shape = self._other_shapes[number] if number in self._other_shapes else self._shape(number)
         fields = {"image_id": self.image_ids[self.images[number]], "segmentation": shape}
-        return Record(fields, self._coco.location, self.place(number))
+        return Record(fields, self._coco.location, annotation_place(self.places_in_the_file[number]))
 
 
 def usable(value: object, convert: Callable[[object], Any]) -> Any:
@@ -145,6 +140,15 @@ def _as_written(coco: CocoFile) -> list[_Annotation] | None:
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(written, type=list[_Annotation])
     return None
+
+
+def annotation_place(number: int) -> str:
+    return f"annotations[{number}]"
+
+
+def _as_column(texts: list[msgspec.Raw]) -> pa.Array:
+    offsets = arrays.offsets(np.fromiter(map(len, texts), np.int64, len(texts)))
+    return pa.Array.from_buffers(TEXT, len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))])
 
 
 def _places_among(known: Iterable[str], ids: Sequence[int | str]) -> Ints:
@@ -170,10 +174,13 @@ def _parsed(texts: pa.Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(instances.offsets, parts, mask=texts.is_null())
 
 
-def _compressed_counts(shapes: Sequence[Any], heights: Ints, widths: Ints) -> pa.Array:
-    """The text of each that is compressed RLE of its image's size, and else null."""
-    texts: list[bytes | None] = [None] * len(shapes)
-    for at, shape in enumerate(shapes):
-        if type(shape) is dict and shape.keys() == {"size", "counts"} and type(shape["counts"]) is str:
-            texts[at] = shape["counts"].encode(errors="replace") if shape["size"] == [heights[at], widths[at]] else None
-    return pa.array(texts, RLE)
+def _rle_text(shape: Any, height: int, width: int) -> bytes | None:
+    """The compressed counts, if it is plainly RLE of this size."""
+    if type(shape) is not dict or shape.keys() != {"size", "counts"} or shape["size"] != [height, width]:
+        return None
+    if type(counts := shape["counts"]) is str:
+        return counts.encode(errors="replace")
+    try:
+        return rle.from_runs(as_array(counts, "an RLE's counts"), height, width).counts
+    except BadValue:
+        return None

@@ -41,7 +41,7 @@ class Instances:
         return arrays.positions(self.counts)
 
     def only_in(self, rows: Bools) -> "Instances":
-        return Instances(self.shapes[rows[self.rows]], self.counts * rows)
+        return self if arrays.is_all(rows) else Instances(self.shapes[rows[self.rows]], self.counts * rows)
 
     def items_of(self, lists: pa.Array) -> pa.Array:
         """For each one, the item at its place in its row's list. Null where that list is too short."""
@@ -50,6 +50,11 @@ class Instances:
             return lists.flatten()
         is_listed = self.places < lengths[self.rows]
         return lists.flatten().take(arrays.where(is_listed, arrays.offsets(lengths)[self.rows] + self.places))
+
+
+def _picked(shapes: Floats | Masks, numbers: Ints) -> Floats | Masks:
+    """For boxes, `take` is several times as fast as an index."""
+    return shapes[numbers] if isinstance(shapes, Masks) else shapes.take(numbers, axis=0)
 
 
 def _gathered(rows: int, each_row: Iterator[tuple[int, Any, Any]], shape: str) -> tuple[Instances, Instances]:
@@ -172,13 +177,16 @@ class DetectionBatch:
 
     def _pairs_of_one_group(self) -> Iterator[tuple[Ints, Ints]]:
         """Each detection beside each true object of its group, in parts, since crowded images have very many."""
-        by_group = np.argsort(self._true_groups, kind="stable")
-        first, last = (np.searchsorted(self._true_groups[by_group], self._groups, side) for side in ("left", "right"))
-        counts = last - first
+        by_group = stable_order(self._true_groups)
+        groups, starts, sizes = np.unique(self._true_groups[by_group], return_index=True, return_counts=True)
+        # Most detections are of a class that their image lacks.
+        detections = np.flatnonzero(np.isin(self._groups, groups))
+        group = np.searchsorted(groups, self._groups[detections])
+        first, counts = starts[group], sizes[group]
         cuts = np.flatnonzero(np.diff(counts.cumsum() // _PAIRS_AT_ONCE)) + 1
         for part in np.split(np.arange(len(counts)), cuts):
             objects = by_group[first[part].repeat(counts[part]) + arrays.positions(counts[part])]
-            yield part.repeat(counts[part]), objects
+            yield detections[part].repeat(counts[part]), objects
 
     @cached_property
     def _candidates(self) -> matching.Candidates:
@@ -187,7 +195,8 @@ class DetectionBatch:
             predicted, true = predicted.measured(), true.measured()
         found = []
         for detections, objects in self._pairs_of_one_group():
-            ious = matching.ious_for_ap(predicted[self.as_given[detections]], true[objects], self.crowd[objects])
+            shapes = _picked(predicted, self.as_given[detections]), _picked(true, objects)
+            ious = matching.ious_for_ap(*shapes, self.crowd[objects])
             near = ious >= matching.AP_THRESHOLDS[0]
             found.append((detections[near], objects[near], ious[near]))
         detections, objects, ious = map(np.concatenate, zip(*found, strict=True))

@@ -22,10 +22,9 @@ from groundscore.sources.coco_file import (
     annotation_file,
     annotation_files,
     first_image,
-    id_order,
     is_saco_pair,
 )
-from groundscore.sources.coco_objects import CocoObjects, usable
+from groundscore.sources.coco_objects import CocoObjects, annotation_place, usable
 from groundscore.sources.layouts.coco_results import by_image
 from groundscore.sources.layouts.refcoco import refs_files
 from groundscore.sources.object_details import as_frequency
@@ -50,8 +49,7 @@ class Coco(Source):
         coco = CocoFile(origin, annotation_file(origin))
         origin._categories = coco.categories
         samples = _Samples(origin, coco)
-        # pycocotools breaks ties between equal scores by image id.
-        for is_excluded, ids in groupby(sorted(coco.images, key=id_order), origin._excludes):
+        for is_excluded, ids in groupby(samples.ids, origin._excludes):
             if is_excluded:
                 yield from ({"id": id_} for id_ in ids)
                 continue
@@ -75,7 +73,8 @@ class _Samples:
     def __init__(self, origin: Origin, coco: CocoFile) -> None:
         self._origin, self._coco = origin, coco
         self._objects = CocoObjects(origin, coco)
-        self._image_numbers = {id_: number for number, id_ in enumerate(coco.images)}
+        self.ids = self._objects.image_ids
+        self._image_numbers = {id_: number for number, id_ in enumerate(self.ids)}
         self._has_mask = self._images_with_masks()
         if self._has_mask.any():
             self._objects.parse_polygons()
@@ -98,7 +97,7 @@ class _Samples:
         if box_only := [id_ for id_ in compress(objects.image_ids, ~is_whole) if not origin._excludes(id_)]:
             origin.warnings.append(
                 f"{paths.shown(self._coco.location)}: some objects have a box but no segmentation, so mask metrics "
-                f"leave out {plural(len(box_only), 'image')}: {first_few(sorted(box_only, key=id_order))}."
+                f"leave out {plural(len(box_only), 'image')}: {first_few(box_only)}."
             )
         return is_whole
 
@@ -153,10 +152,11 @@ def _detail_warnings(
     shown = paths.shown(coco.location)
     if objects.states_areas:
         lacking = np.flatnonzero(~arrays.present(objects.areas)).tolist()
-        if kept := [number for number in lacking if not origin._excludes(objects.image_ids[objects.images[number]])]:
+        kept = [number for number in lacking if not origin._excludes(objects.image_ids[objects.images[number]])]
+        if places := list(map(annotation_place, np.sort(objects.places_in_the_file[kept]))):
             yield (
-                f"{shown}: the `area` is missing or is no number of pixels in "
-                f"{first_few(list(map(objects.place, kept)))}. Metrics by size use the mask's or the box's there."
+                f"{shown}: the `area` is missing or is no number of pixels in {first_few(places)}. "
+                "Metrics by size use the mask's or the box's there."
             )
     names = [name for name, frequency in zip(coco.categories.values(), frequencies, strict=True) if frequency is None]
     if names and any("frequency" in one.value for one in coco.category_by_id.values()):

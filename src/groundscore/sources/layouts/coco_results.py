@@ -66,8 +66,7 @@ def _taken(parts: Sequence[Column], places: Ints) -> Column:
 def _rows_of(column: Column, rows: Ints) -> Column:
     if isinstance(column, list):
         return [column[row] for row in rows.tolist()]
-    # Most files keep an image's detections together, which spares a copy.
-    return column[rows[0] : rows[-1] + 1] if (np.diff(rows) == 1).all() else column.take(rows)
+    return arrays.rows_of(column, rows)
 
 
 def _lists(items: Column, counts: Ints) -> Column:
