@@ -22,8 +22,9 @@ def _are_ordinary(instances: pa.Array, size_wh: Ints) -> Bools:
     counts, parts = arrays.lengths(instances), instances.flatten()
     lengths, owner = arrays.lengths(parts), arrays.owners(counts)
     reach = np.minimum(2 * size_wh.max(axis=1), limits.COORDINATE_FACTOR * size_wh.min(axis=1))
-    is_near = np.abs(arrays.floats(parts.flatten())) <= reach[owner].repeat(lengths)
-    is_polygon = (lengths >= 6) & (lengths % 2 == 0) & _for_all(is_near, lengths)
+    # The last 0 gives even an empty polygon a start.
+    farthest = np.maximum.reduceat(np.append(np.abs(arrays.floats(parts.flatten())), 0), arrays.offsets(lengths))[:-1]
+    is_polygon = (lengths >= 6) & (lengths % 2 == 0) & (farthest <= reach[owner])
     vertices = np.bincount(owner, lengths, len(counts)) // 2
     # Several lists of one length may be the rows of a picture.
     is_table = (counts > 1) & _for_all(lengths * counts[owner] == 2 * vertices[owner], counts)
@@ -39,8 +40,10 @@ def rasterise_ordinary(instances: pa.Array, heights: Ints, widths: Ints) -> tupl
         return ordinary, Masks.of([])
     from groundscore.geometry import polygon_kernels
 
-    instances, heights, widths = instances.filter(ordinary), heights[ordinary], widths[ordinary]
-    counts, parts = arrays.lengths(instances), instances.flatten()
+    counts, heights, widths, parts = arrays.lengths(instances), heights[ordinary], widths[ordinary], instances.flatten()
+    if counts[~ordinary].any():
+        parts = parts.filter(ordinary.repeat(counts))
+    counts = counts[ordinary]
     part_heights, part_widths, sides = heights.repeat(counts), widths.repeat(counts), arrays.lengths(parts) // 2
     vertices, bounds = arrays.floats(parts.flatten()).reshape(-1, 2), arrays.offsets(sides)
     xs, ys = (polygon_kernels.FINE * vertices.T + 0.5).astype(np.int64, order="C")

@@ -63,7 +63,7 @@ class CocoObjects:
         self.crowd = np.array([bool(one.iscrowd) for one in annotations], bool)[order]
         self.areas = pa.array([usable(one.area, as_area) for one in annotations], pa.float64()).take(order)
         self.states_areas = any(one.area is not msgspec.UNSET for one in annotations)
-        self._texts = _as_column([one.segmentation for one in annotations]).take(order)
+        self._texts = _as_column([annotations[place].segmentation for place in order.tolist()])
 
     def _checked(self) -> list[_Annotation]:
         """The slow way, which takes any spelling and names the annotation that is wrong."""

@@ -57,9 +57,13 @@ def read_details(reader: CellReader, fields: Fields, objects: Ints) -> dict[str,
         return None if items is None else list(map(as_frequency, items))
 
     columns = {
-        "areas": reader.column(fields.get("areas"), "areas", areas, tables.NUMBERS),
+        "areas": reader.lists(fields.get("areas"), "areas", areas, tables.NUMBERS),
         "frequencies": reader.column(fields.get("frequencies"), "frequencies", frequencies, tables.TEXTS),
     }
+    # A column that has the right type already is not read item by item.
+    stated, owners = arrays.floats(columns["areas"].flatten()), arrays.owners(arrays.lengths(columns["areas"]))
+    for item in np.flatnonzero(stated < 0).tolist():
+        reader.faults.add(owners[item], f"areas: {excerpt(float(stated[item]))} is not a number of pixels")
     for name, column in columns.items():
         shapes.check_one_each(reader, column, name, objects)
     if "areas" not in fields.mapped and "areas" not in fields and "area" in fields.unused():

@@ -26,6 +26,7 @@ from groundscore.schemas import tables
 
 # Each costs a file's opening, and rotated photos come in numbers.
 _MOST_FRAMES_TO_CHECK = 2000
+_MOST_ABSENT_PHOTOS = 200
 # In place of a folder among the decoded files, since a ref needs none.
 _BY_REF = ""
 
@@ -41,6 +42,7 @@ class Photos:
     _sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
     _folders: dict[str, bool] = field(default_factory=dict)
     _frames_checked: set[str] = field(default_factory=set)
+    _absent: set[str] = field(default_factory=set)  # Those of the checked ones that their folder lacks.
 
     def name_and_ref(self, cell: Any, beside: str) -> tuple[str | None, str | None]:
         """An image's name as the user wrote it, and the ref by which it is found again."""
@@ -124,13 +126,13 @@ class Photos:
         """Warn of the first photo whose stored frame fits the truth's size while its displayed one does not."""
         refs = columns["image_ref"]
         doubtful = (size_hw[0] != size_hw[1]) & arrays.present(refs) & ~arrays.bools(columns["stored_frame"])
-        if len(self._frames_checked) >= _MOST_FRAMES_TO_CHECK:
+        if self._has_checked_enough():
             return []
         rows = np.flatnonzero(doubtful)
         encoded = refs.take(rows).dictionary_encode()
         firsts = rows[np.unique(encoded.indices, return_index=True)[1]]
         for row, ref in zip(firsts.tolist(), encoded.dictionary[:_MOST_FRAMES_TO_CHECK].to_pylist(), strict=False):
-            if len(self._frames_checked) >= _MOST_FRAMES_TO_CHECK:
+            if self._has_checked_enough():
                 break
             if ref in self._frames_checked:
                 continue
@@ -139,12 +141,18 @@ class Photos:
                 if not ref.startswith(STORED) and not self._is_on_disk(ref.rpartition("/")[0]):
                     continue
                 displayed, stored = self._sizes_wh(ref, fields, row)
+                if displayed == (0, 0):
+                    self._absent.add(ref)
                 if displayed != stored and stored == (size_hw[1, row], size_hw[0, row]):
                     return [
                         f"{fields.rows.places[row]}: the image has an EXIF rotation, yet the truth's size fits only "
                         "its stored frame, so that frame is used. Predictions must be in it too."
                     ]
         return []
+
+    def _has_checked_enough(self) -> bool:
+        none_is_at_hand = len(self._absent) == len(self._frames_checked) >= _MOST_ABSENT_PHOTOS
+        return none_is_at_hand or len(self._frames_checked) >= _MOST_FRAMES_TO_CHECK
 
     def _is_on_disk(self, folder: str) -> bool:
         if folder not in self._folders:

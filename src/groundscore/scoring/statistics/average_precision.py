@@ -1,5 +1,7 @@
 """COCO's average precision and recall, from the per-detection matches that each score row keeps."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -11,13 +13,18 @@ from groundscore.scoring.metrics import AveragePrecision, AverageRecall, Ranked
 _RECALLS = np.linspace(0, 1, 101)
 
 
-def _class_ap(places: Ints, matched: Ints, ignored: Ints, objects: int, bit: int) -> float:
-    """`places` counts from 1 in the class's ranking. Precision peaks only at hits, so plain misses are left out."""
-    is_ignored = (ignored >> bit) & 1
-    counted_so_far = (places - is_ignored.cumsum())[(matched >> bit) & 1 > is_ignored]
-    hits = np.arange(1, len(counted_so_far) + 1)
-    best_from_here = np.append(np.maximum.accumulate((hits / counted_so_far)[::-1])[::-1], 0.0)
-    return float(best_from_here[np.searchsorted(hits / objects, _RECALLS, side="left")].mean())
+def _class_aps(places: Ints, matched: Ints, ignored: Ints, objects: int, bits: Sequence[int]) -> list[float]:
+    """The AP at each threshold. `places` counts from 1 in the class's ranking, of which plain misses are left out."""
+    masks = (1 << np.array(bits, matched.dtype))[:, None]
+    is_hit = (matched & ~ignored & masks) != 0
+    hits, counted_so_far = is_hit.cumsum(axis=1), places - ((ignored & masks) != 0).cumsum(axis=1)
+    # Precision peaks only at hits. The last column is for the recalls that are never reached.
+    precision = np.zeros((len(masks), len(places) + 1))
+    np.divide(hits, counted_so_far, out=precision[:, :-1], where=is_hit)
+    best_from_here = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+    hits_needed = np.searchsorted(np.arange(objects + 1) / objects, _RECALLS, side="left")
+    at_recalls = np.array([best[row.searchsorted(hits_needed)] for best, row in zip(best_from_here, hits, strict=True)])
+    return list(at_recalls.mean(axis=1).tolist())
 
 
 def mean_over_classes(scores: pl.DataFrame, formula: Ranked) -> float | None:
@@ -54,8 +61,7 @@ def _average_precision(detections: pl.DataFrame, objects: dict[str, int], formul
             hit_at, ignored_at = matched[ranking], ignored[ranking]
             (notable,) = (hit_at | ignored_at).nonzero()
             ranked = notable + 1, hit_at[notable], ignored_at[notable]
-            each = (_class_ap(*ranked, count, bit) for bit in formula.threshold_bits)
-            sums[-scores[ranking[0]], ranking[0]] = sum(each)
+            sums[-scores[ranking[0]], ranking[0]] = sum(_class_aps(*ranked, count, formula.threshold_bits))
     # The classes are added in the order of their best detections, which settles the last digit.
     total = 0.0
     for best_detection in sorted(sums):
