@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from groundscore.core import limits
 from groundscore.files.formats import text
 
@@ -39,31 +41,36 @@ class Seam(NamedTuple):
         return cls(found[1], found[2]) if found else None
 
 
-def parts(pieces: Iterator[bytes], seam: Seam) -> Iterator[bytes | None]:
+def _joined(*pieces: bytes | memoryview) -> memoryview:
+    """Unlike `bytes.join`, this copies without the GIL, which other threads need for loading libraries."""
+    return np.concatenate([np.frombuffer(piece, np.uint8) for piece in pieces]).data
+
+
+def parts(pieces: Iterator[bytes], seam: Seam) -> Iterator[memoryview | None]:
     """Runs of whole objects, each as `{"items": [...]}`. None comes last where no further cut can be made."""
     rest, piece = b"", next(pieces)
-    piece = piece[piece.index(b"{") :]
+    start = piece.index(b"{")
     for following in pieces:
         cut = piece.rfind(seam.between + seam.opening)
         if cut < 0:
-            rest += piece
+            rest += piece[start:]
         else:
-            yield b"".join((_OPEN, rest, memoryview(piece)[: cut + 1], _CLOSE))
+            yield _joined(_OPEN, rest, memoryview(piece)[start : cut + 1], _CLOSE)
             rest = piece[cut + len(seam.between) :]
         if len(rest) > limits.ROW_BYTES:
             yield None
             return
-        piece = following
-    last = (rest + piece).rstrip(_SPACE)
-    yield _OPEN + last[:-1] + _CLOSE if last.endswith(b"]") else None
+        piece, start = following, 0
+    last = (rest + piece[start:]).rstrip(_SPACE)
+    yield _joined(_OPEN, memoryview(last)[:-1], _CLOSE) if last.endswith(b"]") else None
 
 
-def items(part: bytes) -> list[Any]:
+def items(part: bytes | memoryview) -> list[Any]:
     """The part's items as Python's values. Raises as `text.parse_json` does."""
-    found: list[Any] = text.parse_json(part[len(_OPEN) - 1 : -1])
+    found: list[Any] = text.parse_json(bytes(part[len(_OPEN) - 1 : -1]))
     return found
 
 
-def first_items(part: bytes, seam: Seam, count: int) -> list[Any]:
+def first_items(part: memoryview, seam: Seam, count: int) -> list[Any]:
     cuts = re.finditer(re.escape(seam.between + seam.opening), part)
-    return items(next((part[: cut.start() + 1] + _CLOSE for cut in islice(cuts, count - 1, None)), part))
+    return items(next((_joined(part[: cut.start() + 1], _CLOSE) for cut in islice(cuts, count - 1, None)), part))
