@@ -18,6 +18,8 @@ _WORKERS = min(CORES, 8)
 _WORKER = "groundscore-worker"
 # Set once the mask kernels are ready. A further kernel then loads in milliseconds.
 KERNELS_LOADED = threading.Event()
+# Held by work that is done ahead of time, so that it leaves a core to the thread that loads libraries meanwhile.
+SPARE_CORES = threading.Semaphore(max(CORES - 1, 1))
 
 
 def in_worker() -> bool:

@@ -214,7 +214,8 @@ def _merge_all(room: Edges, ends: Ints) -> Edges:
             end += _merge(source[start:middle], source[middle:stop], target[end:])
         source, target, left = target, source, (left + 1) // 2
         ends[left] = end
-    return source[: ends[1]]
+    united: Edges = source[: ends[1]]
+    return united
 
 
 @kernel(BYTES, INTS, INTS, INTS, int32[:, ::1], int64[::1], uint8[::1], int64[::1])

@@ -78,6 +78,11 @@ class Origin:
             self._members[location] = Members.of(data, location)
         return self._members.get(location) or self.json(location)
 
+    def _forget(self, location: str) -> None:
+        """Free the memory of a document that has been read."""
+        self._documents.pop(location, None)
+        self._members.pop(location, None)
+
     def rows(self, location: str) -> Iterator[Rows]:
         """A file of rows in any format, in batches that `Source.read` may yield as they are."""
         return readers.read_rows(self.files, location, self._decoder, self._search)

@@ -65,7 +65,7 @@ def parts(pieces: Iterator[bytes], seam: Seam) -> Iterator[memoryview | None]:
     yield _joined(_OPEN, memoryview(last)[:-1], _CLOSE) if last.endswith(b"]") else None
 
 
-def items(part: bytes | memoryview) -> list[Any]:
+def items(part: memoryview) -> list[Any]:
     """The part's items as Python's values. Raises as `text.parse_json` does."""
     found: list[Any] = text.parse_json(bytes(part[len(_OPEN) - 1 : -1]))
     return found

@@ -22,7 +22,7 @@ class CutOut(NamedTuple):
     offsets: Ints
 
 
-def cut_out(chunk: bytes, schema: pa.Schema) -> CutOut | None:
+def cut_out(chunk: bytes | memoryview, schema: pa.Schema) -> CutOut | None:
     """None unless one field holds all the texts, and they look like RLE."""
     # The time saved would not pay for loading numba, nor for waiting while another thread does.
     if not threads.KERNELS_LOADED.is_set() or _types_under_the_key(pa.struct(schema)) != [pa.large_string()]:

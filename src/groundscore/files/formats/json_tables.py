@@ -36,7 +36,7 @@ def read_table(chunk: bytes) -> pa.Table | None:
     return table if len(table) == count_lines(chunk) and not any(map(_may_be_rounded, table.columns)) else None
 
 
-def read_items(part: bytes, seam: json_arrays.Seam) -> pa.Table | None:
+def read_items(part: memoryview, seam: json_arrays.Seam) -> pa.Table | None:
     """A row for each item in a part of an array. None if they are irregular."""
     try:
         first = json_arrays.first_items(part, seam, _LINES_FOR_A_SCHEMA)
@@ -52,14 +52,14 @@ def read_items(part: bytes, seam: json_arrays.Seam) -> pa.Table | None:
     return None if any(map(_may_be_rounded, table.columns)) else table
 
 
-def _read(chunk: bytes, schema: pa.Schema, block_bytes: int) -> pa.Table:
+def _read(chunk: bytes | memoryview, schema: pa.Schema, block_bytes: int) -> pa.Table:
     if (cut := json_masks.cut_out(chunk, schema)) is None:
         return _read_whole(chunk, schema, block_bytes)
     table = json_masks.put_back(_read_whole(cut.rest, schema, block_bytes), cut)
     return _read_whole(chunk, schema, block_bytes) if table is None else table
 
 
-def _read_whole(chunk: bytes, schema: pa.Schema, block_bytes: int) -> pa.Table:
+def _read_whole(chunk: bytes | memoryview, schema: pa.Schema, block_bytes: int) -> pa.Table:
     from pyarrow import json as arrow_json
 
     table = arrow_json.read_json(

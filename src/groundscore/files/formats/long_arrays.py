@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from groundscore.core.errors import BadValue, InputError
-from groundscore.core.threads import CORES, in_order
+from groundscore.core.threads import CORES, SPARE_CORES, in_order
 from groundscore.files import paths
 from groundscore.files.encodings import Decoder
 from groundscore.files.formats import json_arrays, json_rows, json_tables, text
@@ -19,8 +19,9 @@ from groundscore.files.inputs import Files
 from groundscore.files.rows import Places, Rows
 
 _MOST_PARTS_AHEAD = 64  # Half a gigabyte of text.
+_NO_TEXT = memoryview(b"")
 # A part's items, and its text if that is needed to tell absent keys from null ones. None if it holds no whole items.
-_Parsed = tuple[pa.Table | list[Any], bytes] | None
+_Parsed = tuple[pa.Table | list[Any], memoryview] | None
 
 
 class LongArray:
@@ -33,13 +34,13 @@ class LongArray:
         self._ahead_thread: threading.Thread | None = None
         self._stop = threading.Event()
 
-    def _parse(self, part: bytes | None) -> _Parsed:
+    def _parse(self, part: memoryview | None) -> _Parsed:
         if part is None or self._seam is None:
             return None
         if (table := json_tables.read_items(part, self._seam)) is not None:
-            return table, part if any(column.null_count for column in table.columns) else b""
+            return table, part if any(column.null_count for column in table.columns) else _NO_TEXT
         with suppress(text.InvalidJson, BadValue):
-            return json_arrays.items(part), b""
+            return json_arrays.items(part), _NO_TEXT
         return None
 
     def start_parsing_ahead(self) -> None:
@@ -55,7 +56,8 @@ class LongArray:
         """It says nothing of any trouble, which `rows` will meet in its turn."""
         try:
             for part in self._parts:
-                self._ahead.append(parsed := self._parse(part))
+                with SPARE_CORES:
+                    self._ahead.append(parsed := self._parse(part))
                 if parsed is None or self._stop.is_set() or len(self._ahead) >= _MOST_PARTS_AHEAD:
                     return
         except Exception:  # A part must never go missing, so the rest is then read from the whole.
@@ -74,7 +76,7 @@ class LongArray:
             count += len(parsed[0])
 
 
-def _as_rows(items: pa.Table | list[Any], part: bytes, places: Places) -> Rows:
+def _as_rows(items: pa.Table | list[Any], part: memoryview, places: Places) -> Rows:
     if isinstance(items, list):
         json_rows.check_nesting_of_rows(items, places)
         return Rows.from_records(items, places, paths.parent(places.file))

@@ -17,6 +17,7 @@ from groundscore.files.inputs import Files
 
 BLOCK_BYTES = 8 * 2**20
 _START_BYTES = 2**18
+_GZIP = b"\x1f\x8b"
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 # An escaped backslash, a surrogate pair, or half of one. The first two only keep the third from matching within them.
 _ESCAPES = re.compile(rb"(\\\\|\\u(?i:d[89ab]..)\\u(?i:d[c-f]..))|\\u(?i:d[89a-f][0-9a-f]{2})")
@@ -54,7 +55,7 @@ def _next_block_size(file: IO[bytes]) -> int:
 
 
 def _unpacked(file: IO[bytes], location: str, size: int) -> Iterator[bytes]:
-    zipped = file.read(2) == b"\x1f\x8b"
+    zipped = file.read(2) == _GZIP
     file.seek(0)
     if not zipped:
         return iter(lambda: file.read(_next_block_size(file)), b"")
@@ -75,7 +76,11 @@ def blocks(files: Files, location: str, decoder: Decoder) -> Generator[bytes, No
 def start_of(files: Files, location: str, decoder: Decoder) -> bytes:
     """Enough of a file to look for ASCII words in. It need not be text at all."""
     with files.open(location) as file:
-        return decoder.roughly(next(_unpacked(file, location, files.size(location)), b"")[:_START_BYTES])
+        start = file.read(_START_BYTES)
+        if start.startswith(_GZIP):
+            file.seek(0)
+            start = next(_unpacked(file, location, files.size(location)), b"")[:_START_BYTES]
+        return decoder.roughly(start)
 
 
 def _first_line_length(piece: bytes) -> int:

@@ -25,6 +25,7 @@ from groundscore.sources.coco_file import (
     is_saco_pair,
 )
 from groundscore.sources.coco_objects import CocoObjects, annotation_place, usable
+from groundscore.sources.coco_segmentations import Segmentations
 from groundscore.sources.layouts.coco_results import by_image
 from groundscore.sources.layouts.refcoco import refs_files
 from groundscore.sources.object_details import as_frequency
@@ -75,9 +76,13 @@ class _Samples:
         self._objects = CocoObjects(origin, coco)
         self.ids = self._objects.image_ids
         self._image_numbers = {id_: number for number, id_ in enumerate(self.ids)}
-        self._has_mask = self._images_with_masks()
-        if self._has_mask.any():
-            self._objects.parse_polygons()
+        self._has_mask = np.zeros(len(self.ids), bool)
+        # Drawing the polygons takes a third of the time of box AP, so it is spared where the user leaves them unread.
+        if origin._search.mapping.get("mask") != "":
+            segmentations = Segmentations(coco, self._objects)
+            if (are_masks := segmentations.are_masks()).any():
+                self._has_mask = self._images_with_masks(are_masks)
+                self._draw = segmentations.drawer(origin._protocol.rasteriser)
         self._labels = pa.array(list(coco.categories.values()), TEXT)
         self._all_classes = ", ".join(coco.categories.values())
         self._is_federated = any("neg_category_ids" in image.value for image in coco.images.values())
@@ -87,14 +92,11 @@ class _Samples:
         self._frequencies = pa.array(frequencies, TEXT)
         origin.warnings += _detail_warnings(origin, coco, self._objects, frequencies)
 
-    def _images_with_masks(self) -> Bools:
-        origin, objects = self._origin, self._objects
-        # Drawing the polygons takes a third of the time of box AP, so it is spared where the user leaves them unread.
-        if origin._search.mapping.get("mask") == "" or not (have_masks := objects.have_masks()).any():
-            return np.zeros(len(objects.image_ids), bool)
-        # An image with an object that has only a box has no true mask, since a filled box would be a wrong one.
-        is_whole: Bools = np.bincount(objects.images[~have_masks], minlength=len(objects.image_ids)) == 0
-        if box_only := [id_ for id_ in compress(objects.image_ids, ~is_whole) if not origin._excludes(id_)]:
+    def _images_with_masks(self, are_masks: Bools) -> Bools:
+        """An image with an object that has only a box has no true mask, since a filled box would be a wrong one."""
+        origin = self._origin
+        is_whole: Bools = np.bincount(self._objects.images[~are_masks], minlength=len(self.ids)) == 0
+        if box_only := [id_ for id_ in compress(self.ids, ~is_whole) if not origin._excludes(id_)]:
             origin.warnings.append(
                 f"{paths.shown(self._coco.location)}: some objects have a box but no segmentation, so mask metrics "
                 f"leave out {plural(len(box_only), 'image')}: {first_few(box_only)}."
@@ -142,7 +144,7 @@ class _Samples:
             of_images = (coco.of_image[one["id"]] if has else None for one, has in zip(records, has_mask, strict=True))
             return [annotations and list(map(coco.shape, annotations)) for annotations in of_images]
         heights, widths = (np.repeat([record[side] for record in records], counts) for side in ("height", "width"))
-        return arrays.nest(as_typed_rle(self._objects.masks(numbers, heights, widths)), counts, has_mask)
+        return arrays.nest(as_typed_rle(self._draw(numbers, heights, widths)), counts, has_mask)
 
 
 def _detail_warnings(

@@ -1,5 +1,6 @@
 """COCO's results files, which have a row for each detection, as a row for each image."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -21,7 +22,7 @@ from groundscore.sources.documents import prediction_records
 if TYPE_CHECKING:
     from groundscore.predictions.prediction_rows import PredictionReader
 
-_IMAGES_PER_BATCH = 1024
+_MOST_IMAGES_PER_BATCH, _DETECTIONS_PER_BATCH = 1024, 100_000
 _NAMES = pa.dictionary(pa.int32(), TEXT)
 _SHAPES = {"boxes": "bbox", "mask": "segmentation"}
 
@@ -118,8 +119,9 @@ def by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") -
     # Two spellings of one id, such as 7 and "7.0", are left to the usual check for repeats.
     reader.has_unique_ids = len(CellReader(first).names(pa.array(all_ids, TEXT), "id").unique()) == len(all_ids)
     order, bounds = np.argsort(images, kind="stable"), arrays.offsets(np.bincount(images, minlength=len(all_ids)))
-    for start in range(0, len(all_ids), _IMAGES_PER_BATCH):
-        part, edges = all_ids[start : start + _IMAGES_PER_BATCH], bounds[start : start + _IMAGES_PER_BATCH + 1]
+    size = min(math.ceil(_DETECTIONS_PER_BATCH * len(all_ids) / max(len(images), 1)), _MOST_IMAGES_PER_BATCH)
+    for start in range(0, len(all_ids), size):
+        part, edges = all_ids[start : start + size], bounds[start : start + size + 1]
         places, counts = order[edges[0] : edges[-1]], np.diff(edges)
         lists = {field: _lists(_taken(columns, places), counts) for field, columns in parts.items()}
         yield Rows({"id": pa.array(part, TEXT), **lists}, Places(file, "image", part), first.folder)

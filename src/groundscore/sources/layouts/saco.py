@@ -140,7 +140,7 @@ def _pair(origin: Origin, coco: CocoFile, id_: str, shown: str) -> _Pair:
 
 def _read_other(origin: Origin, location: str) -> dict[str, _Pair]:
     coco = CocoFile(origin, location)
-    del origin._documents[location]  # Only its pairs are kept, so that several large files fit in memory.
+    origin._forget(location)  # Only its pairs are kept, so that several large files fit in memory.
     shown = paths.shown(location)
     return {id_: _pair(origin, coco, id_, shown) for id_ in coco.images if not origin._excludes(id_)}
 

@@ -1,0 +1,116 @@
+"""The segmentations of a COCO file's objects, from their JSON text to masks, many at a time."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from groundscore.core import arrays
+from groundscore.core.arrays import Bools, Ints
+from groundscore.core.errors import BadValue
+from groundscore.core.threads import SPARE_CORES
+from groundscore.files.cells.cell_reader import as_array
+from groundscore.files.formats import text
+from groundscore.geometry import rle
+from groundscore.geometry.masks import Masks
+from groundscore.geometry.polygon_batches import rasterise_ordinary
+from groundscore.schemas.tables import RLE, TEXT
+from groundscore.sources.coco_file import CocoFile
+from groundscore.sources.coco_objects import CocoObjects, annotation_place
+from groundscore.sources.documents import Record
+
+# Valid JSON that fits this is a list of lists, each of six numbers or more.
+_POLYGONS = r"^\[\s*(\[([-+.\deE\s]+,){5,}[-+.\deE\s]+\][,\s]*)+\]$"
+_AROUND_A_POLYGON = "[], \t\r\n"
+_TEXTS_AT_ONCE = 8192
+
+
+# From some objects' numbers, and their images' heights and widths, to their masks.
+Drawer = Callable[[Ints, Ints, Ints], Masks]
+
+
+class Segmentations:
+    def __init__(self, coco: CocoFile, objects: CocoObjects) -> None:
+        self._coco, self._objects = coco, objects
+        self._texts = _as_column(objects.segmentations)
+        self._are_polygons = arrays.bools(pc.match_substring_regex(self._texts, _POLYGONS))
+        self._others = {number: self._shape(number) for number in np.flatnonzero(~self._are_polygons).tolist()}
+
+    def _shape(self, number: int) -> Any:
+        return text.parse_document(bytes(self._objects.segmentations[number]), self._coco.location)
+
+    def are_masks(self) -> Bools:
+        found = self._are_polygons.copy()
+        found[~self._are_polygons] = list(map(_is_a_mask, self._others.values()))
+        return found
+
+    def drawer(self, rasteriser: str) -> Drawer:
+        """Threads may use it at once. Arrow parses the polygons for it on another thread, while numba loads."""
+        if rasteriser != "coco":  # The other rasterisers take one object at a time.
+            return partial(self._masks, None)
+        with ThreadPoolExecutor(1) as pool:
+            parsing = pool.submit(self._all_polygons)
+            import_module("groundscore.geometry.polygon_kernels")
+            return partial(self._masks, parsing.result())
+
+    def _all_polygons(self) -> pa.Array:
+        """Null for an object that has anything else."""
+        with SPARE_CORES:
+            texts = pc.if_else(pa.array(self._are_polygons), self._texts, None)
+            starts = range(0, len(texts), _TEXTS_AT_ONCE)
+            return pa.concat_arrays([_parsed(texts[start : start + _TEXTS_AT_ONCE]) for start in starts])
+
+    def _masks(self, polygons: pa.Array | None, numbers: Ints, heights: Ints, widths: Ints) -> Masks:
+        """Ordinary polygons and sound RLE are taken in one go. The rest is drawn, or refused, one by one."""
+        texts = map(_rle_text, map(self._others.get, numbers.tolist()), heights.tolist(), widths.tolist())
+        masks = Masks.from_arrow(pa.array(texts, RLE), heights, widths).measured()
+        done = masks.valid()
+        if polygons is not None:
+            drawn, ordinary = rasterise_ordinary(arrays.rows_of(polygons, numbers), heights, widths)
+            masks, done = masks.replace(drawn, ordinary), done | drawn
+        rest = [self._coco.draw(self._record(number)) for number in numbers[~done].tolist()]
+        return masks.replace(~done, Masks.of(rest))
+
+    def _record(self, number: int) -> Record:
+        objects = self._objects
+        fields = {"image_id": objects.image_ids[objects.images[number]], "segmentation": self._shape(number)}
+        return Record(fields, self._coco.location, annotation_place(objects.places_in_the_file[number]))
+
+
+def _as_column(texts: list[msgspec.Raw]) -> pa.Array:
+    offsets = arrays.offsets(np.fromiter(map(len, texts), np.int64, len(texts)))
+    return pa.Array.from_buffers(TEXT, len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))])
+
+
+def _is_a_mask(shape: Any) -> bool:
+    """For a lone box, tools write no segmentation, an empty one, or the box again."""
+    if isinstance(shape, list) and all(isinstance(part, list) for part in shape):
+        return any(len(part) > 4 or any(isinstance(point, list) for point in part) for part in shape)
+    return bool(shape)
+
+
+def _parsed(texts: pa.Array) -> pa.Array:
+    """Texts that fit `_POLYGONS`, as lists of lists of numbers."""
+    instances = pc.split_pattern(pc.ascii_trim(texts, _AROUND_A_POLYGON), "]")
+    polygons = pc.split_pattern(pc.ascii_trim(instances.values, _AROUND_A_POLYGON), ",")
+    numbers = pc.ascii_trim_whitespace(polygons.values).cast(pa.float64())
+    parts = pa.LargeListArray.from_arrays(polygons.offsets, numbers)
+    return pa.LargeListArray.from_arrays(instances.offsets, parts, mask=texts.is_null())
+
+
+def _rle_text(shape: Any, height: int, width: int) -> bytes | None:
+    """The compressed counts, if it is plainly RLE of this size."""
+    if type(shape) is not dict or shape.keys() != {"size", "counts"} or shape["size"] != [height, width]:
+        return None
+    if type(counts := shape["counts"]) is str:
+        return counts.encode(errors="replace")
+    try:
+        return rle.from_runs(as_array(counts, "an RLE's counts"), height, width).counts
+    except BadValue:
+        return None
