@@ -49,6 +49,22 @@ def test_any_number_of_instances_unite():
     assert united.to_list() == [as_mask(np.any([np.zeros((9, 13)), *group], axis=0)) for group in groups]
 
 
+def test_a_corrupt_or_odd_sized_instance_spoils_only_its_own_union():
+    sound, other = as_mask(np.eye(4, 6, dtype=bool)), as_mask(np.eye(4, 6, 2, dtype=bool))
+    turned = sound._replace(height=6, width=4)  # Its runs cover as many pixels.
+    groups = [[sound, other, sound._replace(counts=b"1")], [sound, other], [other, other, turned], [other] * 5]
+    flat = Masks.of([mask for group in groups for mask in group])
+    united = flat.unite(np.array(list(map(len, groups))), np.full(4, 4), np.full(4, 6))
+    assert united.measure()[0].tolist() == [-1, 8, -1, 4]
+
+
+def test_runs_of_no_pixels_leave_no_trace_in_a_union():
+    spellings = [[0, 0, 3, 2, 0, 1, 4, 0, 2], [12, 0], [6, 0, 0, 2, 4]]
+    padded = [Mask(3, 4, coco.frPyObjects({"size": [3, 4], "counts": runs}, 3, 4)["counts"]) for runs in spellings]
+    expected = np.isin(np.arange(12), range(3, 8)).reshape(4, 3).T
+    assert rle.unite(padded, 3, 4) == as_mask(expected)
+
+
 def test_boxes_fill_with_edges_rounded_half_up_then_clipped():
     corners = np.sort(np.random.default_rng(4).integers(-8, 50, (300, 2, 2)) / 2, axis=1).reshape(-1, 4)
     for box, mask in zip(corners, Masks.filled(corners, np.full(300, 12), np.full(300, 20)).to_list(), strict=True):

@@ -137,6 +137,8 @@ def test_plain_rows_take_a_listed_area_else_the_masks_else_the_boxs():
     assert size_of(mask=[mask], area=[20]) == size_of(area="[20]") == ["small"]
     assert size_of({"truth_map": {"areas": "pixels"}}, pixels=20) == ["small"]
     assert size_of({"by": "area"}, area=20) == size_of({"by": "areas"}, areas="north") == ["large"]
+    with pytest.raises(groundscore.InputError, match=r"areas: -3\.5 is not a number of pixels"):
+        size_of({"truth_map": {"areas": "pixels"}}, pixels=[-3.5])
     with pytest.raises(groundscore.InputError, match="areas: 2 are given for 1 instances"):
         size_of({"truth_map": {"areas": "pixels"}}, pixels=[20, 30])
 
@@ -289,7 +291,7 @@ def with_polygons(document):
 def test_the_twelve_hold_for_polygons_and_for_results_that_are_read_in_parts(order, monkeypatch):
     monkeypatch.setattr("groundscore.files.formats.text.BLOCK_BYTES", 2**17)
     monkeypatch.setattr("groundscore.files.formats.json_arrays._LONG_BYTES", 2**16)
-    monkeypatch.setattr("groundscore.sources.layouts.coco_results._IMAGES_PER_BATCH", 5)
+    monkeypatch.setattr("groundscore.sources.layouts.coco_results._MOST_IMAGES_PER_BATCH", 5)
     monkeypatch.setattr("groundscore.scoring.statistics.detection_batch._PAIRS_AT_ONCE", 50)
     document, found = synthetic(3)
     found = [one | {"score": one["score"] / copy} for one in found for copy in range(1, 9)]

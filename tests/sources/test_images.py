@@ -88,6 +88,13 @@ def test_a_truth_in_a_photos_stored_frame_gets_a_warning(width, height, warns):
     assert ("t.jsonl, line 1: the image has an EXIF rotation" in said) == warns
 
 
+def test_a_photo_in_its_stored_frame_is_found_after_many_absent_ones():
+    names = [*(f"absent{number}.jpg" for number in range(500)), rotated("Photo.jpg", 6)]
+    rows = [{"id": name, "image": name, "box": [0, 0, 9, 9], "width": 48, "height": 24} for name in names]
+    said = with_warnings(groundscore.score, write_rows("t.jsonl", rows), [])[1]
+    assert "t.jsonl, line 501: the image has an EXIF rotation" in said
+
+
 def test_paths_with_backslashes_start_at_the_file_that_names_them():
     write_rows("run/p.jsonl", [{"id": 1, "mask": "..\\run\\m.png"}])
     Image.fromarray(GREY).save("run/m.png")

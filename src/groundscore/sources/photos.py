@@ -18,7 +18,7 @@ from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader, as_list, as_text, is_blank, is_text
 from groundscore.files.cells.fields import Fields
 from groundscore.files.decoded_files import DecodedFiles, PhotoSizes
-from groundscore.files.inputs import Files
+from groundscore.files.inputs import Files, list_files
 from groundscore.files.media import STORED, stored_ref
 from groundscore.files.rows import cells
 from groundscore.geometry.masks import check_size
@@ -26,7 +26,8 @@ from groundscore.schemas import tables
 
 # Each costs a file's opening, and rotated photos come in numbers.
 _MOST_FRAMES_TO_CHECK = 2000
-_MOST_ABSENT_PHOTOS = 200
+# Scoring needs no photos, so they are often all absent. After so many, one listing is quicker than asking for each.
+_MOST_ABSENT_PHOTOS = 100
 # In place of a folder among the decoded files, since a ref needs none.
 _BY_REF = ""
 
@@ -42,7 +43,8 @@ class Photos:
     _sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
     _folders: dict[str, bool] = field(default_factory=dict)
     _frames_checked: set[str] = field(default_factory=set)
-    _absent: set[str] = field(default_factory=set)  # Those of the checked ones that their folder lacks.
+    _absent: set[str] = field(default_factory=set)
+    _listings: dict[str, set[str]] = field(default_factory=dict)
 
     def name_and_ref(self, cell: Any, beside: str) -> tuple[str | None, str | None]:
         """An image's name as the user wrote it, and the ref by which it is found again."""
@@ -126,19 +128,19 @@ class Photos:
         """Warn of the first photo whose stored frame fits the truth's size while its displayed one does not."""
         refs = columns["image_ref"]
         doubtful = (size_hw[0] != size_hw[1]) & arrays.present(refs) & ~arrays.bools(columns["stored_frame"])
-        if self._has_checked_enough():
+        if len(self._frames_checked) >= _MOST_FRAMES_TO_CHECK:
             return []
         rows = np.flatnonzero(doubtful)
         encoded = refs.take(rows).dictionary_encode()
         firsts = rows[np.unique(encoded.indices, return_index=True)[1]]
         for row, ref in zip(firsts.tolist(), encoded.dictionary[:_MOST_FRAMES_TO_CHECK].to_pylist(), strict=False):
-            if self._has_checked_enough():
+            if len(self._frames_checked) >= _MOST_FRAMES_TO_CHECK:
                 break
             if ref in self._frames_checked:
                 continue
             self._frames_checked.add(ref)
             with suppress(BadValue, InputError):  # The score needs no image here, so a bad one is no fault.
-                if not ref.startswith(STORED) and not self._is_on_disk(ref.rpartition("/")[0]):
+                if not ref.startswith(STORED) and not self._may_be_on_disk(ref):
                     continue
                 displayed, stored = self._sizes_wh(ref, fields, row)
                 if displayed == (0, 0):
@@ -150,15 +152,16 @@ class Photos:
                     ]
         return []
 
-    def _has_checked_enough(self) -> bool:
-        none_is_at_hand = len(self._absent) == len(self._frames_checked) >= _MOST_ABSENT_PHOTOS
-        return none_is_at_hand or len(self._frames_checked) >= _MOST_FRAMES_TO_CHECK
-
-    def _is_on_disk(self, folder: str) -> bool:
+    def _may_be_on_disk(self, ref: str) -> bool:
+        folder, _, name = ref.rpartition("/")
         if folder not in self._folders:
             location = self.files.absolute(folder)
             self._folders[folder] = not paths.is_url(location) and self.files.is_folder(location)
-        return self._folders[folder]
+        if not self._folders[folder] or len(self._absent) < _MOST_ABSENT_PHOTOS:
+            return self._folders[folder]
+        if folder not in self._listings:
+            self._listings[folder] = {name.casefold() for name in list_files(self.files.absolute(folder), deep=False)}
+        return name.casefold() in self._listings[folder]
 
     def _sizes_wh(self, ref: str, fields: Fields, row: int) -> tuple[tuple[int, int], tuple[int, int]]:
         """An image's size as displayed and as stored; zeros if the image is not at hand."""
