@@ -77,7 +77,7 @@ class _Samples:
         self.ids = self._objects.image_ids
         self._image_numbers = {id_: number for number, id_ in enumerate(self.ids)}
         self._has_mask = np.zeros(len(self.ids), bool)
-        # Drawing the polygons takes a third of the time of box AP, so it is spared where the user leaves them unread.
+        # Drawing the polygons takes a quarter of the time of box AP, so it is spared where the user leaves them unread.
         if origin._search.mapping.get("mask") != "":
             segmentations = Segmentations(coco, self._objects)
             if (are_masks := segmentations.are_masks()).any():
