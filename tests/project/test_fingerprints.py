@@ -178,7 +178,7 @@ def test_an_upgrade_of_a_built_in_component_is_noticed_though_an_idle_run_loads_
     later = {"PYTHONPATH": str(Path("later").absolute())}
     assert "up to date" in cli("plan", cwd=lab.folder, env=later).stdout
     layout = Path("later/groundscore/sources/layouts/samples.py")
-    layout.write_text(f"{layout.read_text()}\nSamples.version = 2\n")
+    layout.write_text(f"{layout.read_text()}\nSamples.version += 1\n")
     assert "the format samples changed" in cli("plan", cwd=lab.folder, env=later).stdout
 
 

@@ -159,14 +159,19 @@ def test_recall_takes_a_whole_number(name):
 
 
 def thirteen(document, found, shape):
-    """faster-coco-eval limits the detections of each class, so those of each image are cut here, as LVIS does."""
+    """The LVIS API cuts each image's detections, and then drops all that has no area. faster-coco-eval does neither."""
     import faster_coco_eval
 
     by_image = {}
     for row in sorted(found, key=lambda row: -row["score"]):
         by_image.setdefault(row["image_id"], []).append(dict(row))
-    truth = faster_coco_eval.COCO(copy.deepcopy(document))
-    results = truth.loadRes([row for rows in by_image.values() for row in rows[:300]])
+
+    def area(row):
+        return row["bbox"][2] * row["bbox"][3] if "bbox" in row else faster_coco_eval.mask.area(row["segmentation"])
+
+    objects = [one for one in document["annotations"] if one["area"] > 0]
+    truth = faster_coco_eval.COCO(copy.deepcopy(document | {"annotations": objects}))
+    results = truth.loadRes([row for rows in by_image.values() for row in rows[:300] if area(row) > 0])
     oracle = faster_coco_eval.COCOeval_faster(truth, results, IOU_TYPES[shape], lvis_style=True)
     oracle.params.maxDets = [300]
     oracle.run()
@@ -175,17 +180,45 @@ def thirteen(document, found, shape):
     return pytest.approx([None if value == -1 else value for value in figures], abs=1e-9)
 
 
-@pytest.mark.parametrize("shape", ["box", "mask"])
-def test_lviss_thirteen_equal_another_evaluators_with_over_300_detections(shape):
-    document, found = synthetic(2)
+def federated(seed):
+    document, found = synthetic(seed)
     for annotation in document["annotations"]:
         annotation["iscrowd"] = 0
     for image in document["images"]:
         present = {one["category_id"] for one in document["annotations"] if one["image_id"] == image["id"]}
         image["neg_category_ids"] = sorted({1, 2} - present)
         image["not_exhaustive_category_ids"] = sorted(present & {image["id"] % 5})
+    return document, found
+
+
+@pytest.mark.parametrize("shape", ["box", "mask"])
+def test_lviss_thirteen_equal_another_evaluators_with_over_300_detections(shape):
+    document, found = federated(2)
     found += [found[0] | {"image_id": 2, "category_id": 4, "score": 0.75}] * 296
     assert ours(write(document, found), f"lvis_{shape}") == thirteen(document, found, shape)
+
+
+@pytest.mark.parametrize("shape", ["box", "mask"])
+@pytest.mark.parametrize("dropped", [None, "bbox"])
+@pytest.mark.parametrize("polygons", ["stretched", "redrawn"])
+def test_lvis_leaves_out_what_has_no_area_once_it_has_taken_an_images_best(shape, dropped, polygons):
+    document, found = federated(2)
+    for annotation in document["annotations"][::4]:
+        annotation |= {"area": 0, "segmentation": []} if annotation["id"] % 3 else {"area": 0.0}
+    for detection in found[::3]:  # Its mask would still match.
+        detection["bbox"] = [*detection["bbox"][:2], 0, 20]
+    nothing = {"bbox": [5, 5, 9, 0], "segmentation": encode(np.zeros((SIDE, SIDE), bool)), "score": 0.75}
+    found += [nothing | {"image_id": 2, "category_id": 1}] * 296 + [nothing | {"image_id": 3, "category_id": 2}]
+    found = without(dropped, found)
+    figures = ours(write(document, found), f"lvis_{shape}", set={"polygons": polygons})
+    assert figures == thirteen(document, found, shape)
+
+
+def test_coco_counts_what_has_no_area():
+    document, found = synthetic(2)
+    document["annotations"][0]["area"] = 0
+    files = write(document, [found[0] | {"bbox": [5, 5, 9, 0], "score": 1}, *found])
+    assert ours(files, "coco_box") == twelve(*files, "box")
 
 
 def test_lviss_thirteen_equal_another_evaluators_on_its_real_truth():

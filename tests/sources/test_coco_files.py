@@ -41,11 +41,14 @@ def as_rle(polygons):
     return mask | {"counts": mask["counts"].decode()}
 
 
+def results():
+    return [one | {"score": 1, "segmentation": as_rle(one["segmentation"])} for one in document()["annotations"]]
+
+
 def scored(text, **options):
     """The figures and signatures of the true objects, as pycocotools draws them, and the warnings."""
     Path("instances.json").write_text(text, newline="")
-    results = [one | {"score": 1, "segmentation": as_rle(one["segmentation"])} for one in document()["annotations"]]
-    figures, said = with_warnings(groundscore.score, "instances.json", results, metrics="giou,box_ap", **options)
+    figures, said = with_warnings(groundscore.score, "instances.json", results(), metrics="giou,box_ap", **options)
     return figures.select("value", "signature").rows(), said
 
 
@@ -63,6 +66,7 @@ SPELLINGS = {
     "NaN in an unread field": changed(lambda one: {"weight": float("nan")}, 3),
     "ids as text": changed(lambda one: {"image_id": str(one["image_id"]), "category_id": str(one["category_id"])}),
     "one id as a float": changed(lambda one: {"category_id": float(one["category_id"])}, 5),
+    "flags as text": changed(lambda one: {"iscrowd": "0" if one["image_id"] == 9 else "False"}),
     "one box as text": changed(lambda one: {"bbox": list(map(str, one["bbox"]))}, 5),
     "some as RLE": changed(lambda one: {"segmentation": as_rle(one["segmentation"])}, 0, 7, 19),
     "a part too short to draw": changed(lambda one: {"segmentation": [*one["segmentation"], [1, 1, 2, 2]]}, 2),
@@ -101,3 +105,37 @@ def test_a_mistake_is_named_by_its_place_in_the_file_unless_its_image_is_exclude
 def test_unusable_areas_are_listed_in_the_order_of_the_file():
     _, said = scored(changed(lambda one: {"area": None}, 1, 2, 3, 4))
     assert "pixels in annotations[1], annotations[2], annotations[3], annotations[4]." in said
+
+
+def test_an_object_without_a_mask_is_named():
+    _, said = scored(changed(lambda one: {"segmentation": []}, 13))
+    assert "remove such objects as annotations[13]" in said
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"bbox": [1, 2, 3]}, "boxes: [[1, 2, 3]] cannot be read"),
+        ({"bbox": [1, 2, 3, float("nan")]}, "boxes: a coordinate is NaN"),
+        ({"score": "high"}, "scores: "),
+        ({"segmentation": {"size": [HEIGHT, WIDTH], "counts": "12"}}, "mask: corrupt RLE"),
+    ],
+)
+def test_the_detection_that_makes_its_image_invalid_is_named(fault, cause):
+    found = results()
+    found[16] |= fault
+    Path("found.json").write_text(json.dumps(found))
+    Path("instances.json").write_text(json.dumps(document()))
+    Path("other.txt").write_text(str(next(id_ for id_ in (9, 10) if id_ != found[16]["image_id"])))
+    for options in ({}, {"exclude": "other.txt"}):
+        _, said = with_warnings(groundscore.score, "instances.json", "found.json", **options)
+        assert f"found.json, item 17: {cause}" in said
+
+
+def test_results_within_a_whole_document_are_pointed_to():
+    Path("instances.json").write_text(json.dumps(document()))
+    Path("found.json").write_text(json.dumps(document() | {"annotations": results()}))
+    with pytest.raises(groundscore.InputError, match=r"Choose one, as in .*annotations"):
+        groundscore.score("instances.json", "found.json")
+    figures, _ = with_warnings(groundscore.score, "instances.json", "found.json", rows="annotations")
+    assert figures["value"].to_list() == [1]

@@ -63,6 +63,7 @@ class _FileSummary:
     are_folders: bool = False
     first_unknown_ids: list[str] = field(default_factory=list)
     unknown_count: int = 0
+    first_invalid_id: str | None = None
 
     def add(self, batch: _Batch) -> None:
         self.columns.update(dict.fromkeys(batch.columns))
@@ -72,6 +73,10 @@ class _FileSummary:
         self.has_known_ids |= batch.parsed is not None
         self.first_unknown_ids = (self.first_unknown_ids + batch.unknown_ids)[:5]
         self.unknown_count += len(batch.unknown_ids)
+        if batch.parsed and self.first_invalid_id is None:
+            predictions = batch.parsed.predictions
+            invalid = predictions["sample_id"].filter(arrays.among(predictions["status"], ["invalid"]))
+            self.first_invalid_id = invalid[0].as_py() if len(invalid) else None
 
 
 def _raw_batches(data: readers.Data, reader: PredictionReader, media: Media, decoder: Decoder) -> Iterator[Rows]:
@@ -170,6 +175,9 @@ def _read_file(data: readers.Data, batches: Iterator[Rows], reader: PredictionRe
         _report_unknown_ids(summary, reader, shown)
     reader.warnings += reader.last_warnings(shown)
     reader.warnings += [warning for check in oddities for warning in check.warnings(shown)]
+    invalid_id = summary.first_invalid_id
+    if invalid_id and reader.explain_invalid and (where := reader.explain_invalid(invalid_id)):
+        reader.warnings.append(where)
 
 
 def _without_left_out(rows: Rows, reader: PredictionReader) -> Rows:

@@ -1,6 +1,6 @@
 """Reading raw prediction rows into the `predictions` schema. Of a true answer, only its kind is looked at."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -87,6 +87,8 @@ class PredictionReader:
         self.refuses_bad_rows = False  # A layout sets this where its authors' scorer stops at one.
         self.own_box_column: str | None = None  # And this, if it makes `boxes` from the model's answer in that column.
         self.has_unique_ids = False  # And this, if it has gathered each sample's answers in one row.
+        # And this, to say where in the file the fault of such a sample lies, given its id.
+        self.explain_invalid: Callable[[str], str | None] | None = None
         self.boxes = shapes.BoxReader(options.boxes, options.option("boxes"))
         self._media = media
         self.warnings = warnings

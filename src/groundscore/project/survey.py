@@ -267,7 +267,8 @@ def take_survey(project: Project, scope: Scope, store: Store | None = None) -> S
     if survey.ignored:
         names = first_few(list(project.benchmarks), 20)
         survey.warnings.append(
-            f"{first_few(survey.ignored)}: in the inbox, but not read. It takes {project.settings.inbox}, for {names}."
+            f"{first_few(survey.ignored)}: in the inbox, but not read. It takes {project.settings.inbox}, for {names}. "
+            "Rename such files, or change `inbox`."
         )
     for entry in unmatched_entries(project, everything):
         if entry.nearest:

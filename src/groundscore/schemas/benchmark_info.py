@@ -27,6 +27,11 @@ class BenchmarkInfo(msgspec.Struct, frozen=True):
     details: dict[str, str] = {}  # The digests of the objects' `areas` and `frequencies`, which `truth` leaves out.
 
     @property
+    def follows_lvis(self) -> bool:
+        """Whether it is an LVIS file, whose figures are those of the LVIS API."""
+        return self.format == "coco" and "federated" in self.options
+
+    @property
     def reading_rules(self) -> dict[str, Any]:
         """Its settings that change how predictions are read, beside the rasteriser. Defaults are left out."""
         rules = {"score_cut": self.options["score_cut"]} if "score_cut" in self.options else {}

@@ -13,7 +13,7 @@ from groundscore.core import arrays
 from groundscore.core.arrays import Ints
 from groundscore.core.errors import BadValue
 from groundscore.core.sorting import stable_order
-from groundscore.files.cells.cell_reader import AmbiguousNumber
+from groundscore.files.cells.cell_reader import AmbiguousNumber, as_flag
 from groundscore.sources.base import Origin
 from groundscore.sources.coco_file import CocoFile, id_order
 from groundscore.sources.object_details import as_area
@@ -45,7 +45,7 @@ class CocoObjects:
         self._bounds = arrays.offsets(np.bincount(images, minlength=len(coco.images)))
         xywh = np.fromiter(chain.from_iterable([one.bbox for one in annotations]), np.float64).reshape(-1, 4)[order]
         self.boxes_xyxy = np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
-        self.crowd = np.array([bool(one.iscrowd) for one in annotations], bool)[order]
+        self.crowd = np.array([bool(one.iscrowd) and _is_set(one.iscrowd) for one in annotations], bool)[order]
         self.areas = pa.array([usable(one.area, as_area) for one in annotations], pa.float64()).take(order)
         self.states_areas = any(one.area is not msgspec.UNSET for one in annotations)
         self.segmentations = [annotations[place].segmentation for place in order.tolist()]
@@ -77,6 +77,11 @@ def usable(value: object, convert: Callable[[object], Any]) -> Any:
         return None if value is msgspec.UNSET else convert(value)
     except (BadValue, AmbiguousNumber):
         return None
+
+
+def _is_set(flag: object) -> bool:
+    """A file that went through a spreadsheet may hold "0" or "false"."""
+    return usable(flag, as_flag) is not False
 
 
 def _as_written(coco: CocoFile) -> list[_Annotation] | None:

@@ -102,7 +102,10 @@ def _rows_within(document: Any, search: RowSearch, shown: str, path: str) -> lis
     if key is not None and not any(column_name(name) in (*_WRAPPERS, _LMMS_WRAPPER) for name in tables):
         return [document]
     if len(tables) > 1:
-        raise _several([path + name for name in tables], search, shown)
+        # A layout may read rows that have no ids, as those of a COCO document's `annotations`.
+        lists = {name: value for name, value in document.items() if isinstance(value, list) and value}
+        longest_first = sorted(lists, key=lambda name: -len(lists[name]))
+        raise _several([path + name for name in longest_first if isinstance(lists[name][0], dict)], search, shown)
     wrappers = tables or _keys_among(_WRAPPERS, document) or _keys_among([_LMMS_WRAPPER], document)
     if len(wrappers) == 1:
         return _rows_within(document[wrappers[0]], search, shown, f"{path}{wrappers[0]}.")

@@ -53,7 +53,9 @@ def statistic_fingerprints(benchmark: Benchmark) -> dict[str, str]:
 def rules_of(benchmark: Benchmark) -> str:
     # Statistics ask a task kind how it is answered. The built-in kinds' first versions leave no trace.
     kinds = (kind for kind in benchmark.tasks.values() if kind.version != 1 or not TASKS.is_built_in(kind.name))
-    return rules_digest(benchmark.info, *([kind.name, kind.version, kind.answer] for kind in kinds))
+    # This stands in for a new version of AP's statistics, which would change COCO's signatures too.
+    of_lvis = ["without detections of no area"] if benchmark.info.follows_lvis else []
+    return rules_digest(benchmark.info, *([kind.name, kind.version, kind.answer] for kind in kinds), *of_lvis)
 
 
 def _components(benchmark: Benchmark) -> list[str]:

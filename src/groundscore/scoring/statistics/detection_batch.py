@@ -13,7 +13,8 @@ from groundscore.core import arrays
 from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.core.errors import InputError
 from groundscore.core.sorting import ranks_from_the_top, stable_order
-from groundscore.geometry import matching
+from groundscore.files.cells.shapes import first_known
+from groundscore.geometry import boxes, matching
 from groundscore.geometry.masks import Masks
 from groundscore.schemas import tables
 from groundscore.scoring.pairs import Pairs
@@ -22,6 +23,8 @@ from groundscore.scoring.statistics.matched_instances import box_pairs, mask_pai
 _COCO_DETECTIONS_PER_LABEL = 100
 _LVIS_DETECTIONS_PER_IMAGE = 300
 _PAIRS_AT_ONCE = 2**18
+# Boxes are kept by their corners, so one of 32 x 32 pixels at x = 0.1 would otherwise fall just off a size's limit.
+_AREA_DECIMALS = 8
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,23 @@ class Instances:
             return lists.flatten()
         is_listed = self.places < lengths[self.rows]
         return lists.flatten().take(arrays.where(is_listed, arrays.offsets(lengths)[self.rows] + self.places))
+
+    def one_each(self, values: Floats, counts: Ints) -> Floats:
+        """`values` holds `counts[i]` for row i. They are the instances' own where there are as many, else NaN is."""
+        lists = arrays.nest(values, counts, np.ones(len(counts), bool))
+        return arrays.floats(self.items_of(arrays.keep(lists, counts == self.counts)))
+
+    def box_areas(self, lists: pa.Array) -> Floats:
+        return self.one_each(boxes.area(arrays.coordinates(lists)).round(_AREA_DECIMALS), arrays.lengths(lists))
+
+
+def predicted_areas(pairs: Pairs, predicted: Instances) -> Floats:
+    """As pycocotools has them: a detection that has a box has that box's area, even where its mask is scored."""
+    areas = predicted.box_areas(pairs.predictions["boxes"])
+    if np.isnan(areas).any():
+        pixels = pairs.predicted_instances.measure()[0].astype(float)
+        areas = first_known(areas, predicted.one_each(pixels, arrays.lengths(pairs.predictions["masks"])))
+    return areas
 
 
 def _picked(shapes: Floats | Masks, numbers: Ints) -> Floats | Masks:
@@ -144,6 +164,9 @@ class DetectionBatch:
         )
         self._classes = classes[self.as_given]
         self._groups = self._groups_of(self.rows, self._classes)
+        if pairs.benchmark.info.follows_lvis:
+            # The LVIS API drops these once it has taken an image's best. A group past all others is never asked for.
+            self._groups[predicted_areas(pairs, self.predicted)[self.as_given] == 0] = len(pairs) * len(self._names)
         self._true_groups = self._groups_of(self.true.rows, self._true_classes)
         self._absent_groups = self._groups_of(arrays.owners(arrays.lengths(absent)), absent_classes)
         # Where a class is not labelled in full, a detection that hits nothing may still be right.

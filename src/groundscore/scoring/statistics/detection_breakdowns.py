@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from groundscore.core import arrays
-from groundscore.core.arrays import Floats, Ints
+from groundscore.core.arrays import Floats
 from groundscore.core.errors import InputError
 from groundscore.files.cells.shapes import first_known
 from groundscore.geometry import boxes
@@ -19,13 +19,11 @@ from groundscore.schemas.names import FREQUENCIES
 from groundscore.scoring.metrics import AveragePrecision, AverageRecall, Formula, Metric
 from groundscore.scoring.pairs import Computed, Pairs
 from groundscore.scoring.statistic import Statistic
-from groundscore.scoring.statistics.detection_batch import DetectionBatch, Instances, detection_batch
+from groundscore.scoring.statistics.detection_batch import Instances, detection_batch, predicted_areas
 from groundscore.scoring.statistics.detections import answers_with_labels, perfect_detections
 
 # In pixels. An area on a limit belongs to both of its neighbours.
 _SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
-# Boxes are kept by their corners, so one of 32 x 32 pixels at x = 0.1 would otherwise fall just off the limit.
-_AREA_DECIMALS = 8
 
 
 def _require_details(pairs: Pairs) -> None:
@@ -34,25 +32,6 @@ def _require_details(pairs: Pairs) -> None:
         raise InputError(
             f"{pairs.benchmark.name} was stored without the areas and frequencies of its objects. Run: groundscore run"
         )
-
-
-def _one_each(instances: Instances, areas: Floats, counts: Ints) -> Floats:
-    """`areas` holds `counts[i]` for row i. They are the instances' own where there are as many, and else NaN is."""
-    lists = arrays.nest(areas, counts, np.ones(len(counts), bool))
-    return arrays.floats(instances.items_of(arrays.keep(lists, counts == instances.counts)))
-
-
-def _box_areas(instances: Instances, lists: pa.Array) -> Floats:
-    return _one_each(instances, boxes.area(arrays.coordinates(lists)).round(_AREA_DECIMALS), arrays.lengths(lists))
-
-
-def _predicted_areas(pairs: Pairs, batch: DetectionBatch) -> Floats:
-    """As pycocotools has them: a detection that has a box has that box's area, even where its mask is scored."""
-    areas = _box_areas(batch.predicted, pairs.predictions["boxes"])
-    if np.isnan(areas).any():
-        pixels = pairs.predicted_instances.measure()[0].astype(float)
-        areas = first_known(areas, _one_each(batch.predicted, pixels, arrays.lengths(pairs.predictions["masks"])))
-    return areas[batch.as_given]
 
 
 def _true_mask_areas(pairs: Pairs, true: Instances) -> Floats:
@@ -64,16 +43,16 @@ def _true_mask_areas(pairs: Pairs, true: Instances) -> Floats:
     else:
         listed = Masks.from_arrow(lists.flatten(), heights, widths).measure()[0].astype(float)
     is_lone = ~arrays.present(lists) & arrays.present(pixels)
-    lone = _one_each(true, arrays.floats(pixels)[is_lone], is_lone.astype(np.int64))
-    return first_known(_one_each(true, listed, arrays.lengths(lists)), lone)
+    lone = true.one_each(arrays.floats(pixels)[is_lone], is_lone.astype(np.int64))
+    return first_known(true.one_each(listed, arrays.lengths(lists)), lone)
 
 
 def _true_areas(pairs: Pairs, true: Instances) -> Floats:
     """Each object's stated area, else its mask's, else its box's."""
-    stated = _one_each(true, arrays.floats(pairs.truth("areas").flatten()), arrays.lengths(pairs.truth("areas")))
+    stated = true.one_each(arrays.floats(pairs.truth("areas").flatten()), arrays.lengths(pairs.truth("areas")))
     if not np.isnan(stated).any():
         return stated
-    areas = first_known(stated, _true_mask_areas(pairs, true), _box_areas(true, pairs.truth("boxes")))
+    areas = first_known(stated, _true_mask_areas(pairs, true), true.box_areas(pairs.truth("boxes")))
     # What is left is one box that stands for several masks.
     return areas if isinstance(true.shapes, Masks) else first_known(areas, boxes.area(true.shapes))
 
@@ -83,7 +62,7 @@ def _by_size(shape: str, pairs: Pairs) -> Computed:
     _require_details(pairs)
     batch = detection_batch(pairs, shape)
     columns: dict[str, pa.Array] = {}
-    areas, true_areas = _predicted_areas(pairs, batch), _true_areas(pairs, batch.true)
+    areas, true_areas = predicted_areas(pairs, batch.predicted)[batch.as_given], _true_areas(pairs, batch.true)
     for size, (least, most) in _SIZES.items():
         not_counted = batch.crowd | (true_areas < least) | (true_areas > most)
         matched, ignored = batch.matches(not_counted)

@@ -1,7 +1,7 @@
 """COCO or LVIS instances: one detection sample per image, with standard results files as predictions."""
 
 from collections.abc import Iterator
-from itertools import chain, compress, groupby
+from itertools import chain, compress, groupby, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,7 +38,7 @@ _IMAGES_PER_BATCH = 1024
 
 
 class Coco(Source):
-    version = 2
+    version = 3
     box_format = "xyxy"
 
     def recognises(self, origin: Origin) -> bool:
@@ -76,6 +76,11 @@ class _Samples:
         self._objects = CocoObjects(origin, coco)
         self.ids = self._objects.image_ids
         self._image_numbers = {id_: number for number, id_ in enumerate(self.ids)}
+        self._is_federated = any("neg_category_ids" in image.value for image in coco.images.values())
+        if self._is_federated:
+            origin.marks["federated"] = ""
+        # The LVIS API leaves out an object whose stated area is 0.
+        self._is_dropped = self._is_federated & (arrays.floats(self._objects.areas) == 0)
         self._has_mask = np.zeros(len(self.ids), bool)
         # Drawing the polygons takes a quarter of the time of box AP, so it is spared where the user leaves them unread.
         if origin._search.mapping.get("mask") != "":
@@ -85,21 +90,22 @@ class _Samples:
                 self._draw = segmentations.drawer(origin._protocol.rasteriser)
         self._labels = pa.array(list(coco.categories.values()), TEXT)
         self._all_classes = ", ".join(coco.categories.values())
-        self._is_federated = any("neg_category_ids" in image.value for image in coco.images.values())
-        if self._is_federated:
-            origin.marks["federated"] = ""
         frequencies = [usable(one.value.get("frequency"), as_frequency) for one in coco.category_by_id.values()]
         self._frequencies = pa.array(frequencies, TEXT)
         origin.warnings += _detail_warnings(origin, coco, self._objects, frequencies)
 
     def _images_with_masks(self, are_masks: Bools) -> Bools:
         """An image with an object that has only a box has no true mask, since a filled box would be a wrong one."""
-        origin = self._origin
-        is_whole: Bools = np.bincount(self._objects.images[~are_masks], minlength=len(self.ids)) == 0
+        origin, objects = self._origin, self._objects
+        lacking = np.flatnonzero(~are_masks & ~self._is_dropped)
+        is_whole: Bools = np.bincount(objects.images[lacking], minlength=len(self.ids)) == 0
         if box_only := [id_ for id_ in compress(self.ids, ~is_whole) if not origin._excludes(id_)]:
+            first = next(number for number in lacking if self.ids[objects.images[number]] == box_only[0])
             origin.warnings.append(
                 f"{paths.shown(self._coco.location)}: some objects have a box but no segmentation, so mask metrics "
-                f"leave out {plural(len(box_only), 'image')}: {first_few(box_only)}."
+                f"leave out {plural(len(box_only), 'image')}: {first_few(box_only)}. To score those, remove such "
+                f"objects as {annotation_place(objects.places_in_the_file[first])}, or give them RLE or a polygon of "
+                "three points or more."
             )
         return is_whole
 
@@ -107,6 +113,11 @@ class _Samples:
         coco, origin, objects = self._coco, self._origin, self._objects
         images = np.array([self._image_numbers[id_] for id_ in ids])
         numbers, counts = objects.of_images(images)
+        # A prompt names the classes of dropped objects too, since a changed one would be paid for again.
+        listed = arrays.nest(self._labels.take(objects.categories[numbers]), counts, np.ones(len(ids), bool))
+        records = list(map(self._of_image, ids, listed.to_pylist() if self._is_federated else [[]] * len(ids)))
+        is_kept = ~self._is_dropped[numbers]
+        numbers, counts = numbers[is_kept], np.bincount(arrays.owners(counts)[is_kept], minlength=len(ids))
         items = {
             "boxes": objects.boxes_xyxy[numbers],
             "labels": self._labels.take(objects.categories[numbers]),
@@ -116,8 +127,6 @@ class _Samples:
         if self._frequencies.null_count < len(self._frequencies):
             items["_frequencies"] = self._frequencies.take(objects.categories[numbers])
         columns = {name: arrays.nest(values, counts, np.ones(len(ids), bool)) for name, values in items.items()}
-        present = columns["labels"].to_pylist() if self._is_federated else [[]] * len(ids)
-        records = list(map(self._of_image, ids, present))
         columns |= {name: pa.array([record[name] for record in records]) for name in records[0]}
         has_mask = self._has_mask[images]
         if has_mask.any():
@@ -141,8 +150,8 @@ class _Samples:
     def _masks(self, records: list[dict[str, Any]], numbers: Ints, counts: Ints, has_mask: Bools) -> Column:
         coco = self._coco
         if self._origin._protocol.polygons == "redrawn":
-            of_images = (coco.of_image[one["id"]] if has else None for one, has in zip(records, has_mask, strict=True))
-            return [annotations and list(map(coco.shape, annotations)) for annotations in of_images]
+            shapes = (coco.shape(coco.annotations[place]) for place in self._objects.places_in_the_file[numbers])
+            return [list(islice(shapes, count)) if has else None for count, has in zip(counts, has_mask, strict=True)]
         heights, widths = (np.repeat([record[side] for record in records], counts) for side in ("height", "width"))
         return arrays.nest(as_typed_rle(self._draw(numbers, heights, widths)), counts, has_mask)
 

@@ -14,7 +14,7 @@ from groundscore.core.arrays import Ints
 from groundscore.core.errors import InputError, first_few
 from groundscore.files import paths
 from groundscore.files.cells.cell_reader import CellReader
-from groundscore.files.rows import Column, Places, Rows, cells, filled
+from groundscore.files.rows import Column, Places, Rows, cells, filled, place_among
 from groundscore.schemas.tables import TEXT
 from groundscore.sources.coco_file import id_order
 from groundscore.sources.documents import prediction_records
@@ -95,6 +95,7 @@ def by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") -
     left_out = benchmark.left_out["sample_id"].to_list()
     image_ids, categories, left_out_ids = [], [], []
     parts: dict[str, list[Column]] = {field: [] for field in ("scores", *shapes)}
+    items: list[Places] = []
     for rows in batches:
         ids = _names(rows, "image_id")
         # The detections of images that are left out are not looked at, since they may be malformed.
@@ -104,6 +105,7 @@ def by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") -
             ids = _names(rows, "image_id")
         if len(rows):
             image_ids.append(ids)
+            items.append(rows.places)
             categories.append(_names(rows, "category_id"))
             for field, name in {"scores": "score", **shapes}.items():
                 parts[field].append(_needed(rows, name))
@@ -119,6 +121,24 @@ def by_image(batches: Iterator[Rows], first: Rows, reader: "PredictionReader") -
     # Two spellings of one id, such as 7 and "7.0", are left to the usual check for repeats.
     reader.has_unique_ids = len(CellReader(first).names(pa.array(all_ids, TEXT), "id").unique()) == len(all_ids)
     order, bounds = np.argsort(images, kind="stable"), arrays.offsets(np.bincount(images, minlength=len(all_ids)))
+
+    def first_bad_detection(id_: str) -> str | None:
+        """Each of the image's detections is read again, alone."""
+        if id_ not in detected_ids:
+            return None
+        places = np.flatnonzero(images == detected_ids.index(id_))
+        alone = {field: _lists(_taken(columns, places), np.ones_like(places)) for field, columns in parts.items()}
+        sample = benchmark.rows_of(pa.array([id_], TEXT)).repeat(len(places))
+        read, _ = reader.read(Rows(alone, Places(file, "image", [id_] * len(places)), first.folder), sample)
+        for place, detail in zip(places.tolist(), read["detail"].to_pylist(), strict=True):
+            if detail:
+                return (
+                    f"{place_among(items, place)}: {detail}. An image with such a detection counts as having none, not "
+                    "even false ones, so AP may be too high or too low. Mend or remove that item."
+                )
+        return None
+
+    reader.explain_invalid = first_bad_detection
     size = min(math.ceil(_DETECTIONS_PER_BATCH * len(all_ids) / max(len(images), 1)), _MOST_IMAGES_PER_BATCH)
     for start in range(0, len(all_ids), size):
         part, edges = all_ids[start : start + size], bounds[start : start + size + 1]
