@@ -15,7 +15,12 @@ def stable_order(keys: Ints) -> Ints:
     return order
 
 
-def ranks_from_the_top(values: Floats) -> Ints:
-    """0 for the highest value, 1 for the next, and so on. Equal values share a rank, and NaN has the last."""
-    ranks: Ints = np.unique(-values, return_inverse=True)[1]
-    return ranks
+def highest_first(values: Floats) -> Ints:
+    """`np.argsort(-values, kind="stable")`."""
+    # The bits of floats of 0 or more are in the floats' order. Their lowest make room for the places, and the result
+    # stands if that confused no two values. It never does with a detector's 32-bit scores.
+    bits = np.ascontiguousarray(values, np.float64).view(np.int64)
+    order = stable_order((np.iinfo(np.int64).max - bits.clip(0)) >> len(values).bit_length())
+    in_order = values[order]
+    is_right = (in_order[:-1] >= in_order[1:]).all()
+    return order if is_right else np.argsort(-values, kind="stable")

@@ -1,8 +1,6 @@
 """The segmentations of a COCO file's objects, from their JSON text to masks, many at a time."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -30,49 +28,39 @@ _POLYGONS = r"^\[\s*(\[([-+.\deE\s]+,){5,}[-+.\deE\s]+\][,\s]*)+\]$"
 _AROUND_A_POLYGON = "[], \t\r\n"
 _TEXTS_AT_ONCE = 8192
 
-
-# From some objects' numbers, and their images' heights and widths, to their masks.
-Drawer = Callable[[Ints, Ints, Ints], Masks]
+_TEXTS_TO_TRY = 100
 
 
 class Segmentations:
-    def __init__(self, coco: CocoFile, objects: CocoObjects) -> None:
-        self._coco, self._objects = coco, objects
-        self._texts = _as_column(objects.segmentations)
-        self._are_polygons = arrays.bools(pc.match_substring_regex(self._texts, _POLYGONS))
-        self._others = {number: self._shape(number) for number in np.flatnonzero(~self._are_polygons).tolist()}
+    """Threads may use it at once."""
+
+    def __init__(self, coco: CocoFile, objects: CocoObjects, rasteriser: str) -> None:
+        self._coco, self._objects, self._rasteriser = coco, objects, rasteriser
+        texts = _as_column(objects.segmentations)
+        # Arrow parses the polygons on another thread, while numba loads to draw them.
+        with ThreadPoolExecutor(1) as pool:
+            parsing = pool.submit(_all_polygons, texts)
+            if arrays.present(_polygons(texts[:_TEXTS_TO_TRY])).any():
+                import_module("groundscore.geometry.polygon_kernels")
+            self._polygons = parsing.result()
+        others = np.flatnonzero(~arrays.present(self._polygons))
+        self._others = {number: self._shape(number) for number in others.tolist()}
 
     def _shape(self, number: int) -> Any:
         return text.parse_document(bytes(self._objects.segmentations[number]), self._coco.location)
 
     def are_masks(self) -> Bools:
-        found = self._are_polygons.copy()
-        found[~self._are_polygons] = list(map(_is_a_mask, self._others.values()))
+        found = arrays.present(self._polygons)
+        found[list(self._others)] = list(map(_is_a_mask, self._others.values()))
         return found
 
-    def drawer(self, rasteriser: str) -> Drawer:
-        """Threads may use it at once. Arrow parses the polygons for it on another thread, while numba loads."""
-        if rasteriser != "coco":  # The other rasterisers take one object at a time.
-            return partial(self._masks, None)
-        with ThreadPoolExecutor(1) as pool:
-            parsing = pool.submit(self._all_polygons)
-            import_module("groundscore.geometry.polygon_kernels")
-            return partial(self._masks, parsing.result())
-
-    def _all_polygons(self) -> pa.Array:
-        """Null for an object that has anything else."""
-        with SPARE_CORES:
-            texts = pc.if_else(pa.array(self._are_polygons), self._texts, None)
-            starts = range(0, len(texts), _TEXTS_AT_ONCE)
-            return pa.concat_arrays([_parsed(texts[start : start + _TEXTS_AT_ONCE]) for start in starts])
-
-    def _masks(self, polygons: pa.Array | None, numbers: Ints, heights: Ints, widths: Ints) -> Masks:
+    def masks(self, numbers: Ints, heights: Ints, widths: Ints) -> Masks:
         """Ordinary polygons and sound RLE are taken in one go. The rest is drawn, or refused, one by one."""
         texts = map(_rle_text, map(self._others.get, numbers.tolist()), heights.tolist(), widths.tolist())
         masks = Masks.from_arrow(pa.array(texts, RLE), heights, widths).measured()
         done = masks.valid()
-        if polygons is not None:
-            drawn, ordinary = rasterise_ordinary(arrays.rows_of(polygons, numbers), heights, widths)
+        if self._rasteriser == "coco":
+            drawn, ordinary = rasterise_ordinary(arrays.rows_of(self._polygons, numbers), heights, widths)
             masks, done = masks.replace(drawn, ordinary), done | drawn
         rest = [self._coco.draw(self._record(number)) for number in numbers[~done].tolist()]
         return masks.replace(~done, Masks.of(rest))
@@ -95,8 +83,15 @@ def _is_a_mask(shape: Any) -> bool:
     return bool(shape)
 
 
-def _parsed(texts: pa.Array) -> pa.Array:
-    """Texts that fit `_POLYGONS`, as lists of lists of numbers."""
+def _all_polygons(texts: pa.Array) -> pa.Array:
+    starts = range(0, max(len(texts), 1), _TEXTS_AT_ONCE)
+    with SPARE_CORES:
+        return pa.concat_arrays([_polygons(texts[start : start + _TEXTS_AT_ONCE]) for start in starts])
+
+
+def _polygons(texts: pa.Array) -> pa.Array:
+    """Each text as a list of lists of numbers, or null if it does not fit `_POLYGONS`."""
+    texts = arrays.keep(texts, arrays.bools(pc.match_substring_regex(texts, _POLYGONS)))
     instances = pc.split_pattern(pc.ascii_trim(texts, _AROUND_A_POLYGON), "]")
     polygons = pc.split_pattern(pc.ascii_trim(instances.values, _AROUND_A_POLYGON), ",")
     numbers = pc.ascii_trim_whitespace(polygons.values).cast(pa.float64())

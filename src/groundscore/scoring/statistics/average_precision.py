@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from groundscore.core.arrays import Ints
-from groundscore.core.sorting import ranks_from_the_top, stable_order
+from groundscore.core.sorting import highest_first, stable_order
 from groundscore.geometry.matching import AP_THRESHOLDS
 from groundscore.scoring.metrics import AveragePrecision, AverageRecall, Ranked
 
@@ -57,7 +57,7 @@ def _average_precision(detections: pl.DataFrame, objects: dict[str, int], formul
     sums = {}
     for count, rows in zip(objects.values(), of_classes, strict=False):
         if len(rows):
-            ranking = rows[stable_order(ranks_from_the_top(scores[rows]))]
+            ranking = rows[highest_first(scores[rows])]
             hit_at, ignored_at = matched[ranking], ignored[ranking]
             (notable,) = (hit_at | ignored_at).nonzero()
             ranked = notable + 1, hit_at[notable], ignored_at[notable]

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from groundscore.core import arrays
 from groundscore.core.arrays import Bools, Floats, Ints
 from groundscore.core.errors import InputError
-from groundscore.core.sorting import ranks_from_the_top, stable_order
+from groundscore.core.sorting import highest_first, stable_order
 from groundscore.files.cells.shapes import first_known
 from groundscore.geometry import boxes, matching
 from groundscore.geometry.masks import Masks
@@ -151,8 +151,8 @@ class DetectionBatch:
 
         self.rows = self.predicted.rows
         scores = arrays.floats(self.predicted.items_of(pairs.predictions["scores"]).fill_null(1.0))
-        # Each detection's place in `predicted`.
-        self.as_given = stable_order(self.rows * len(scores) + ranks_from_the_top(scores))
+        by_score = highest_first(scores)
+        self.as_given = by_score[stable_order(self.rows[by_score])]  # Each detection's place in `predicted`.
         self.scores = scores[self.as_given]
 
         # A truth without instance labels asks for one class, whatever the model calls it.

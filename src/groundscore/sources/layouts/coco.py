@@ -84,10 +84,9 @@ class _Samples:
         self._has_mask = np.zeros(len(self.ids), bool)
         # Drawing the polygons takes a quarter of the time of box AP, so it is spared where the user leaves them unread.
         if origin._search.mapping.get("mask") != "":
-            segmentations = Segmentations(coco, self._objects)
-            if (are_masks := segmentations.are_masks()).any():
+            self._segmentations = Segmentations(coco, self._objects, origin._protocol.rasteriser)
+            if (are_masks := self._segmentations.are_masks()).any():
                 self._has_mask = self._images_with_masks(are_masks)
-                self._draw = segmentations.drawer(origin._protocol.rasteriser)
         self._labels = pa.array(list(coco.categories.values()), TEXT)
         self._all_classes = ", ".join(coco.categories.values())
         frequencies = [usable(one.value.get("frequency"), as_frequency) for one in coco.category_by_id.values()]
@@ -153,7 +152,7 @@ class _Samples:
             shapes = (coco.shape(coco.annotations[place]) for place in self._objects.places_in_the_file[numbers])
             return [list(islice(shapes, count)) if has else None for count, has in zip(counts, has_mask, strict=True)]
         heights, widths = (np.repeat([record[side] for record in records], counts) for side in ("height", "width"))
-        return arrays.nest(as_typed_rle(self._draw(numbers, heights, widths)), counts, has_mask)
+        return arrays.nest(as_typed_rle(self._segmentations.masks(numbers, heights, widths)), counts, has_mask)
 
 
 def _detail_warnings(
