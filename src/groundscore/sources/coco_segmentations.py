@@ -27,8 +27,7 @@ from groundscore.sources.documents import Record
 _POLYGONS = r"^\[\s*(\[([-+.\deE\s]+,){5,}[-+.\deE\s]+\][,\s]*)+\]$"
 _AROUND_A_POLYGON = "[], \t\r\n"
 _TEXTS_AT_ONCE = 8192
-
-_TEXTS_TO_TRY = 100
+_TEXTS_TO_TRY = 100  # A file whose first objects have no polygon probably has none.
 
 
 class Segmentations:
