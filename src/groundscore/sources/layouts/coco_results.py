@@ -38,7 +38,7 @@ def _names(rows: Rows, name: str) -> pa.DictionaryArray:
 
 def _joined(names: Sequence[pa.DictionaryArray]) -> tuple[list[str], Ints]:
     """The distinct ids of all these columns in the order that they appear, and each detection's place among them."""
-    joined = pa.concat_arrays([pa.array([], _NAMES), *names])
+    joined = pa.concat_arrays([pa.array([], TEXT).dictionary_encode(), *names])
     return joined.dictionary.to_pylist(), arrays.ints(joined.indices)
 
 
